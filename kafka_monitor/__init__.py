@@ -1,0 +1,1 @@
+"""Consumes commands, validates them and applies them to the frontier."""

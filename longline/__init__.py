@@ -1,0 +1,1 @@
+"""Longline: a Kafka-driven crawl cluster for Scrapy."""

@@ -1,0 +1,1 @@
+"""Answers actions, expires crawls, recovers leases and announces finished crawls."""

@@ -1,0 +1,1 @@
+"""What every service shares: settings, messages, URL rules, the frontier and the sinks."""
