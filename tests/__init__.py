@@ -1,0 +1,1 @@
+"""Longline's tests."""

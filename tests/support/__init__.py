@@ -1,0 +1,1 @@
+"""Servers, sites and other things that the tests share."""
