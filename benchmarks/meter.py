@@ -1,0 +1,49 @@
+"""Reads the CPU time and memory of other processes, in the same way for every crawler."""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+WORKER = "worker"
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a crawl cost. `started` is in Unix seconds."""
+
+    started: float
+    cpu_seconds: dict[str, float]
+    """User and system time of all threads, by role."""
+    peak_worker_bytes: int
+    """The largest resident set of any one worker, since that process began."""
+
+
+class Meter:
+    """Counts from its creation, so that start-up and imports are left out."""
+
+    def __init__(self, pids_by_role: Mapping[str, Sequence[int]]) -> None:
+        self._pids = pids_by_role
+        self._before = self._cpu_seconds()
+        self._started = time.time()
+
+    def read(self) -> Usage:
+        """Return the usage so far. The processes must still be alive."""
+        spent = {role: now - self._before[role] for role, now in self._cpu_seconds().items()}
+        return Usage(self._started, spent, max(map(_peak_resident_bytes, self._pids[WORKER])))
+
+    def _cpu_seconds(self) -> dict[str, float]:
+        return {role: sum(map(_cpu_seconds, pids)) for role, pids in self._pids.items()}
+
+
+def _cpu_seconds(pid: int) -> float:
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system
+
+
+def _peak_resident_bytes(pid: int) -> int:
+    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kibibytes) * 1024

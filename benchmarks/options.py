@@ -1,0 +1,20 @@
+"""What the command line asked for."""
+
+from dataclasses import dataclass
+
+CRAWLERS = ("longline", "scrapy-redis", "scrapy", "crawlee", "crawlee-parsel")
+
+
+@dataclass(frozen=True)
+class Options:
+    """`workers` and `domains` are lists, and each value is measured in turn."""
+
+    runs: int
+    crawlers: list[str]
+    scale: float
+    workers: list[int]
+    domains: list[int]
+    pages_per_domain: int
+
+    def scaled(self, count: int) -> int:
+        return max(1, round(count * self.scale))

@@ -1,0 +1,1 @@
+"""The other crawlers. These programs run in the peers' environment, which has no Longline."""
