@@ -28,7 +28,7 @@ class SharedLinkExtractor(LinkExtractor):
 
 class ManualsSpider(CrawlSpider):
     name = "manuals"
-    allowed_domains = tuple(urlsplit(seed).hostname for seed in SEEDS)
+    allowed_domains = tuple(str(urlsplit(seed).hostname) for seed in SEEDS)
     extractor = SharedLinkExtractor(allow_domains=[urlsplit(seed).netloc for seed in SEEDS])
     rules = (Rule(extractor, callback="parse_start_url", follow=True),)
 

@@ -26,7 +26,7 @@ class PageSpider(Spider):
         self._job = job
         if job.follow_links:
             sites = [urlsplit(seed) for seed in job.seeds]
-            self.allowed_domains = [site.hostname for site in sites]
+            self.allowed_domains = [str(site.hostname) for site in sites]
             self._extractor = LinkExtractor(
                 allow_domains=[site.netloc for site in sites],
                 # Links that differ only in the fragment then cost one request, not one each.
