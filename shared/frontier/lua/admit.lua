@@ -1,0 +1,78 @@
+--@include push seen
+-- Queue requests, leaving out duplicates.
+--
+-- args: groups (see Group in ../entries.py); options (id to JSON); high_water (bytes, or 0 for a
+--   share of Redis's memory); and, from an intake, source with the first and last position
+--   of these requests, and `returning` if they come from the overflow topic
+-- result: {verdicts}, one string a group and one character a request: A for admitted (or purged
+--   at once), D for duplicate, F for no room; from an intake, {mark} if some were admitted
+--   before, and {} if there is no room
+
+local function is_full()
+  local memory = call('INFO', 'memory')
+  local limit = args.high_water
+  if limit == 0 then limit = memory:match('\nmaxmemory:(%d+)') * 0.7 end
+  if limit == 0 then limit = memory:match('\ntotal_system_memory:(%d+)') * 0.4 end
+  return tonumber(memory:match('\nused_memory:(%d+)')) > limit
+end
+
+local source, full = args.source, is_full()
+if source then
+  local marks = call('HMGET', P .. 'marks', source, 'spilling ' .. source)
+  if marks[1] and tonumber(marks[1]) >= args.first then return reply({mark = tonumber(marks[1])}) end
+  -- A replay must go the way of the first try, whose requests may be in the topic already.
+  if full and not args.returning then call('HSET', P .. 'marks', 'spilling ' .. source, '1') end
+  if full or marks[2] then return reply({}) end
+  call('HSET', P .. 'marks', source, args.last)
+end
+
+local stored_options = {}
+
+local function enqueue(run, lane, header, entries, front, delay)
+  local options = header:sub(3, 10)
+  if not stored_options[run.id .. options] then
+    stored_options[run.id .. options] = true
+    call('HSETNX', P .. 'options:' .. run.id, options, args.options[options])
+  end
+  local _, _, domain = parse_lane(lane)
+  count_admitted(run, #entries)
+  count_queued(run, domain, #entries)
+  hold(run, header, #entries)
+  if delay > 0 then push_later(lane, entries, now + delay) else push(lane, entries, front) end
+end
+
+local function admit(lane, header, items, once, filtered, timeout, front, delay, continues)
+  local run = load_run(run_of(lane))
+  if run and args.returning then run.spilled, run.review = run.spilled - #items, true end
+  if not accepts(run) then
+    if run and source then count_admitted(run, #items); count_purged(run, #items) end
+    return ('A'):rep(#items)
+  end
+  run.keep = max(run.keep, timeout == 0 and 2 ^ 50 or timeout)
+  local flags, _, _, seed_time = struct.unpack('>BBc8d', header)
+  local tracked, refused = flags % 2 == TRACKED, full and not continues
+  local verdicts, entries, count = {}, {}, 0
+  for i, item in ipairs(items) do
+    local fingerprint, key = item:sub(1, 10), once[i]
+    local bucket = tracked and bucket_of(run, fingerprint)
+    if key and call('HEXISTS', bucket_of(run, key), key) == 1 then
+      verdicts[i] = 'A'
+    elseif filtered and is_duplicate(run, call('HGET', bucket, fingerprint), seed_time, timeout) then
+      verdicts[i] = 'D'
+      if source then run.duplicates = run.duplicates + 1 end
+    elseif refused then
+      verdicts[i] = 'F'
+    else
+      verdicts[i], count = 'A', count + 1
+      entries[count] = header .. item
+      if tracked then remember(run, bucket, fingerprint, '0') end
+      if key then remember(run, bucket_of(run, key), key, run_time(run, now)) end
+    end
+  end
+  if count > 0 then enqueue(run, lane, header, entries, front, delay) end
+  return table.concat(verdicts)
+end
+
+local verdicts = {}
+for i, group in ipairs(args.groups) do verdicts[i] = admit(unpack(group)) end
+return reply({verdicts = verdicts})

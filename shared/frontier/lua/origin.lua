@@ -1,0 +1,6 @@
+-- Read an origin's robots.txt.
+--
+-- args: origin
+-- result: its compressed text, or false
+
+return reply(call('HGET', P .. 'origin:' .. args.origin, 'robots'))

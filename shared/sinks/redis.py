@@ -1,0 +1,48 @@
+"""Records as JSON in Redis lists, as scrapy-redis's pipeline writes them."""
+
+import asyncio
+from collections import defaultdict
+
+from redis.exceptions import ResponseError
+
+from shared.node import Node
+from shared.records import Record
+from shared.sinks.base import BatchingSink
+
+REPLIES_KEY = "longline:replies"
+_REPLIES_KEPT = 1_000
+
+
+class RedisSink(BatchingSink):
+    def __init__(self, node: Node, linger: float) -> None:
+        super().__init__(linger)
+        self._node = node
+
+    async def open(self) -> None:
+        """The node has already waited for Redis."""
+
+    def _key(self, record: Record) -> str:
+        if record.stream == "crawled":
+            return self._node.settings.redis_items_key.replace("%(spider)s", record.spider)
+        return f"{record.spider}:failures" if record.stream == "failed" else REPLIES_KEY
+
+    async def write(self, records: list[Record]) -> None:
+        lists = defaultdict(list)
+        for record in records:
+            lists[self._key(record)].append(record.value)
+        for key, values in lists.items():
+            while not await self._node.persist(lambda: self._push(key, values)):  # noqa: B023
+                await asyncio.sleep(1)
+
+    async def _push(self, key: str, values: list[bytes]) -> bool:
+        redis = self._node.store.redis
+        try:
+            await redis.rpush(key, *values)
+        except ResponseError as error:
+            # Redis is full until a consumer makes room, or the key is not a list.
+            self._node.wait_for("Redis list", f"{key}: {error}")
+            return False
+        self._node.wait_for("Redis list", None)
+        if key == REPLIES_KEY:
+            await redis.ltrim(key, -_REPLIES_KEPT, -1)
+        return True

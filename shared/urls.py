@@ -1,0 +1,138 @@
+"""URL rules: what a URL means, when two are the same, and whose site it is."""
+
+import re
+from functools import cache, lru_cache
+from hashlib import blake2b
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
+
+import ada_url
+
+if TYPE_CHECKING:
+    from tldextract import TLDExtract
+
+MAX_URL_LENGTH = 16_384
+MAX_HOST_LENGTH = 255
+FINGERPRINT_SIZE = 10
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d+(?:[/?#]|$))")
+_ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
+# An escape of one of these means the same as the character itself, wherever it stands.
+_PLAIN = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~[]|^`{}")
+
+
+class Url(NamedTuple):
+    """An HTTP(S) URL as a browser would send it: no fragment and no credentials."""
+
+    origin: str
+    path: str
+    """The path and the query."""
+
+    def __str__(self) -> str:
+        return self.origin + self.path
+
+
+def resolve(reference: str, base: str = "about:blank") -> Url:
+    """Resolve by the WHATWG standard. Raises ValueError unless the result is an HTTP(S) URL."""
+    href = ada_url.join_url(base, reference)
+    if not href.startswith(("http://", "https://")):
+        raise ValueError("only http and https URLs can be crawled")
+    start = href.index("/", 8)
+    origin = href[:start]
+    if "@" in origin:
+        origin = origin[: origin.index("/") + 2] + origin.rpartition("@")[2]
+    if len(href) > MAX_URL_LENGTH or start > MAX_HOST_LENGTH + 1000:
+        raise ValueError(f"a URL may have {MAX_URL_LENGTH:,} characters at most")
+    return Url(origin, href[start:].partition("#")[0])
+
+
+def parse_seed(text: str) -> tuple[Url, str | None]:
+    """Read a URL as a person typed it. Returns it, and its `user:password` if it has one."""
+    text = text.strip()
+    if not text.startswith(("http://", "https://")) and not _SCHEME.match(text):
+        if text.startswith("/") and not text.startswith("//"):
+            raise ValueError("a URL needs a host")
+        text = "http://" + text
+    try:
+        url = resolve(text)
+    except ValueError as error:
+        raise ValueError(str(error).replace("Invalid URL", "not a valid URL")) from None
+    if not _is_plausible(url.origin):
+        raise ValueError("not a valid host name")
+    if "@" in text and ((parts := ada_url.URL(text)).username or parts.password):
+        return url, unquote(f"{parts.username}:{parts.password}")
+    return url, None
+
+
+@lru_cache(maxsize=16_384)
+def _is_plausible(origin: str) -> bool:
+    """The URL standard allows commas, quotes and semicolons in a host; no DNS name has them."""
+    return re.fullmatch(r"\[.+\]|[\w-]+(\.[\w-]+)*", host_of(origin)) is not None
+
+
+def _plain_escape(match: re.Match[str]) -> str:
+    character = chr(int(match[0][1:], 16))
+    return character if character in _PLAIN else match[0].upper()
+
+
+def fingerprint(url: Url, method: str = "GET", body: bytes = b"") -> bytes:
+    """The same for two requests exactly when the crawl treats them as one."""
+    origin, path = url
+    if "%" in path:
+        path = _ESCAPE.sub(_plain_escape, path)
+    if "?" in path:
+        path, _, query = path.partition("?")
+        if "&" in query:
+            # A stable sort on the key alone: the order of one key's values can matter.
+            query = "&".join(sorted(query.split("&"), key=lambda pair: pair.partition("=")[0]))
+        if query:
+            path = f"{path}?{query}"
+    return digest(f"{method} {origin}{path} ".encode() + body)
+
+
+def digest(data: bytes, size: int = FINGERPRINT_SIZE) -> bytes:
+    return blake2b(data, digest_size=size).digest()
+
+
+def host_of(origin: str) -> str:
+    authority = origin[origin.index("/") + 2 :]
+    if authority.startswith("["):
+        return authority[: authority.index("]") + 1]
+    return authority.partition(":")[0].rstrip(".")
+
+
+@cache
+def _suffix_list() -> "TLDExtract":
+    from tldextract import TLDExtract
+
+    return TLDExtract(suffix_list_urls=(), cache_dir=None)
+
+
+def registered_domain(host: str, *, private: bool = False) -> str:
+    """The name that somebody registered, or the host itself if it has none.
+
+    Under a suffix that the list does not know (`.test`, `.internal`), the last two labels count.
+    """
+    if host.startswith("[") or host.rpartition(".")[2].isdigit():
+        return host
+    parts = _suffix_list()(host, include_psl_private_domains=private)
+    if not parts.suffix:
+        return ".".join(host.split(".")[-2:])
+    return parts.top_domain_under_public_suffix or host
+
+
+@lru_cache(maxsize=16_384)
+def domain_of(origin: str) -> str:
+    """The unit of politeness: one registrant, whoever it rents subdomains to."""
+    return registered_domain(host_of(origin))
+
+
+@lru_cache(maxsize=16_384)
+def site_of(origin: str) -> str:
+    """The unit of scope and secrets: two owners under one hosting suffix are two sites."""
+    return registered_domain(host_of(origin), private=True)
+
+
+def parse_host(text: str) -> str:
+    """A host as a person typed it, in the form that URLs give it. Raises ValueError."""
+    return host_of(parse_seed(text.strip().removeprefix("."))[0].origin)
