@@ -1,0 +1,141 @@
+"""The Scrapy add-on that makes any crawler a Longline worker."""
+
+import contextlib
+import gc
+import logging
+import os
+import resource
+from typing import Any, Self
+
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
+from scrapy.logformatter import LogFormatter
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
+
+from crawler import internals
+from shared.logs import log_through_stdlib
+from shared.settings import Settings
+
+USER_AGENT = "Longline/0.1"
+
+_DEFAULTS = {
+    "USER_AGENT": USER_AGENT,
+    "ROBOTSTXT_OBEY": True,
+    "CONCURRENT_REQUESTS": 256,
+    "DOWNLOAD_TIMEOUT": 30,
+    "DOWNLOAD_MAXSIZE": 32 * 1024 * 1024,
+    "DOWNLOAD_VERIFY_CERTIFICATES": True,
+    "RESPONSE_MAX_ACTIVE_SIZE": 32_000_000,
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    "LOG_FORMATTER": "crawler.addon.QuietFormatter",
+}
+_DONE_BY_THE_FRONTIER = {
+    "DOWNLOADER_MIDDLEWARES": "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware",
+    "EXTENSIONS": "scrapy.extensions.throttle.AutoThrottle",
+}
+_NOT_FROM_THE_ENVIRONMENT = frozenset({"EDITOR", "LOG_FILE", "LOG_FORMAT", "ADDONS", "JOBDIR"})
+_MAX_FILES = 65_536
+
+
+def scrapy_setting_names() -> list[str]:
+    return [name for name in dir(default_settings) if name.isupper()]
+
+
+def apply_environment(settings: BaseSettings) -> None:
+    """A container is configured through its environment, which yields only to `-s`."""
+    for name in {*Settings.names(), *scrapy_setting_names()} - _NOT_FROM_THE_ENVIRONMENT:
+        value = os.environ.get(name)
+        if value or (value == "" and name == "KAFKA_HOSTS"):
+            settings.set(name, value, SETTINGS_PRIORITIES["cmdline"] - 1)
+
+
+def longline_settings(settings: BaseSettings) -> Settings:
+    given = {name: settings[name] for name in Settings.names() if settings.getpriority(name)}
+    if isinstance(given.get("LOG_LEVEL"), int):
+        given["LOG_LEVEL"] = logging.getLevelName(given["LOG_LEVEL"])
+    return Settings.parse(given)
+
+
+class Addon:
+    """`ADDONS = {"longline.Addon": 0}`"""
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls()
+
+    @classmethod
+    def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
+        settings.set("ASYNCIO_EVENT_LOOP", "uvloop.Loop", "addon")
+        apply_environment(settings)
+
+    def update_settings(self, settings: BaseSettings) -> None:
+        apply_environment(settings)
+        settings.setdict(_DEFAULTS, "addon")
+        fixed = {
+            "LONGLINE": longline_settings(settings),
+            "SCHEDULER": "crawler.scheduler.Scheduler",
+            "DOWNLOADER": "crawler.downloader.Downloader",
+        }
+        settings.setdict(fixed, "cmdline")
+        _install_components(settings)
+        internals.use_bundled_suffix_list()
+        log_through_stdlib()
+        _prepare_process()
+
+
+def _install_components(settings: BaseSettings) -> None:
+    for name, path in _DONE_BY_THE_FRONTIER.items():
+        _component_dict(settings, name)[path] = None
+    handlers = _component_dict(settings, "DOWNLOAD_HANDLERS")
+    for scheme in ("http", "https"):
+        if scheme not in handlers:
+            handlers[scheme] = "crawler.http.HttpHandler"
+    middlewares = _component_dict(settings, "DOWNLOADER_MIDDLEWARES")
+    stock = f"{CookiesMiddleware.__module__}.{CookiesMiddleware.__name__}"
+    place = middlewares.pop(CookiesMiddleware, middlewares.get(stock, 700))
+    middlewares[stock] = None
+    middlewares["crawler.middlewares.cookies.SharedCookiesMiddleware"] = place
+    middlewares["crawler.middlewares.headers.CrawlHeadersMiddleware"] = (place or 700) + 1
+    _component_dict(settings, "ITEM_PIPELINES")["crawler.pipeline.PublishingPipeline"] = 10**6
+
+
+def _component_dict(settings: BaseSettings, name: str) -> dict[Any, Any]:
+    """The setting as a plain dict that can be changed in place, whoever set it and however."""
+    own = settings.getdict(name)
+    settings.delete(name, "cmdline")
+    settings.set(name, own, "cmdline")
+    return own
+
+
+def _prepare_process() -> None:
+    # A page's objects are freed by their reference counts; frequent collections only cost time.
+    gc.set_threshold(20_000, 10, 10)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (_MAX_FILES, hard, 10_240):  # The last is macOS's limit.
+        if 0 <= soft < wanted:
+            with contextlib.suppress(ValueError, OSError):
+                return resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return None
+
+
+class QuietFormatter(LogFormatter):
+    """Builds no debug lines that nobody will read, and leaves failures to their records."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._debug = crawler.settings["LOG_LEVEL"] in ("DEBUG", logging.DEBUG)
+        self._is_built_in = getattr(crawler.spidercls, "is_built_in", False)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def crawled(self, *args: Any, **kwargs: Any) -> Any:
+        return super().crawled(*args, **kwargs) if self._debug else None
+
+    def scraped(self, *args: Any, **kwargs: Any) -> Any:
+        return super().scraped(*args, **kwargs) if self._debug and not self._is_built_in else None
+
+    def download_error(self, *args: Any, **kwargs: Any) -> Any:
+        line = super().download_error(*args, **kwargs)
+        return line | {"level": logging.DEBUG} if self._is_built_in else line

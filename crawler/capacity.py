@@ -1,0 +1,60 @@
+"""How many more requests a worker can start right now."""
+
+import itertools
+import time
+from collections.abc import Callable, Collection
+
+MAX_TAKE = 64
+"""A larger batch would keep its last requests waiting for the CPU, and bunch them up at sites."""
+MAX_UNCONFIRMED_BYTES = 32_000_000
+STALLED_AFTER = 2
+"""Seconds after which a download is only a socket, and stops counting against the concurrency."""
+HELD_FACTOR = 8
+MAX_HELD = 2_048
+
+
+class Capacity:
+    def __init__(self, concurrency: int, max_response_bytes: int, wake: Callable[[], None]):
+        """`wake` is called when there may be room again after there was none."""
+        self._wake, self._was_full = wake, False
+        self._concurrency = concurrency or MAX_HELD
+        self._max_held = min(self._concurrency * HELD_FACTOR, max(MAX_HELD, self._concurrency))
+        self._max_response_bytes = max_response_bytes or float("inf")
+        self.reserved = 0
+        """Asked of the frontier, and not yet answered."""
+        self.downloading = 0
+        self.held = 0
+        """Leases in any stage, up to their acknowledgement."""
+        self.response_bytes = 0
+        """In callbacks and pipelines."""
+
+    def room(self, on_network_since: Collection[float], unconfirmed_bytes: int) -> int:
+        """`on_network_since` has the start of each download that may stall, oldest first."""
+        if (
+            unconfirmed_bytes > MAX_UNCONFIRMED_BYTES
+            or self.response_bytes > self._max_response_bytes
+        ):
+            return 0
+        free = self._concurrency - self.downloading - self.reserved
+        if free < MAX_TAKE:
+            early = time.monotonic() - STALLED_AFTER
+            free += sum(1 for _ in itertools.takewhile(lambda t: t < early, on_network_since))
+        return max(0, min(free, self._max_held - self.held - self.reserved, MAX_TAKE))
+
+    def reserve(self, count: int) -> int:
+        self._was_full |= count == 0
+        self.reserved += count
+        return count
+
+    def end_download(self) -> None:
+        self.downloading -= 1
+        self._wake_if_was_full()
+
+    def end_lease(self) -> None:
+        self.held -= 1
+        self._wake_if_was_full()
+
+    def _wake_if_was_full(self) -> None:
+        if self._was_full:
+            self._was_full = False
+            self._wake()

@@ -1,0 +1,130 @@
+"""Finding a page's links, as a browser resolves them."""
+
+import re
+import time
+from typing import NamedTuple
+from urllib.parse import quote
+
+import frostwork
+from scrapy.http import HtmlResponse, Response
+
+from crawler.options import CrawlOptions
+from shared.urls import fingerprint, resolve
+
+_GROUPS = [
+    ("a[href]", [("href", "./@href"), ("text", ".//text()")]),
+    ("area[href]", [("href", "./@href"), ("text", "./@alt")]),
+    ("meta[name][content]", [("name", "./@name"), ("content", "./@content")]),
+]
+_MAX_CACHED = 40_000
+_PATTERN_TIME, _PATTERN_TIME_PER_LINK = 0.25, 0.001
+_NOFOLLOW = re.compile(r"(?:^|[\s,])(?:nofollow|none)(?:$|[\s,])", re.IGNORECASE)
+_FOR_AGENT = re.compile(r"\s*(?!unavailable_after|max-)([\w-]+)\s*:(.*)", re.IGNORECASE)
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_UNKNOWN = object()
+
+
+class Link(NamedTuple):
+    url: str
+    origin: str
+    item: bytes
+    """As the frontier queues it."""
+
+
+class Anchors(NamedTuple):
+    rows: list[list[list[str]]]
+    """For each link: a list of its href, and the pieces of its text."""
+    nofollow: bool
+
+
+def find_anchors(response: HtmlResponse, agent: str) -> Anchors:
+    links, areas, metas = frostwork.extract_grouped(response.body, [], _GROUPS, response.encoding)[
+        1
+    ]
+    names = ("robots", agent.lower())
+    rules = [content[0] for name, content in metas if name[0].strip().lower() in names]
+    return Anchors(
+        links + areas, any(map(_NOFOLLOW.search, rules)) or _header_forbids(response, agent)
+    )
+
+
+def _header_forbids(response: Response, agent: str) -> bool:
+    for value in response.headers.getlist(b"X-Robots-Tag"):
+        rules = value.decode("latin-1")
+        if named := _FOR_AGENT.fullmatch(rules):
+            rules = named[2] if named[1].lower() == agent.lower() else ""
+        if _NOFOLLOW.search(rules):
+            return True
+    return False
+
+
+def _with_encoded_query(href: str, encoding: str) -> str:
+    """A browser writes a query in the page's encoding, and the rest of a URL in UTF-8."""
+
+    def escape(match: re.Match[str]) -> str:
+        return quote(match[0].encode(encoding, "xmlcharrefreplace"), safe="")
+
+    path, mark, query = href.partition("?")
+    is_unicode = encoding.lower().startswith("utf")
+    return href if is_unicode else path + mark + _NOT_ASCII.sub(escape, query)
+
+
+class LinkResolver:
+    """Resolves and filters hrefs. A site's pages mostly repeat each other's, so it remembers."""
+
+    def __init__(self, max_url_length: int) -> None:
+        self._max_length = max_url_length or float("inf")
+        self.clear()
+
+    def clear(self) -> None:
+        self._known: dict[tuple[bytes, str], dict[str, Link | None]] = {}
+        self._size = 0
+
+    def resolve_all(
+        self, rows: list[list[list[str]]], base: str, encoding: str, options: CrawlOptions
+    ) -> dict[Link, str]:
+        """Each distinct link that the options allow, with its first text. Raises TimeoutError."""
+        if self._size > _MAX_CACHED:
+            self.clear()
+        page = base.partition("#")[0]
+        folder = page[: page.partition("?")[0].rfind("/") + 1]
+        root = folder[: folder.find("/", 8)]
+        by_folder = self._known.setdefault((options.text, folder), {})
+        by_root = self._known.setdefault((options.text, root), {})
+        by_page: dict[str, Link | None] = {}
+        self._size += 2
+        deadline = time.monotonic() + _PATTERN_TIME + _PATTERN_TIME_PER_LINK * min(len(rows), 5_000)
+        found: dict[Link, str] = {}
+        for (href,), text in rows:
+            if "#" in href:
+                href = href[: href.index("#")]
+            link = by_folder.get(href, _UNKNOWN)
+            if link is _UNKNOWN:
+                if href.startswith(("/", "http://", "https://")) and href.isascii():
+                    known = by_root
+                else:
+                    # An empty path, as in `?page=2`, depends on the page's own name.
+                    is_plain = (
+                        href.isascii() and href[:1] > " " and href[0] != "?" and ":" not in href
+                    )
+                    known = by_folder if is_plain else by_page
+                link = known.get(href, _UNKNOWN)
+                if link is _UNKNOWN:
+                    reference = href if href.isascii() else _with_encoded_query(href, encoding)
+                    link = known[href] = self.resolve(reference, page, options, deadline)
+                    self._size += known is not by_page
+            if link is not None and link not in found:
+                found[link] = "".join(text)  # type: ignore[index]
+        return found
+
+    def resolve(self, href: str, base: str, options: CrawlOptions, deadline: float) -> Link | None:
+        try:
+            url = resolve(href, base)
+        except ValueError:
+            return None
+        text = url.origin + url.path
+        if len(text) > self._max_length or not options.allows(
+            url, skip_media=True, deadline=deadline
+        ):
+            return None
+        return Link(text, url.origin, fingerprint(url) + url.path.encode())

@@ -1,0 +1,1 @@
+"""Downloader middlewares that give each crawl its own cookies and headers."""

@@ -1,0 +1,46 @@
+"""A command's `useragent`, `headers` and `cookie`. The last two go only to the seed's own site."""
+
+from scrapy import Request
+
+from crawler.work import current_work
+from shared.urls import resolve, site_of
+
+_COOKIE_ATTRIBUTES = frozenset({"path", "domain", "expires", "max-age", "samesite", "priority"})
+
+
+def cookie_pairs(text: str) -> dict[str, str]:
+    """`a=1; b=2`, leaving out the attributes that come along when a Set-Cookie line is pasted."""
+    parts = (part.strip().partition("=") for part in text.removeprefix("Cookie:").split(";"))
+    return {
+        name.strip(): value
+        for name, equals, value in parts
+        if equals and name.strip().lower() not in _COOKIE_ATTRIBUTES
+    }
+
+
+class CrawlHeadersMiddleware:
+    """Runs after the cookies middleware, so that what the site has set since takes precedence."""
+
+    def process_request(self, request: Request) -> None:
+        if (work := current_work.get()) is None:
+            return
+        options = work.options.values
+        if options["useragent"]:
+            request.headers["User-Agent"] = options["useragent"]
+        if not work.options.has_secrets:
+            return
+        own = {name.title(): value for name, value in (options["headers"] or {}).items()}
+        cookies = cookie_pairs(own.pop("Cookie", "")) | cookie_pairs(options["cookie"] or "")
+        seed = work.seed_url or request.url
+        if site_of(resolve(request.url).origin) != site_of(resolve(seed).origin):
+            # A redirect is a copy of its request, with the headers that were added to that.
+            for name, value in own.items():
+                if request.headers.get(name) == value.encode():
+                    del request.headers[name]
+            return
+        request.headers.update(own)
+        if cookies:
+            cookies |= cookie_pairs((request.headers.get("Cookie") or b"").decode(errors="replace"))
+            request.headers["Cookie"] = "; ".join(
+                f"{name}={value}" for name, value in cookies.items()
+            )

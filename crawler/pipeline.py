@@ -1,0 +1,52 @@
+"""The last item pipeline: it hands each item to the sink, with its crawl's ids."""
+
+from pathlib import PurePath
+from typing import Any, Self
+
+from itemadapter import ItemAdapter, is_item
+from pydantic_core import PydanticSerializationError, to_json
+from scrapy.crawler import Crawler
+
+from crawler.pages import Page
+from crawler.work import output_number
+from crawler.worker import Worker
+
+
+def _as_plain(value: Any) -> Any:
+    if is_item(value):
+        return dict(ItemAdapter(value))
+    if isinstance(value, PurePath):
+        return str(value)
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+class PublishingPipeline:
+    """It does not wait: the item's lease ends only once the sink has confirmed the record."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(Worker.of(crawler))
+
+    def process_item(self, item: Any) -> Any:
+        work, number = self._worker.work_in_hand(), output_number.get()
+        options, record_id = work.options.values, work.id.hex()
+        if not isinstance(item, Page):
+            record_id = f"{record_id}-{number}"
+        ids = {
+            "record_id": record_id,
+            "appid": options["appid"],
+            "crawlid": options["crawlid"],
+            "spiderid": options["spiderid"],
+            "attrs": options["attrs"],
+        }
+        try:
+            fields = item if isinstance(item, dict) else dict(ItemAdapter(item))
+            value = to_json(ids | fields, fallback=_as_plain, inf_nan_mode="null")
+        except (PydanticSerializationError, TypeError, ValueError) as error:
+            work.report("unserialisable", f"the item cannot be published: {error}", part=number)
+        else:
+            work.publish(record_id, value)
+        return item

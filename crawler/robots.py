@@ -1,0 +1,151 @@
+"""robots.txt by RFC 9309: fetching it for the cluster, and checking requests against it."""
+
+import asyncio
+import random
+import re
+import zlib
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from protego import Protego
+from scrapy import Request
+from scrapy.http import Response
+from scrapy.http.request import NO_CALLBACK
+from scrapy.settings import BaseSettings
+
+from crawler import backoff
+from crawler.errors import NoSuchHost, explain
+from crawler.uplink import Uplink
+from shared.frontier.leases import Permit
+from shared.urls import digest, resolve
+
+SIZE_LIMIT = 512 * 1024
+IS_ROBOTS = "longline_robots"
+"""The meta key that marks the fetch of a robots.txt."""
+
+_MAX_REDIRECTS = 5
+_CACHE_BYTES = 4_000_000
+_ENTRY_BYTES = 500
+_PARSE_IN_THREAD = 20_000
+_PROXY_META = ("proxy", "proxy_headers", "bindaddress")
+_AGENT_VERSION = re.compile(r"^(\s*user-agent\s*:\s*[\w-]+)/\S*", re.IGNORECASE | re.MULTILINE)
+
+Download = Callable[[Request], Awaitable[Response | Request]]
+
+
+def product_token(settings: BaseSettings) -> str:
+    """The crawler's name in robots.txt: `Foo` in `Mozilla/5.0 (compatible; Foo/1)`."""
+    agent = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or "Longline"
+    found = re.search(r"compatible; *([\w-]+)", agent) or re.search(r"([\w-]+)", agent)
+    return found[1] if found else "Longline"
+
+
+def parse(body: bytes) -> Protego:
+    text = body.decode("utf-8-sig", errors="replace")
+    return Protego.parse(_AGENT_VERSION.sub(r"\1", text))
+
+
+class Robots:
+    def __init__(self, uplink: Uplink, download: Download) -> None:
+        self._uplink, self._download = uplink, download
+        self._cache: dict[bytes, Protego] = {}
+        self._cache_bytes = 0
+
+    def clear(self) -> None:
+        self._cache, self._cache_bytes = {}, 0
+
+    def cached(self, stamp: bytes) -> Protego | None:
+        return self._cache.get(stamp)
+
+    async def load(self, origin: str) -> Protego | None:
+        """The rules that another worker fetched, or None if they have just expired."""
+        stored = await self._uplink.exchange_for(origin).read_robots(origin)
+        return None if stored is None else await self._remember(zlib.decompress(stored))
+
+    async def _remember(self, body: bytes) -> Protego:
+        if (rules := self._cache.get(digest(body))) is None:
+            is_large = len(body) > _PARSE_IN_THREAD
+            rules = await asyncio.to_thread(parse, body) if is_large else parse(body)
+            if self._cache_bytes > _CACHE_BYTES:
+                self.clear()
+            self._cache[digest(body)] = rules
+            self._cache_bytes += _ENTRY_BYTES + len(body)
+        return rules
+
+    def crawl_delay(self, rules: Protego) -> float:
+        return min(
+            rules.crawl_delay(self._uplink.agent) or 0, self._uplink.settings.crawl_delay_max
+        )
+
+    async def fetch(self, origin: str, permit: Permit, like: Request | None) -> Exception | None:
+        """Fetch robots.txt by the route that `like` would take, and tell the frontier the result.
+
+        Returns the error if it was the proxy's, which is then not held against the origin.
+        """
+        result: dict[str, Any]
+        excused = None
+        try:
+            result = await self._result_of(await self._get(origin, like))
+        except Exception as error:
+            reason, detail = explain(error)
+            if reason == "proxy_error":
+                excused, result = error, {"excuse": (reason, detail)}
+            elif reason in ("forbidden_address", "tls") or isinstance(error, NoSuchHost):
+                result = self._failure(reason, detail, patience=0)
+            else:
+                result = self._failure("robots_unreachable", f"robots.txt: {detail}")
+        await self._uplink.exchanges[permit.shard].store_robots(permit.token, **result)
+        return excused
+
+    async def _get(self, origin: str, like: Request | None) -> Response | None:
+        """None if it redirects too often or to nowhere, which counts as having no rules."""
+        meta = {key: like.meta[key] for key in _PROXY_META if like and key in like.meta}
+        meta |= dict.fromkeys((IS_ROBOTS, "dont_obey_robotstxt", "dont_retry", "dont_cache"), True)
+        meta |= dict.fromkeys(("dont_redirect", "dont_merge_cookies", "allow_offsite"), True)
+        meta |= {"verbatim_url": True, "download_truncate": SIZE_LIMIT}
+        headers = {"Accept-Encoding": "identity", "Accept": "text/plain, */*"}
+        if like and (login := like.headers.get("Proxy-Authorization")):
+            headers["Proxy-Authorization"] = login.decode("latin-1")
+        result: Request | Response = Request(
+            f"{origin}/robots.txt", NO_CALLBACK, headers=headers, meta=meta
+        )
+        for _ in range(_MAX_REDIRECTS + 1):
+            assert isinstance(result, Request)
+            result = await self._download(result)
+            if isinstance(result, Response):
+                if not 300 <= result.status < 400:
+                    return result
+                try:
+                    target = resolve((result.headers.get("Location") or b"").decode(), result.url)
+                except ValueError:
+                    return None
+                result = Request(str(target), NO_CALLBACK, headers=headers, meta=meta)
+        return None
+
+    async def _result_of(self, response: Response | None) -> dict[str, Any]:
+        settings = self._uplink.settings
+        if response and (response.status >= 500 or response.status == 429):
+            header = response.headers.get("Retry-After")
+            hold = backoff.retry_after(header, datetime.now(UTC), settings.retry_after_max)
+            detail = f"robots.txt answered {response.status}"
+            return self._failure("robots_unreachable", detail) | {"hold": (hold or 0) * 1000}
+        body = response.body if response and response.status < 300 else b""
+        if len(body) >= SIZE_LIMIT:
+            body = body[:SIZE_LIMIT].rpartition(b"\n")[0]
+        delay = self.crawl_delay(await self._remember(body)) if body else 0
+        return {
+            "body": zlib.compress(body),
+            "stamp": digest(body) if body else b"",
+            "delay": delay * 1000 or None,
+            "ttl": settings.robotstxt_cache_time * 1000,
+        }
+
+    def _failure(self, reason: str, detail: str, patience: float | None = None) -> dict[str, Any]:
+        seconds = self._uplink.settings.host_down_after if patience is None else patience
+        return {
+            "failure": (reason, detail[:500]),
+            "patience": seconds * 1000,
+            "jitter": backoff.jitter(random.random()),
+            "hold": 0,
+        }

@@ -1,0 +1,123 @@
+"""Running one lease through Scrapy, from its request to its acknowledgement."""
+
+import asyncio
+from collections.abc import Awaitable
+
+import structlog
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+from twisted.python.failure import Failure
+
+from crawler.capacity import Capacity
+from crawler.errors import describe, explain
+from crawler.gate import Gate
+from crawler.internals import Engine
+from crawler.work import Work, current_work, output_number
+from shared.frontier import crawls
+
+log = structlog.get_logger(__name__)
+
+
+class WorkObserver:
+    """Notes on the current work what Scrapy does with it. See `internals.Observer`."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        crawler.signals.connect(self.item_failed, signals.item_error)
+
+    def reached_spider(self, result: Response | Failure) -> None:
+        if work := current_work.get():
+            if isinstance(result, Response):
+                work.is_page, work.landed_url = True, result.url
+            elif result.value:
+                work.problem = explain(result.value)
+
+    def spider_failed(self, error: BaseException) -> None:
+        if work := current_work.get():
+            work.problem = work.problem or ("callback_error", describe(error))
+
+    def item_failed(self, failure: Failure) -> None:
+        if (work := current_work.get()) and failure.value:
+            work.report("pipeline_error", describe(failure.value), part=output_number.get())
+
+    def spider_asked_to_close(self) -> bool:
+        """CloseSpider ends the crawl, not the worker, which serves other crawls too."""
+        if work := current_work.get():
+            work.stops_crawl = True
+        return work is not None
+
+    def next_item(self) -> None:
+        if work := current_work.get():
+            work.outputs += 1
+            work.note_progress()
+            output_number.set(work.outputs)
+
+    def pause(self) -> Awaitable[None]:
+        work = current_work.get()
+        return work.settle() if work else asyncio.sleep(0)
+
+
+class Runner:
+    def __init__(self, crawler: Crawler, engine: Engine, gate: Gate, capacity: Capacity) -> None:
+        self._crawler, self._engine, self._gate, self._capacity = crawler, engine, gate, capacity
+
+    async def run(self, work: Work) -> None:
+        current_work.set(work)
+        try:
+            if work.request:
+                await self._process(work, work.request)
+            elif not work.problem and not await self._engine.run_start():
+                return  # The lease goes back as the worker leaves.
+        except asyncio.CancelledError:
+            if not work.is_hung():
+                raise
+            seconds = work.uplink.settings.callback_timeout
+            work.problem = ("callback_timeout", f"no progress for {seconds:g} s (CALLBACK_TIMEOUT)")
+        except Exception as error:
+            log.exception("request_failed", url=work.url)
+            work.problem = ("callback_error", describe(error))
+        finally:
+            self._gate.refund_unused(work)
+            if work.request:
+                self._engine.done(work.request)
+        await self._finish(work)
+
+    async def _process(self, work: Work, request: Request) -> None:
+        try:
+            result = await self._engine.download(request)
+        finally:
+            self._capacity.end_download()
+        self._gate.refund_unused(work)
+        if isinstance(result, Request):
+            work.continuation = result
+            self._crawler.engine.crawl(result)
+            if not work.successor and not work.problem:
+                work.problem = ("out_of_scope", f"it leads to {result.url}, which was filtered out")
+            return
+        size = (
+            len(result.body)
+            if isinstance(result, Response) and "body_file" not in request.meta
+            else 0
+        )
+        self._capacity.response_bytes += size
+        try:
+            await self._engine.scrape(result, request)
+        finally:
+            self._capacity.response_bytes -= size
+
+    async def _finish(self, work: Work) -> None:
+        """Acknowledge last: only once the children are in Redis and the records in the sink."""
+        uplink = work.uplink
+        if work.problem:
+            work.is_page = False
+            work.report(*work.problem)
+        work.is_over = True
+        await work.settle()
+        if work.stops_crawl:
+            await uplink.node.persist(lambda: crawls.stop_run(uplink.store, work.lease.run))
+        exchange = uplink.exchanges[work.lease.permit.shard]
+        if (outcome := work.outcome()) is None:
+            return exchange.give_up(work.lease.permit.token)
+        uplink.node.totals["pages", uplink.spider] += outcome.pages
+        uplink.node.totals["items", uplink.spider] += outcome.items
+        return exchange.acknowledge(outcome)

@@ -1,0 +1,141 @@
+"""`longline crawler`: finding a spider and its project, and running it as a worker."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from scrapy import Spider
+from scrapy.crawler import AsyncCrawlerProcess
+from scrapy.settings import Settings as ScrapySettings
+from scrapy.spiderloader import get_spider_loader
+from scrapy.utils.conf import closest_scrapy_cfg, get_config
+from scrapy.utils.project import get_project_settings
+from scrapy.utils.spider import iter_spider_classes
+
+from crawler.addon import Addon, apply_environment, longline_settings, scrapy_setting_names
+from crawler.spiders.link import LinkSpider
+from crawler.spiders.wandering import WanderingSpider
+from crawler.worker import Worker
+from shared.errors import LonglineError
+from shared.logs import configure_logging
+from shared.settings import Settings, did_you_mean
+
+BUILT_IN = {spider.name: spider for spider in (LinkSpider, WanderingSpider)}
+
+_OWN_PACKAGES = ("crawler", "shared", "kafka_monitor", "redis_monitor", "longline")
+_START_UP_LOGGERS = (
+    *("scrapy.addons", "scrapy.crawler", "scrapy.middleware", "scrapy.utils.log"),
+    "scrapy.core.engine",
+)
+
+
+def run_crawler(spider: str, arguments: Mapping[str, str], overrides: Mapping[str, str]) -> bool:
+    """Run until a signal or the spider closes the worker. Returns whether all went well."""
+    is_built_in = spider in BUILT_IN
+    settings = ScrapySettings() if is_built_in else _project_settings(spider)
+    if is_built_in:
+        _refuse_unknown_settings(overrides)
+        settings.set("TWISTED_REACTOR_ENABLED", False, "addon")
+    settings.setdict(dict(overrides), "cmdline")
+    apply_environment(settings)
+    own = longline_settings(settings)
+    addons = {
+        k: v for k, v in settings.getdict("ADDONS").items() if k not in ("longline.Addon", Addon)
+    }
+    settings.delete("ADDONS", "cmdline")
+    settings.set("ADDONS", addons | {Addon: 10**6}, "cmdline")
+    settings.setdict({"LOG_LEVEL": own.log_level, "LOG_INSTALL_ROOT_HANDLER": False}, "cmdline")
+    process = AsyncCrawlerProcess(settings)
+    configure_logging(own, file=settings["LOG_FILE"])
+    for name in ("scrapy", *_START_UP_LOGGERS):
+        is_noise = name != "scrapy" and own.log_level == "INFO"
+        logging.getLogger(name).setLevel("WARNING" if is_noise else own.log_level)
+    if is_built_in:  # It sends no Referer, which the redirect middlewares would warn about.
+        logging.getLogger("scrapy.downloadermiddlewares.redirect").setLevel(logging.ERROR)
+    crawler = process.create_crawler(BUILT_IN.get(spider) or _find_spider(spider, settings))
+    crawling = process.crawl(crawler, **arguments)
+    process.start()
+    if crawling.done() and not crawling.cancelled() and (error := crawling.exception()):
+        raise error
+    return Worker.of(crawler).error is None
+
+
+def _refuse_unknown_settings(overrides: Mapping[str, str]) -> None:
+    known = [*Settings.names(), *scrapy_setting_names()]
+    for name in overrides.keys() - known:
+        raise LonglineError(f"There is no setting {name}{did_you_mean(name.upper(), known)}.")
+
+
+def _is_file(spider: str) -> bool:
+    return spider.endswith(".py") or os.sep in spider
+
+
+def _project_settings(spider: str) -> ScrapySettings:
+    """A spider file belongs to the project above it; a name, to the one above this folder."""
+    config = closest_scrapy_cfg(Path(spider).parent if _is_file(spider) else ".")
+    if config and "SCRAPY_SETTINGS_MODULE" not in os.environ:
+        parser = get_config(use_closest=False)
+        parser.read(config)
+        if module := parser.get(
+            "settings", os.environ.get("SCRAPY_PROJECT", "default"), fallback=""
+        ):
+            _refuse_hidden(module.partition(".")[0])
+            os.environ["SCRAPY_SETTINGS_MODULE"] = module
+    if config:
+        _add_to_path(Path(config).parent)
+    return get_project_settings()
+
+
+def _add_to_path(folder: Path) -> None:
+    ours = Path(__file__).resolve().parent.parent
+    for name in _OWN_PACKAGES:
+        is_module = (folder / f"{name}.py").exists() or (folder / name / "__init__.py").exists()
+        if is_module and folder.resolve() != ours:
+            _refuse_hidden(name)
+    sys.path.insert(0, str(folder.resolve()))
+
+
+def _refuse_hidden(name: str) -> None:
+    if name in _OWN_PACKAGES:
+        raise LonglineError(
+            f"Your code has a module or package named `{name}`, and so has Longline. Python can "
+            "import only one of them: rename yours."
+        )
+
+
+def _find_spider(spider: str, settings: ScrapySettings) -> type[Spider]:
+    if not _is_file(spider):
+        loader = get_spider_loader(settings)
+        if spider not in (names := loader.list()):
+            raise LonglineError(
+                f"There is no spider named {spider}{did_you_mean(spider, [*names, *BUILT_IN])}. "
+                "Give a spider's file, or run this inside its Scrapy project."
+            )
+        return loader.load(spider)
+    found = list(iter_spider_classes(importlib.import_module(_module_name(Path(spider)))))
+    if len(found) != 1:
+        listed = ", ".join(cls.name for cls in found)
+        raise LonglineError(
+            f"{spider} has several spiders ({listed}). Give the name of one, inside its project."
+            if found
+            else f"{spider} has no spider: no subclass of scrapy.Spider with a `name`."
+        )
+    return found[0]
+
+
+def _module_name(path: Path) -> str:
+    """Import a file under its real dotted name, so that its relative imports work."""
+    if not path.is_file() or path.suffix != ".py":
+        raise LonglineError(f"There is no Python file {path}.")
+    root, parts = path.resolve().parent, [path.stem]
+    while (root / "__init__.py").exists():
+        root, parts = root.parent, [root.name, *parts]
+    _add_to_path(root)
+    if (loaded := sys.modules.get(parts[0])) and root not in Path(loaded.__file__ or "/").parents:
+        raise LonglineError(
+            f"{path} has the name of the module `{parts[0]}`, which hides it. Rename it."
+        )
+    return ".".join(parts)

@@ -1,0 +1,164 @@
+"""The `link` spider: publishes every page, and follows its links to the command's depth."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, Self
+
+from scrapy import Request, Spider
+from scrapy.crawler import Crawler
+from scrapy.http import HtmlResponse, Response
+
+from crawler import sitemaps
+from crawler.children import link_options
+from crawler.links import Link, LinkResolver, find_anchors
+from crawler.options import CrawlOptions
+from crawler.pages import Page, page_of
+from crawler.work import Work
+from crawler.worker import Worker
+from shared.urls import FINGERPRINT_SIZE, resolve, site_of
+
+_DOWNLOADER = "scrapy.downloadermiddlewares"
+_SPIDER = "scrapy.spidermiddlewares"
+_EXTENSIONS = "scrapy.extensions"
+
+
+class LinkSpider(Spider):
+    name = "link"
+    is_built_in = True
+    custom_settings: dict[str, Any] | None = {  # noqa: RUF012
+        "RETRY_TIMES": 3,
+        "RETRY_GIVE_UP_LOG_LEVEL": "DEBUG",
+        "DOWNLOADER_STATS": False,
+        "WARN_ON_GENERATOR_RETURN_VALUE": False,
+        "STATS_DUMP": False,
+    }
+    unused_components = {  # noqa: RUF012
+        "DOWNLOADER_MIDDLEWARES_BASE": [
+            f"{_DOWNLOADER}.offsite.OffsiteMiddleware",
+            f"{_DOWNLOADER}.downloadtimeout.DownloadTimeoutMiddleware",
+            f"{_DOWNLOADER}.uriuserinfo.UriUserInfoMiddleware",
+        ],
+        "SPIDER_MIDDLEWARES_BASE": [
+            f"{_SPIDER}.start.StartSpiderMiddleware",
+            f"{_SPIDER}.httperror.HttpErrorMiddleware",
+            f"{_SPIDER}.urllength.UrlLengthMiddleware",
+            f"{_SPIDER}.referer.RefererMiddleware",
+            f"{_SPIDER}.depth.DepthMiddleware",
+            f"{_SPIDER}.metacopy.MetaCopyDetectionMiddleware",
+        ],
+        "EXTENSIONS_BASE": [
+            f"{_EXTENSIONS}.corestats.CoreStats",
+            f"{_EXTENSIONS}.logstats.LogStats",
+        ],
+    }
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        spider = super().from_crawler(crawler, *args, **kwargs)
+        for setting, paths in cls.unused_components.items():
+            for path in paths:
+                del crawler.settings[setting][path]
+        spider.resolver = LinkResolver(crawler.settings.getint("URLLENGTH_LIMIT"))
+        return spider
+
+    resolver: LinkResolver
+
+    def forget_links(self) -> None:
+        self.resolver.clear()
+
+    def parse(self, response: Response, **_: Any) -> Iterator[Page | Request]:
+        worker = Worker.of(self.crawler)
+        work = worker.work_in_hand()
+        depth = work.entry.depth
+        links: dict[Link, str] = {}
+        if depth < (work.options.values["maxdepth"] or 0):
+            options = link_options(work)
+            links, may_follow = self.links_of(work, response, options)
+            if may_follow:
+                worker.children.add_links(work, options, (link[1:] for link in links), depth + 1)
+        yield self.page(
+            work, response, [{"url": link[0], "text": text} for link, text in links.items()]
+        )
+        if work.options.values["sitemaps"] and not work.options.anchor:
+            yield from self._first_sitemaps(work)
+
+    def page(self, work: Work, response: Response, links: list[dict[str, str]]) -> Page:
+        as_base64 = work.uplink.settings.kafka_base_64_encode
+        page = page_of(response, work.options.values, links, as_base64=as_base64)
+        page["fingerprint"] = work.entry.item[:FINGERPRINT_SIZE].hex()
+        page["seed_url"], page["depth"] = work.seed_url, work.entry.depth
+        return page
+
+    def links_of(
+        self, work: Work, response: Response, options: CrawlOptions
+    ) -> tuple[dict[Link, str], bool]:
+        """The page's links that the crawl allows, and whether the page lets robots follow them."""
+        if not isinstance(response, HtmlResponse):
+            return {}, False
+        rows, nofollow = find_anchors(response, work.uplink.agent)
+        if len(rows) > (limit := work.uplink.settings.max_links_per_page):
+            detail = f"the page has {len(rows):,} links; the first {limit:,} were read"
+            work.report("too_many_links", detail, part="links")
+            del rows[limit:]
+        try:
+            links = self.resolver.resolve_all(rows, response.base_url, response.encoding, options)
+        except TimeoutError:
+            work.report(
+                "slow_pattern", "the crawl's patterns took too long on its links", part="links"
+            )
+            return {}, False
+        return links, not (nofollow and self.settings.getbool("ROBOTSTXT_OBEY"))
+
+    def _first_sitemaps(self, work: Work) -> Iterator[Request]:
+        origin = work.lease.origin
+        if not self.settings.getbool("ROBOTSTXT_OBEY"):
+            yield from self._sitemap_requests(work, [f"{origin}/robots.txt"], 0, guessed=True)
+        elif named := list(work.robots.sitemaps if work.robots else ()):
+            yield from self._sitemap_requests(work, named, 1)
+        else:
+            yield from self._sitemap_requests(work, [f"{origin}/sitemap.xml"], 1, guessed=True)
+
+    def _sitemap_requests(
+        self, work: Work, locations: list[str], level: int, *, guessed: bool = False
+    ) -> Iterator[Request]:
+        """A sitemap file itself need not be in scope, as long as it is on the seed's site."""
+        options = link_options(work)
+        meta = {"sitemap": level, "guessed": guessed, "verbatim_url": True}
+        for location in locations:
+            try:
+                url = resolve(location, work.url)
+            except ValueError:
+                continue
+            is_own = site_of(url.origin) == site_of(options.anchor_url.origin)
+            if is_own or options.allows(url, skip_media=False):
+                yield Request(
+                    str(url),
+                    self.parse_sitemap,
+                    meta=meta | {"download_maxsize": sitemaps.MAX_BYTES},
+                )
+
+    def parse_sitemap(self, response: Response) -> Iterator[Request]:
+        worker = Worker.of(self.crawler)
+        work, level = worker.work_in_hand(), response.meta["sitemap"]
+        work.is_page = False
+        if level == 0:
+            named = sitemaps.named_in_robots(response)
+            yield from self._sitemap_requests(work, named or ["/sitemap.xml"], 1, guessed=not named)
+            return
+        try:
+            is_index, locations = sitemaps.read(response)
+        except ValueError as error:
+            work.problem = None if response.meta["guessed"] else ("bad_sitemap", str(error))
+            return
+        if is_index and level >= sitemaps.MAX_LEVELS:
+            work.problem = (
+                "bad_sitemap",
+                f"indexes may nest {sitemaps.MAX_LEVELS - 1} deep at most",
+            )
+        elif is_index:
+            yield from self._sitemap_requests(work, locations, level + 1)
+        else:
+            options, deadline = work.options, time.monotonic() + 10
+            found = (self.resolver.resolve(text, work.url, options, deadline) for text in locations)
+            links = (link[1:] for link in found if link)
+            worker.children.add_links(work, options, links, min(1, options.values["maxdepth"] or 0))

@@ -1,0 +1,191 @@
+"""One lease in a worker: what its request has led to, and whether all of that is safely stored."""
+
+import asyncio
+import time
+from contextvars import ContextVar
+from typing import Any, Literal
+
+import structlog
+from scrapy import Request
+
+from crawler.options import CrawlOptions
+from crawler.pages import shortened
+from crawler.uplink import Uplink
+from shared import records
+from shared.frontier.admission import ADMITTED, DUPLICATE, NO_ROOM, Batch
+from shared.frontier.entries import Entry, Group, Profile, id_of, split_item
+from shared.frontier.leases import FAILED, FETCHED, STILL_WAITING, Lease, Outcome, Permit
+from shared.overflow import overflow
+from shared.records import Record
+from shared.sinks import Refused, TooLarge
+from shared.urls import FINGERPRINT_SIZE, domain_of
+
+log = structlog.get_logger(__name__)
+
+current_work: ContextVar["Work | None"] = ContextVar("current_work", default=None)
+"""Set in a lease's task, so callbacks, middlewares and pipelines all run under it."""
+
+output_number: ContextVar[int] = ContextVar("output_number", default=0)
+"""Which of a callback's outputs a pipeline is working on."""
+
+
+class Work:
+    def __init__(self, uplink: Uplink, lease: Lease, entry: Entry, options: CrawlOptions) -> None:
+        """Raises ValueError if the entry cannot be read."""
+        self.uplink, self.lease, self.entry, self.options = uplink, lease, entry, options
+        self.id = id_of(lease.run, entry.kind, entry.seed_time, entry.item)
+        self.url, self.packed = split_item(lease.origin, entry.kind, entry.item)
+        self.seed_url = options.seed_url or self.url
+        self.request: Request | None = None
+        self.permit: Permit | None = lease.permit
+        """Until the request has used it."""
+        self.jars: dict[str, bytes] = {}
+        if lease.permit.charged:
+            self.jars[f"{domain_of(lease.origin)} "] = lease.permit.cookies or b""
+        self.leased_at = self._progress = time.monotonic()
+        self._waits = 0
+        self.continuation: Request | None = None
+        self.outputs = 0
+        self.landed_url: str | None = None
+        self.robots: Any = None
+        """The origin's robots.txt, if it has rules."""
+        self.was_fetched = self.is_page = False
+        self.problem: tuple[str, str] | None = None
+        """The reason and the detail, if the request gives no page."""
+        self.successor: Literal["redirect", "retry"] | None = None
+        """What has taken over from the request, and goes on under its id."""
+        self.stops_crawl = False
+        self.is_over = False
+        self.items = self.failed = self.skipped = self.duplicates = 0
+        self._spilled = self._spilled_to = 0
+        self._outages: int | None = None
+        self._batches: dict[int, Batch] = {}
+        self._admits: list[tuple[Batch, asyncio.Future[list[bytes]]]] = []
+        self._deliveries: list[tuple[str, asyncio.Future[int]]] = []
+
+    def __enter__(self) -> None:
+        """Within `with work:` it waits for the cluster or a site, which is not being hung."""
+        self._waits += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._waits -= 1
+        self._progress = time.monotonic()
+
+    def note_progress(self) -> None:
+        self._progress = time.monotonic()
+
+    def is_hung(self) -> bool:
+        idle = time.monotonic() - self._progress
+        return not (self._waits or self.is_over) and idle > self.uplink.settings.callback_timeout
+
+    def add_child(self, profile: Profile, origin: str, item: bytes, once: bytes | None) -> None:
+        """Children are sent at the loop's next turn, so that a callback's go together."""
+        if not self._batches:
+            asyncio.get_running_loop().call_soon(self._send_children)
+        shard = self.uplink.store.shard_of(domain_of(origin))
+        if (batch := self._batches.get(shard)) is None:
+            batch = self._batches[shard] = Batch()
+        batch.add(profile, origin, item, once)
+        if batch.is_full:
+            self._send_children()
+
+    def _send_children(self) -> None:
+        for shard, batch in self._batches.items():
+            self._admits.append((batch, self.uplink.exchanges[shard].admit(batch)))
+        if self._batches and self._outages is None:
+            self._outages = self.uplink.outages
+        self._batches = {}
+
+    def publish(self, record_id: str, value: bytes) -> None:
+        record = Record(
+            "crawled", value, record_id, self.options.values["appid"], self.uplink.spider
+        )
+        self._deliveries.append((record_id, self.uplink.sink.send(record)))
+        self.items += 1
+
+    def report(self, reason: str, detail: str, *, part: object = None, url: str = "") -> None:
+        """Write a failure record for the request, or for the `part` of its output that failed."""
+        meta = self.request.meta if self.request else {}
+        record_id = self.id.hex() if part is None else f"{self.id.hex()}-{part}"
+        if not url and (url := meta.get("redirect_urls", [self.url])[0]) != self.url:
+            detail = f"{detail} (after a redirect to {self.url})"
+        attempts = meta.get("retry_times", 0) + self.was_fetched
+        message = records.failure(record_id, self.options.values, url, reason, detail, attempts)
+        self.uplink.node.note_failure(message)
+        self._deliveries.append(("", self.uplink.sink.send(records.failure_record(message))))
+        if message["outcome"] == "skipped":
+            self.skipped += 1
+        else:
+            self.failed += 1
+
+    async def settle(self) -> None:
+        """Wait until the children so far are in the frontier, and the records in the sink."""
+        self._send_children()
+        with self:
+            await self._wait_for_writes()
+
+    async def _wait_for_writes(self) -> None:
+        while self._admits or self._deliveries:
+            admits, self._admits = self._admits, []
+            for batch, verdicts in admits:
+                await self._read_verdicts(batch.groups, await verdicts)
+            deliveries, self._deliveries = self._deliveries, []
+            for record_id, delivery in deliveries:
+                try:
+                    await delivery
+                except Refused as refusal:
+                    self._redeliver(record_id, refusal)
+
+    async def _read_verdicts(self, groups: list[Group], verdicts: list[bytes]) -> None:
+        left_out = []
+        for group, letters in zip(groups, verdicts, strict=True):
+            if NO_ROOM in letters:
+                left_out.append(group.select([i for i, v in enumerate(letters) if v == NO_ROOM]))
+            if DUPLICATE in letters:
+                self._note_duplicates(group, letters)
+        if left_out:
+            result = await overflow(self.uplink.node, self.uplink.sink, left_out, self.id)
+            self.failed += result.failed.total()
+            self._spilled += result.spilled.total()
+            self._spilled_to = max(self._spilled_to, result.spilled_to)
+        if self._outages == self.uplink.outages:
+            for group, letters in zip(groups, verdicts, strict=True):
+                # A request that only overflowed is not safe until this lease has been acknowledged.
+                if group.profile.filtered:
+                    pairs = zip(group.items, letters, strict=True)
+                    known = [i[:FINGERPRINT_SIZE] for i, v in pairs if v in (ADMITTED, DUPLICATE)]
+                    self.uplink.confirm(group.profile, known)
+
+    def _note_duplicates(self, group: Group, letters: bytes) -> None:
+        self.duplicates += letters.count(DUPLICATE)
+        if group.profile.continues:
+            target, _ = split_item(group.origin, group.profile.kind, group.items[0])
+            self.report("duplicate", f"it redirects to {target}, which the crawl already has")
+        elif self.uplink.on_duplicate:
+            for item, letter in zip(group.items, letters, strict=True):
+                if letter == DUPLICATE:
+                    url, packed = split_item(group.origin, group.profile.kind, item)
+                    self.uplink.on_duplicate(url, packed)
+
+    def _redeliver(self, record_id: str, refusal: Refused) -> None:
+        if not record_id:
+            log.error("failure_record_refused", url=self.url, why=str(refusal))
+            return self.uplink.node.count("records_refused")
+        self.items -= 1
+        is_own_page = record_id == self.id.hex()
+        too_large = refusal if is_own_page and isinstance(refusal, TooLarge) else None
+        if too_large and (smaller := shortened(too_large.record.value, too_large.limit)):
+            return self.publish(record_id, smaller)
+        self.uplink.node.count("records_refused")
+        self.is_page &= not is_own_page
+        reason = "too_large" if isinstance(refusal, TooLarge) else "refused"
+        return self.report(reason, str(refusal), part=record_id.partition("-")[2] or None)
+
+    def outcome(self) -> Outcome | None:
+        """None if Redis may have lost the children, so that the request must run again."""
+        if self._outages not in (None, self.uplink.outages):
+            return None
+        seen = FAILED if self.problem else STILL_WAITING if self.successor == "retry" else FETCHED
+        counts = (self.items, self.failed, self.skipped, self.duplicates)
+        token = self.lease.permit.token
+        return Outcome(token, int(self.is_page), seen, *counts, self._spilled, self._spilled_to)
