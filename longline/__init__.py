@@ -1,1 +1,33 @@
-"""Longline: a Kafka-driven crawl cluster for Scrapy."""
+"""Longline: a Kafka-driven crawl cluster for Scrapy.
+
+Each public name is imported on first use, so that a program pays only for what it needs.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from longline.shadowing import refuse_shadowed_packages
+
+if TYPE_CHECKING:
+    from crawler.addon import Addon
+    from shared.actions import Action, Cluster
+    from shared.errors import LonglineError
+    from shared.signals import crawl_finished
+
+_HOMES = {
+    "Action": "shared.actions",
+    "Addon": "crawler.addon",
+    "Cluster": "shared.actions",
+    "LonglineError": "shared.errors",
+    "crawl_finished": "shared.signals",
+}
+
+__all__ = ["Action", "Addon", "Cluster", "LonglineError", "crawl_finished"]
+
+refuse_shadowed_packages()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'longline' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -95,6 +95,10 @@ class Child:
         """Ask the program to end, kill it after `timeout` seconds, and return its exit status."""
         self.send_signal(signal.SIGTERM)
         self.send_signal(signal.SIGCONT)  # A stopped process would never see the request.
+        return self.wait_or_kill(timeout)
+
+    def wait_or_kill(self, timeout: float) -> int:
+        """Give the program `timeout` seconds to end, and return its exit status."""
         try:
             return self.wait(timeout)
         except subprocess.TimeoutExpired:

@@ -1,0 +1,34 @@
+"""The `longline` command. Each subcommand imports what it needs only when it runs."""
+
+import os
+import sys
+
+import typer
+
+from longline.cli import crawl, services
+from shared.errors import LonglineError
+
+app = typer.Typer(
+    help="A Kafka-driven crawl cluster for Scrapy that loses nothing and stays polite.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    crawl.crawl,
+    services.kafka_monitor,
+    services.redis_monitor,
+    services.crawler,
+    services.rest,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="longline")
+    except LonglineError as error:
+        sys.exit(f"Error: {error}")
+    except BrokenPipeError:
+        os._exit(1)

@@ -1,0 +1,48 @@
+"""The subcommands that run one of the cluster's services."""
+
+from typing import Annotated
+
+import typer
+
+from longline.cli.options import Overrides, SpiderArguments, SpiderName, pairs, settings_from
+
+
+def kafka_monitor(overrides: Overrides = None) -> None:
+    """Validate commands from Kafka and apply them to the frontier."""
+    from kafka_monitor.service import run_kafka_monitor
+    from shared.node import serve
+
+    serve("kafka-monitor", settings_from(overrides), run_kafka_monitor)
+
+
+def redis_monitor(overrides: Overrides = None) -> None:
+    """Answer actions, recover leases, and announce finished crawls."""
+    from redis_monitor.service import run_redis_monitor
+    from shared.node import serve
+
+    serve("redis-monitor", settings_from(overrides), run_redis_monitor)
+
+
+def rest(overrides: Overrides = None) -> None:
+    """Serve the REST API and the dashboard."""
+    from longline.rest.service import run_rest
+    from shared.node import serve
+
+    serve("rest", settings_from(overrides), run_rest)
+
+
+def crawler(
+    spider: SpiderName = "link",
+    arguments: SpiderArguments = None,
+    workers: Annotated[int, typer.Option(min=1, help="Worker processes; one uses one core.")] = 1,
+    overrides: Overrides = None,
+) -> None:
+    """Fetch requests from the frontier and publish the results."""
+    given, settings = pairs(arguments, "-a"), pairs(overrides, "-s")
+    if workers > 1:
+        from longline.local.workers import Workers, run_workers
+
+        raise typer.Exit(run_workers(Workers(workers, spider, given, settings)))
+    from crawler.service import run_crawler
+
+    raise typer.Exit(0 if run_crawler(spider, given, settings) else 1)

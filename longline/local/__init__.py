@@ -1,0 +1,1 @@
+"""Running Longline on one machine: `crawl`, `up`, and several workers under one command."""

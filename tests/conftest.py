@@ -1,0 +1,78 @@
+"""Fixtures: one Kafka for the whole run, and a Redis, a cluster and sites for each test."""
+
+import os
+import tempfile
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from tests.support import servers
+from tests.support.cluster import Cluster
+from tests.support.local import run_crawl
+from tests.support.site import Site
+
+_SHARED_KAFKA = "LONGLINE_TEST_SHARED_KAFKA"
+
+
+def _start_kafka(stack):
+    directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="longline-kafka-")))
+    return stack.enter_context(servers.kafka_server(directory)).hosts
+
+
+def pytest_configure(config):
+    """Parallel test processes share one broker, which their parent starts for them."""
+    if config.getoption("numprocesses", None) and _SHARED_KAFKA not in os.environ:
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        os.environ[_SHARED_KAFKA] = _start_kafka(stack)
+
+
+@pytest.fixture(scope="session")
+def kafka_hosts():
+    with ExitStack() as stack:
+        yield os.environ.get(_SHARED_KAFKA) or _start_kafka(stack)
+
+
+@pytest.fixture
+def redis_url(tmp_path):
+    with servers.redis_server(tmp_path / "redis") as server:
+        yield server.url
+
+
+@pytest.fixture
+def make_cluster(tmp_path):
+    """For tests that bring their own servers: `make_cluster(kafka_hosts, redis_url)`."""
+    with ExitStack() as stack:
+
+        def make(kafka_hosts, redis_url):
+            cluster = Cluster(kafka_hosts, redis_url, tmp_path)
+            stack.callback(cluster.close)
+            return cluster
+
+        yield make
+
+
+@pytest.fixture
+def cluster(kafka_hosts, redis_url, make_cluster):
+    """No service runs until `cluster.start()`."""
+    return make_cluster(kafka_hosts, redis_url)
+
+
+@pytest.fixture
+def make_site():
+    with ExitStack() as stack:
+
+        def make(*arguments, **options):
+            site = Site(*arguments, **options)
+            stack.callback(site.close)
+            return site
+
+        yield make
+
+
+@pytest.fixture
+def crawl(tmp_path):
+    """Runs `longline crawl` with the given arguments, in the test's own folder."""
+    return partial(run_crawl, tmp_path)

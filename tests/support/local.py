@@ -1,0 +1,41 @@
+"""Running `longline crawl` as a user does."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+
+from tests.support.cluster import LONGLINE, clean_environment
+
+
+@dataclass
+class Result:
+    status: int
+    pages: list
+    failures: list
+    stderr: str
+
+    def page_urls(self):
+        return sorted(page["url"] for page in self.pages)
+
+
+def json_lines(data):
+    return [json.loads(line) for line in data.splitlines()]
+
+
+def run_crawl(directory, *arguments, environment=None, timeout=90, stdin=None, **settings):
+    """Unthrottled unless `arguments` has a --rate. `settings` are given with -s."""
+    failures = directory / "failures.jsonl"
+    command = [*LONGLINE, "crawl", "--failures", failures, "--rate", "0", *map(str, arguments)]
+    command += [f"-s{name}={value}" for name, value in settings.items()]
+    ended = subprocess.run(
+        command,
+        env=clean_environment(**environment or {}),
+        cwd=directory,
+        input=stdin,
+        capture_output=True,
+        timeout=timeout,
+    )
+    stderr = ended.stderr.decode(errors="replace")
+    print(stderr)
+    failed = json_lines(failures.read_bytes()) if failures.exists() else []
+    return Result(ended.returncode, json_lines(ended.stdout), failed, stderr)
