@@ -1,0 +1,74 @@
+"""Checks what arrives on the topics against the graph."""
+
+from collections import Counter, defaultdict
+
+from tests.endurance.graph import ROOTS
+
+
+class Ledger:
+    """It takes the records out of the cluster's lists, so that a long run stays small."""
+
+    def __init__(self, cluster, graph, size):
+        self._cluster, self._graph, self._size = cluster, graph, size
+        self._results = defaultdict(lambda: defaultdict(dict))
+        """By crawl, URL and record id: a page's status, or the outcome of a failure."""
+        self._events = defaultdict(list)
+        self.problems = []
+        self.pages = self.repeats = 0
+
+    @property
+    def finished(self):
+        return len(self._events)
+
+    def results_of(self, crawl):
+        return len(self._results[crawl])
+
+    def read(self):
+        """Does what a consumer is told to: on `finished`, read the topics to their ends."""
+        self._cluster.poll()
+        replies = _take(self._cluster.replies)
+        if replies:
+            self._cluster.read_to_end()
+        self._note_records()
+        for reply in replies:
+            assert reply["action"] == "finished", reply
+            crawl = int(reply["crawlid"])
+            self._events[crawl].append(reply)
+            expected = self._graph.expected(crawl, self._size)
+            if missing := expected.keys() - self._results[crawl].keys():
+                self._note(crawl, f"finished with {len(missing)} URLs missing", min(missing))
+
+    def _note_records(self):
+        for page in _take(self._cluster.pages):
+            own = self._results[int(page["crawlid"])][page["requested_url"]]
+            is_repeat = isinstance(own.get(page["record_id"]), int)
+            self.pages, self.repeats = self.pages + (not is_repeat), self.repeats + is_repeat
+            own[page["record_id"]] = page["status_code"]
+        for failure in _take(self._cluster.failures):
+            own = self._results[int(failure["crawlid"])][failure["url"]]
+            own.setdefault(failure["record_id"], failure["outcome"])
+
+    def close(self, crawls):
+        """The last check, once nothing more will come."""
+        self._cluster.read_to_end()
+        self.read()
+        for crawl in range(crawls):
+            expected, results = self._graph.expected(crawl, self._size), self._results[crawl]
+            for url in expected.keys() | results.keys():
+                if list(results.get(url, {}).values()) != [expected.get(url)]:
+                    self._note(crawl, f"{url} gave {results.get(url)}, not {expected.get(url)}")
+            totals = Counter(o if isinstance(o, str) else "pages" for o in expected.values())
+            totals["seeds"] = min(ROOTS, self._size)
+            for event in self._events.get(crawl) or [Counter()]:
+                for name in ("seeds", "pages", "failed", "skipped"):
+                    if event[name] != totals[name]:
+                        self._note(crawl, f"finished says {event[name]} {name}, not {totals[name]}")
+
+    def _note(self, crawl, *words):
+        self.problems.append(f"crawl {crawl}: {': '.join(words)}")
+
+
+def _take(records):
+    taken = records[:]
+    records.clear()
+    return taken
