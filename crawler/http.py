@@ -21,6 +21,7 @@ from yarl import URL
 from crawler import internals
 from crawler.addresses import Networks, check_address
 from crawler.errors import BadResponse, NoSuchHost, ProxyError, TlsError, TooLarge, describe
+from crawler.resolver import Resolver
 from shared.urls import resolve
 
 MAX_HEADERS = 256
@@ -73,6 +74,7 @@ class HttpHandler:
         self._max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE")
         self._time_limit = crawler.settings.getfloat("DOWNLOAD_TIMEOUT")
         self._clients: dict[tuple[bool, Any], aiohttp.ClientSession] = {}
+        self._resolvers: list[Resolver] = []
         self._tls: ssl.SSLContext | None = None
 
     @classmethod
@@ -82,6 +84,8 @@ class HttpHandler:
     async def close(self) -> None:
         for client in self._clients.values():
             await client.close()
+        for resolver in self._resolvers:
+            await resolver.close()
 
     def _checked_socket(self, address: Any) -> socket.socket:
         family, kind, protocol, _, peer = address
@@ -93,7 +97,10 @@ class HttpHandler:
         if (client := self._clients.get((trusted, bind))) is None:
             own = bind or self._crawler.settings["DOWNLOAD_BIND_ADDRESS"]
             files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+            servers = self._crawler.settings["LONGLINE"].dns_servers
+            self._resolvers.append(Resolver(servers, None if trusted else self._networks))
             connector = aiohttp.TCPConnector(
+                resolver=self._resolvers[-1],
                 limit=0,
                 # Idle connections must close before a broad crawl runs out of descriptors.
                 keepalive_timeout=min(15, files / 4_000) if files > 0 else 15,

@@ -2,14 +2,17 @@
 
 import re
 import time
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
 import frostwork
 from scrapy.http import HtmlResponse, Response
 
 from crawler.options import CrawlOptions
+from crawler.work import Work
 from shared.urls import fingerprint, resolve
+
+T = TypeVar("T")
 
 _GROUPS = [
     ("a[href]", [("href", "./@href"), ("text", ".//text()")]),
@@ -18,7 +21,7 @@ _GROUPS = [
 ]
 _MAX_CACHED = 40_000
 _PATTERN_TIME, _PATTERN_TIME_PER_LINK = 0.25, 0.001
-_NOFOLLOW = re.compile(r"(?:^|[\s,])(?:nofollow|none)(?:$|[\s,])", re.IGNORECASE)
+_NOFOLLOW = re.compile(r"(?:^|,|(?<![:\s])\s)\s*(?:nofollow|none)(?:$|[\s,])", re.IGNORECASE)
 _FOR_AGENT = re.compile(r"\s*(?!unavailable_after|max-)([\w-]+)\s*:(.*)", re.IGNORECASE)
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _UNKNOWN = object()
@@ -46,6 +49,15 @@ def find_anchors(response: HtmlResponse, agent: str) -> Anchors:
     return Anchors(
         links + areas, any(map(_NOFOLLOW.search, rules)) or _header_forbids(response, agent)
     )
+
+
+def within_limit(work: Work, links: list[T]) -> list[T]:
+    """Cut a page's links to MAX_LINKS_PER_PAGE, with a failure record if there were more."""
+    if len(links) <= (limit := work.uplink.settings.max_links_per_page):
+        return links
+    detail = f"it has {len(links):,} links; the first {limit:,} were read"
+    work.report("too_many_links", detail, part="links")
+    return links[:limit]
 
 
 def _header_forbids(response: Response, agent: str) -> bool:

@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class Node:
-    """One process of the cluster. `store` is there once `start` has returned."""
+    """One process of the cluster. `store` is there once `connect` has returned."""
 
     store: Store
 
@@ -49,13 +49,17 @@ class Node:
         self._reporting: asyncio.Task[None] | None = None
         self._logged: dict[str, float] = {}
 
-    async def start(self) -> None:
-        """Serve health checks, and wait until Redis answers."""
+    async def start(self, *, connect: bool = True) -> None:
+        """Serve health checks and, unless the service will `connect` later, wait for Redis."""
         if self.settings.health_port is not None:
             from shared.health import HealthServer
 
             self.health = HealthServer(self)
             await self.health.start()
+        if connect:
+            await self.connect()
+
+    async def connect(self) -> None:
         self.store = await self.persist(lambda: Store.open(self.settings))
 
     def ready(self) -> None:
@@ -137,12 +141,14 @@ async def run_together(*loops: Coroutine[Any, Any, Any]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def serve(role: str, settings: Settings, work: Callable[[Node], Awaitable[None]]) -> None:
+def serve(
+    role: str, settings: Settings, work: Callable[[Node], Awaitable[None]], *, connect: bool = True
+) -> None:
     """Run a service until SIGTERM or SIGINT. `work` calls `node.ready()`, and may be cancelled
     at any point: whatever it leaves half done is picked up by the next process."""
 
     async def run(node: Node) -> None:
-        await node.start()
+        await node.start(connect=connect)
         await work(node)
 
     async def main() -> None:

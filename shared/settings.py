@@ -2,12 +2,13 @@
 
 import difflib
 import os
+import re
 from collections.abc import Mapping
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from shared.errors import LonglineError
 
@@ -20,6 +21,13 @@ def _split_commas(value: Any) -> Any:
 
 def _networks(value: Any) -> Any:
     return [ip_network(network, strict=False) for network in _split_commas(value)]
+
+
+def _name_servers(servers: tuple[str, ...]) -> tuple[str, ...]:
+    for server in servers:
+        with_port = re.fullmatch(r"\[(.+)\]:\d+|([\d.]+):\d+", server)
+        ip_address(with_port[1] or with_port[2] if with_port else server)
+    return servers
 
 
 def _port(value: Any) -> Any:
@@ -108,6 +116,7 @@ class Settings(BaseModel):
     more_timeout: PositiveSeconds = 600
     max_links_per_page: PositiveCount = 100_000
     allowed_networks: Networks = ()
+    dns_servers: Annotated[Names, AfterValidator(_name_servers)] = ()
     trust_seed_hosts: bool = False
 
     plugins: Names = ()

@@ -1,28 +1,27 @@
 """The `link` spider: publishes every page, and follows its links to the command's depth."""
 
-import time
 from collections.abc import Iterator
 from typing import Any, Self
 
-from scrapy import Request, Spider
+from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
-from crawler import sitemaps
 from crawler.children import link_options
-from crawler.links import Link, LinkResolver, find_anchors
+from crawler.links import Link, LinkResolver, find_anchors, within_limit
 from crawler.options import CrawlOptions
 from crawler.pages import Page, page_of
+from crawler.spiders.sitemap_following import SitemapFollowing
 from crawler.work import Work
 from crawler.worker import Worker
-from shared.urls import FINGERPRINT_SIZE, resolve, site_of
+from shared.urls import FINGERPRINT_SIZE
 
 _DOWNLOADER = "scrapy.downloadermiddlewares"
 _SPIDER = "scrapy.spidermiddlewares"
 _EXTENSIONS = "scrapy.extensions"
 
 
-class LinkSpider(Spider):
+class LinkSpider(SitemapFollowing):
     name = "link"
     is_built_in = True
     custom_settings: dict[str, Any] | None = {  # noqa: RUF012
@@ -61,8 +60,6 @@ class LinkSpider(Spider):
         spider.resolver = LinkResolver(crawler.settings.getint("URLLENGTH_LIMIT"))
         return spider
 
-    resolver: LinkResolver
-
     def forget_links(self) -> None:
         self.resolver.clear()
 
@@ -80,7 +77,7 @@ class LinkSpider(Spider):
             work, response, [{"url": link[0], "text": text} for link, text in links.items()]
         )
         if work.options.values["sitemaps"] and not work.options.anchor:
-            yield from self._first_sitemaps(work)
+            yield from self.first_sitemaps(work)
 
     def page(self, work: Work, response: Response, links: list[dict[str, str]]) -> Page:
         as_base64 = work.uplink.settings.kafka_base_64_encode
@@ -96,10 +93,7 @@ class LinkSpider(Spider):
         if not isinstance(response, HtmlResponse):
             return {}, False
         rows, nofollow = find_anchors(response, work.uplink.agent)
-        if len(rows) > (limit := work.uplink.settings.max_links_per_page):
-            detail = f"the page has {len(rows):,} links; the first {limit:,} were read"
-            work.report("too_many_links", detail, part="links")
-            del rows[limit:]
+        rows = within_limit(work, rows)
         try:
             links = self.resolver.resolve_all(rows, response.base_url, response.encoding, options)
         except TimeoutError:
@@ -108,57 +102,3 @@ class LinkSpider(Spider):
             )
             return {}, False
         return links, not (nofollow and self.settings.getbool("ROBOTSTXT_OBEY"))
-
-    def _first_sitemaps(self, work: Work) -> Iterator[Request]:
-        origin = work.lease.origin
-        if not self.settings.getbool("ROBOTSTXT_OBEY"):
-            yield from self._sitemap_requests(work, [f"{origin}/robots.txt"], 0, guessed=True)
-        elif named := list(work.robots.sitemaps if work.robots else ()):
-            yield from self._sitemap_requests(work, named, 1)
-        else:
-            yield from self._sitemap_requests(work, [f"{origin}/sitemap.xml"], 1, guessed=True)
-
-    def _sitemap_requests(
-        self, work: Work, locations: list[str], level: int, *, guessed: bool = False
-    ) -> Iterator[Request]:
-        """A sitemap file itself need not be in scope, as long as it is on the seed's site."""
-        options = link_options(work)
-        meta = {"sitemap": level, "guessed": guessed, "verbatim_url": True}
-        for location in locations:
-            try:
-                url = resolve(location, work.url)
-            except ValueError:
-                continue
-            is_own = site_of(url.origin) == site_of(options.anchor_url.origin)
-            if is_own or options.allows(url, skip_media=False):
-                yield Request(
-                    str(url),
-                    self.parse_sitemap,
-                    meta=meta | {"download_maxsize": sitemaps.MAX_BYTES},
-                )
-
-    def parse_sitemap(self, response: Response) -> Iterator[Request]:
-        worker = Worker.of(self.crawler)
-        work, level = worker.work_in_hand(), response.meta["sitemap"]
-        work.is_page = False
-        if level == 0:
-            named = sitemaps.named_in_robots(response)
-            yield from self._sitemap_requests(work, named or ["/sitemap.xml"], 1, guessed=not named)
-            return
-        try:
-            is_index, locations = sitemaps.read(response)
-        except ValueError as error:
-            work.problem = None if response.meta["guessed"] else ("bad_sitemap", str(error))
-            return
-        if is_index and level >= sitemaps.MAX_LEVELS:
-            work.problem = (
-                "bad_sitemap",
-                f"indexes may nest {sitemaps.MAX_LEVELS - 1} deep at most",
-            )
-        elif is_index:
-            yield from self._sitemap_requests(work, locations, level + 1)
-        else:
-            options, deadline = work.options, time.monotonic() + 10
-            found = (self.resolver.resolve(text, work.url, options, deadline) for text in locations)
-            links = (link[1:] for link in found if link)
-            worker.children.add_links(work, options, links, min(1, options.values["maxdepth"] or 0))

@@ -28,7 +28,7 @@ def rest(overrides: Overrides = None) -> None:
     from longline.rest.service import run_rest
     from shared.node import serve
 
-    serve("rest", settings_from(overrides), run_rest)
+    serve("rest", settings_from(overrides), run_rest, connect=False)
 
 
 def crawler(

@@ -24,6 +24,11 @@ local function limits_of(budget, state, origin_name, origin, policy)
   local pace = policy.start_pace and (state.pace or policy.start_pace) or 0
   local delay = max(own.delay, pace, policy.robots and origin.delay or 0)
   if delay > interval then interval, slack = delay, min(delay * 0.02, 50) end
+  if state.rule ~= rule.interval then
+    -- A new rule also governs the wait that is under way.
+    if state.interval then state.due, state.interval = state.due - state.interval + interval, interval end
+    state.rule = rule.interval
+  end
   local concurrency = min(rule.concurrency or policy.concurrency, own.concurrency)
   return interval, slack, origin.since and 1 or concurrency
 end
