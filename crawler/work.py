@@ -85,7 +85,9 @@ class Work:
         shard = self.uplink.store.shard_of(domain_of(origin))
         if (batch := self._batches.get(shard)) is None:
             batch = self._batches[shard] = Batch()
-        batch.add(profile, origin, item, once)
+        group = batch.add(profile, origin, item, once)
+        if profile.continues and shard == self.lease.permit.shard:
+            group.parent = self.lease.permit.token
         if batch.is_full:
             self._send_children()
 

@@ -129,6 +129,8 @@ class Group:
     items: list[bytes] = field(default_factory=list)
     once: list[bytes] = field(default_factory=list)
     """Empty, or for each item a key under which it is admitted only once, filtered or not."""
+    parent: bytes = b""
+    """For a redirect or a retry, the token of the lease that it continues, if on the same shard."""
 
     @property
     def domain(self) -> str:
@@ -156,5 +158,5 @@ def admit_arguments(groups: list[Group]) -> dict[str, Any]:
                 (p.filtered, p.timeout * 1000, p.front, p.delay * 1000, p.continues),
             )
         lane = f"{shared[0]} {group.domain} {group.origin}"
-        rows.append((lane, shared[1], group.items, group.once, *shared[2]))
+        rows.append((lane, shared[1], group.items, group.once, *shared[2], group.parent))
     return {"groups": rows, "options": options}

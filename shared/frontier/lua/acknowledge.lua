@@ -17,10 +17,7 @@ local function acknowledge(stored, _, page, sign, items, failed, skipped, duplic
   give_back_place(run, lease, page == 1)
   count_ended(run, 1)
   hold(run, entry, -1)
-  if sign ~= 0 and accepts(run) and #entry >= HEADER_SIZE + 10 and entry:byte(1) % 2 == TRACKED then
-    local fingerprint = entry:sub(HEADER_SIZE + 1, HEADER_SIZE + 10)
-    remember(run, bucket_of(run, fingerprint), fingerprint, sign * run_time(run, now))
-  end
+  if sign ~= 0 then note_seen(run, entry, sign) end
 end
 
 local tokens = {}

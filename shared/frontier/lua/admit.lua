@@ -41,7 +41,9 @@ local function enqueue(run, lane, header, entries, front, delay)
   if delay > 0 then push_later(lane, entries, now + delay) else push(lane, entries, front) end
 end
 
-local function admit(lane, header, items, once, filtered, timeout, front, delay, continues)
+local function admit(lane, header, items, once, filtered, timeout, front, delay, continues, parent)
+  local parent_lease = parent ~= '' and call('HGET', P .. 'leases:' .. args.worker, parent)
+  if parent ~= '' and not parent_lease then return 'A' end -- Another worker runs the parent again.
   local run = load_run(run_of(lane))
   if run and args.returning then run.spilled, run.review = run.spilled - #items, true end
   if not accepts(run) then
@@ -70,6 +72,12 @@ local function admit(lane, header, items, once, filtered, timeout, front, delay,
     end
   end
   if count > 0 then enqueue(run, lane, header, entries, front, delay) end
+  if parent_lease and verdicts[1] == 'A' then
+    -- From here on, a replay of the parent would fetch the same request a second time.
+    local lease, entry = unpacked(parent_lease)
+    lease.continued = true
+    call('HSET', P .. 'leases:' .. args.worker, parent, pack(lease, entry))
+  end
   return table.concat(verdicts)
 end
 

@@ -1,4 +1,4 @@
---@include push budgets origins caps
+--@include push budgets origins caps seen
 -- Taking back what a worker held.
 
 -- From this many strikes on, a request runs alone, and only such a run adds another.
@@ -13,6 +13,11 @@ local function return_lease(stored, blame)
   local run = load_run(run_of(lease.lane))
   if not run then return end
   give_back_place(run, lease, false)
+  if lease.continued then
+    hold(run, entry, -1)
+    note_seen(run, entry, 1)
+    return count_ended(run, 1)
+  end
   if not accepts(run) then return count_purged(run, 1) end
   if blame and #entry >= HEADER_SIZE and entry:byte(2) < SUSPECT then entry = with_strike(entry) end
   local _, _, domain = parse_lane(lease.lane)

@@ -1,3 +1,4 @@
+--@include runs
 -- The fingerprints that a run has seen, in a table that grows one bucket at a time (linear
 -- hashing), so that every bucket stays in Redis's compact encoding and no step is long.
 -- A value is 0 while the request waits, else the time it was fetched, or minus the time it failed,
@@ -36,6 +37,14 @@ end
 
 local function run_time(run, time)
   return time - run.opened + 1
+end
+
+-- Record that an entry has been fetched (sign 1) or has failed (-1).
+local function note_seen(run, entry, sign)
+  if accepts(run) and #entry >= HEADER_SIZE + 10 and entry:byte(1) % 2 == TRACKED then
+    local fingerprint = entry:sub(HEADER_SIZE + 1, HEADER_SIZE + 10)
+    remember(run, bucket_of(run, fingerprint), fingerprint, sign * run_time(run, now))
+  end
 end
 
 -- Whether a request is a duplicate for a seed that came at `seed_time`.
