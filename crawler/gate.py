@@ -83,7 +83,7 @@ class Gate:
             except BaseException:
                 self._refund(permit)
                 raise
-            if rules and rules.can_fetch(str(url), self._uplink.agent):
+            if rules and rules.allow(str(url)):
                 if work and request is work.request:
                     work.robots = rules
                 return permit

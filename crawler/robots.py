@@ -1,82 +1,68 @@
-"""robots.txt by RFC 9309: fetching it for the cluster, and checking requests against it."""
+"""robots.txt by RFC 9309: fetching it for the cluster, and keeping what it says."""
 
 import asyncio
 import random
-import re
 import zlib
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from protego import Protego
 from scrapy import Request
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
-from scrapy.settings import BaseSettings
 
 from crawler import backoff
-from crawler.errors import NoSuchHost, explain
+from crawler.errors import NoSuchHost, ProxyError, explain
+from crawler.robots_rules import SIZE_LIMIT, Rules, within_limit
+from crawler.robots_rules import product_token as product_token
 from crawler.uplink import Uplink
 from shared.frontier.leases import Permit
 from shared.urls import digest, resolve
 
-SIZE_LIMIT = 512 * 1024
 IS_ROBOTS = "longline_robots"
 """The meta key that marks the fetch of a robots.txt."""
 
 _MAX_REDIRECTS = 5
+_MAX_RESENDS = 10
 _CACHE_BYTES = 4_000_000
 _ENTRY_BYTES = 500
 _PARSE_IN_THREAD = 20_000
 _PROXY_META = ("proxy", "proxy_headers", "bindaddress")
-_AGENT_VERSION = re.compile(r"^(\s*user-agent\s*:\s*[\w-]+)/\S*", re.IGNORECASE | re.MULTILINE)
 
 Download = Callable[[Request], Awaitable[Response | Request]]
-
-
-def product_token(settings: BaseSettings) -> str:
-    """The crawler's name in robots.txt: `Foo` in `Mozilla/5.0 (compatible; Foo/1)`."""
-    agent = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or "Longline"
-    found = re.search(r"compatible; *([\w-]+)", agent) or re.search(r"([\w-]+)", agent)
-    return found[1] if found else "Longline"
-
-
-def parse(body: bytes) -> Protego:
-    text = body.decode("utf-8-sig", errors="replace")
-    return Protego.parse(_AGENT_VERSION.sub(r"\1", text))
 
 
 class Robots:
     def __init__(self, uplink: Uplink, download: Download) -> None:
         self._uplink, self._download = uplink, download
-        self._cache: dict[bytes, Protego] = {}
+        self._cache: dict[bytes, Rules] = {}
         self._cache_bytes = 0
 
     def clear(self) -> None:
         self._cache, self._cache_bytes = {}, 0
 
-    def cached(self, stamp: bytes) -> Protego | None:
+    def cached(self, stamp: bytes) -> Rules | None:
         return self._cache.get(stamp)
 
-    async def load(self, origin: str) -> Protego | None:
+    async def load(self, origin: str) -> Rules | None:
         """The rules that another worker fetched, or None if they have just expired."""
         stored = await self._uplink.exchange_for(origin).read_robots(origin)
         return None if stored is None else await self._remember(zlib.decompress(stored))
 
-    async def _remember(self, body: bytes) -> Protego:
+    async def _remember(self, body: bytes) -> Rules:
         if (rules := self._cache.get(digest(body))) is None:
-            is_large = len(body) > _PARSE_IN_THREAD
-            rules = await asyncio.to_thread(parse, body) if is_large else parse(body)
+            if len(body) > _PARSE_IN_THREAD:
+                rules = await asyncio.to_thread(Rules, body, self._uplink.agent)
+            else:
+                rules = Rules(body, self._uplink.agent)
             if self._cache_bytes > _CACHE_BYTES:
                 self.clear()
             self._cache[digest(body)] = rules
             self._cache_bytes += _ENTRY_BYTES + len(body)
         return rules
 
-    def crawl_delay(self, rules: Protego) -> float:
-        return min(
-            rules.crawl_delay(self._uplink.agent) or 0, self._uplink.settings.crawl_delay_max
-        )
+    def crawl_delay(self, rules: Rules) -> float:
+        return min(rules.crawl_delay, self._uplink.settings.crawl_delay_max)
 
     async def fetch(self, origin: str, permit: Permit, like: Request | None) -> Exception | None:
         """Fetch robots.txt by the route that `like` would take, and tell the frontier the result.
@@ -92,7 +78,7 @@ class Robots:
             if reason == "proxy_error":
                 excused, result = error, {"excuse": (reason, detail)}
             elif reason in ("forbidden_address", "tls") or isinstance(error, NoSuchHost):
-                result = self._failure(reason, detail, patience=0)
+                result = self._failure(reason, f"robots.txt: {detail}", patience=0)
             else:
                 result = self._failure("robots_unreachable", f"robots.txt: {detail}")
         await self._uplink.exchanges[permit.shard].store_robots(permit.token, **result)
@@ -107,21 +93,27 @@ class Robots:
         headers = {"Accept-Encoding": "identity", "Accept": "text/plain, */*"}
         if like and (login := like.headers.get("Proxy-Authorization")):
             headers["Proxy-Authorization"] = login.decode("latin-1")
-        result: Request | Response = Request(
-            f"{origin}/robots.txt", NO_CALLBACK, headers=headers, meta=meta
-        )
+        url = f"{origin}/robots.txt"
         for _ in range(_MAX_REDIRECTS + 1):
-            assert isinstance(result, Request)
-            result = await self._download(result)
-            if isinstance(result, Response):
-                if not 300 <= result.status < 400:
-                    return result
-                try:
-                    target = resolve((result.headers.get("Location") or b"").decode(), result.url)
-                except ValueError:
-                    return None
-                result = Request(str(target), NO_CALLBACK, headers=headers, meta=meta)
+            response = await self._answer_to(Request(url, NO_CALLBACK, headers=headers, meta=meta))
+            if not 300 <= response.status < 400:
+                return response
+            if not (location := response.headers.get("Location")):
+                break
+            try:
+                url = str(resolve(location.decode(errors="replace"), url))
+            except ValueError:
+                break
         return None
+
+    async def _answer_to(self, request: Request) -> Response:
+        """A middleware may send the request again, as one that rotates proxies does."""
+        for _ in range(_MAX_RESENDS + 1):
+            result = await self._download(request)
+            if isinstance(result, Response):
+                return result
+            request = result
+        raise ProxyError(f"a middleware turned down {_MAX_RESENDS + 1} tries for robots.txt")
 
     async def _result_of(self, response: Response | None) -> dict[str, Any]:
         settings = self._uplink.settings
@@ -130,9 +122,7 @@ class Robots:
             hold = backoff.retry_after(header, datetime.now(UTC), settings.retry_after_max)
             detail = f"robots.txt answered {response.status}"
             return self._failure("robots_unreachable", detail) | {"hold": (hold or 0) * 1000}
-        body = response.body if response and response.status < 300 else b""
-        if len(body) >= SIZE_LIMIT:
-            body = body[:SIZE_LIMIT].rpartition(b"\n")[0]
+        body = within_limit(response.body) if response and response.status < 300 else b""
         delay = self.crawl_delay(await self._remember(body)) if body else 0
         return {
             "body": zlib.compress(body),

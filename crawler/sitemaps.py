@@ -2,8 +2,8 @@
 
 from scrapy.http import Response
 
-from crawler import robots
 from crawler.internals import Sitemap, gunzip
+from crawler.robots_rules import sitemaps_in, within_limit
 
 MAX_BYTES = 50 * 1024 * 1024
 """The sitemap protocol's own limit."""
@@ -11,11 +11,7 @@ MAX_LEVELS = 4
 
 
 def named_in_robots(response: Response) -> list[str]:
-    return (
-        list(robots.parse(response.body[: robots.SIZE_LIMIT]).sitemaps)
-        if response.status == 200
-        else []
-    )
+    return sitemaps_in(within_limit(response.body)) if response.status == 200 else []
 
 
 def read(response: Response) -> tuple[bool, list[str]]:
