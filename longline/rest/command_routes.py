@@ -1,0 +1,65 @@
+"""`/`, `/feed` and `/poll`: the routes that Scrapy Cluster's clients know."""
+
+import time
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from longline.rest.bodies import documented, read_body, read_model
+from longline.rest.desk import Desk
+from longline.rest.envelope import Failure, Problem, Succeeded, success
+from longline.rest.link import Link
+from longline.rest.servers import redis_answers
+from shared.actions import Actions
+from shared.commands import AppId, CrawlCommand
+from shared.node import Node
+
+
+class Health(BaseModel):
+    kafka_connected: bool
+    redis_connected: bool
+    uptime_sec: int
+    my_id: str
+    node_health: Literal["GREEN", "YELLOW", "RED"]
+
+
+class Poll(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    poll_id: Annotated[str, Field(min_length=1, max_length=100)]
+    appid: AppId | None = None
+
+
+def command_routes(node: Node, link: Link, desk: Desk, actions: Actions) -> APIRouter:
+    router, started = APIRouter(tags=["commands"]), time.monotonic()
+    commands = documented(CrawlCommand, *dict.fromkeys(actions.values()))
+
+    @router.get("/")
+    @router.post("/", include_in_schema=False)
+    async def health() -> Health:
+        """Which servers this process can reach. The status is 200 even if it is none."""
+        redis = await redis_answers(node)
+        needed = [redis, link.kafka_connected] if node.settings.kafka_hosts else [redis]
+        return Health(
+            kafka_connected=link.kafka_connected,
+            redis_connected=redis,
+            uptime_sec=int(time.monotonic() - started),
+            my_id=node.id,
+            node_health="GREEN" if all(needed) else "YELLOW" if any(needed) else "RED",
+        )
+
+    @router.post("/feed", response_model=Succeeded[dict[str, Any] | None], openapi_extra=commands)
+    async def feed(request: Request) -> Response:
+        """Send a command. With a `uuid`, `data` is its reply, or a `poll_id` if that is late."""
+        return success(await desk.feed(await read_body(request)))
+
+    @router.post("/poll", response_model=Succeeded[dict[str, Any]], openapi_extra=documented(Poll))
+    async def poll(request: Request) -> Response:
+        """Collect a reply, once. `appid` is needed if several apps have used the same `uuid`."""
+        asked = await read_model(request, Poll)
+        if reply := await desk.collect(asked.appid, asked.poll_id):
+            return success(reply)
+        raise Failure(Problem.NO_REPLY)
+
+    return router

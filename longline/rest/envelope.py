@@ -1,0 +1,68 @@
+"""The shape of every answer but that of `/`, and the ways in which a request fails."""
+
+from enum import Enum
+from typing import Any, Generic, Literal, TypeVar
+
+import orjson
+from fastapi import Response
+from pydantic import BaseModel
+
+T = TypeVar("T")
+
+
+class Problem(Enum):
+    """A status and a fixed message, which clients may compare."""
+
+    NOT_JSON = 400, "The body must be JSON, sent as application/json."
+    BAD_COMMAND = 400, "The command is not valid."
+    BAD_REQUEST = 400, "The request is not valid."
+    NO_TOKEN = 401, "A valid token is required."
+    FOREIGN = 403, "Requests from other sites are refused."
+    NO_ENDPOINT = 404, "There is no such endpoint."
+    NO_REPLY = 404, "There is no reply with that poll_id."
+    NO_CRAWL = 404, "There is no such crawl."
+    BAD_METHOD = 405, "The method is not allowed."
+    UUID_IN_USE = 409, "Another request is waiting for a reply with that appid and uuid."
+    TOO_LARGE = 413, "The body is too large."
+    NO_KAFKA = 500, "Kafka cannot be reached."
+    NO_REDIS = 500, "Redis cannot be reached."
+    UNEXPECTED = 500, "The request failed unexpectedly."
+
+
+class Failure(Exception):
+    def __init__(self, problem: Problem, cause: str | None = None) -> None:
+        super().__init__(problem, cause)
+        self.problem, self.cause = problem, cause
+
+    def response(self) -> Response:
+        status, message = self.problem.value
+        error = {"message": message} | ({"cause": self.cause} if self.cause else {})
+        response = _json({"status": "FAILURE", "data": None, "error": error}, status)
+        if self.problem is Problem.NO_TOKEN:
+            response.headers["WWW-Authenticate"] = "Bearer"
+        return response
+
+
+def success(data: Any) -> Response:
+    return _json({"status": "SUCCESS", "data": data, "error": None}, 200)
+
+
+def _json(content: dict[str, Any], status: int) -> Response:
+    return Response(orjson.dumps(content), status, media_type="application/json")
+
+
+class Succeeded(BaseModel, Generic[T]):
+    status: Literal["SUCCESS"]
+    data: T
+    error: None
+
+
+class Error(BaseModel):
+    message: str
+    cause: str | None = None
+
+
+class Failed(BaseModel):
+    status: Literal["FAILURE"]
+    data: None
+    error: Error
