@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any
 
 import structlog
 
@@ -22,15 +23,18 @@ log = structlog.get_logger(__name__)
 
 _MAX_SPIDER_LABELS = 50
 
+Extra = Callable[[Node, Sink], Coroutine[Any, Any, None]]
 
-async def run_redis_monitor(node: Node) -> None:
+
+async def run_redis_monitor(node: Node, *extras: Extra) -> None:
+    """`extras` run beside the monitor, on its sink."""
     actions = load_actions(node.settings)
     sink = await open_sink(node, "kafka" if node.settings.kafka_hosts else "redis")
     if node.health:
         node.health.read_gauges = lambda: _read_gauges(node.store)
     node.ready()
     try:
-        await monitor(node, sink, actions)
+        await run_together(monitor(node, sink, actions), *(extra(node, sink) for extra in extras))
     finally:
         await sink.close()
 

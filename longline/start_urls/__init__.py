@@ -1,0 +1,1 @@
+"""Seeds from a Redis key, as scrapy-redis's users push them."""
