@@ -15,7 +15,15 @@ from crawler.errors import Declined, Unserialisable
 from crawler.options import CrawlOptions
 from crawler.requests import RequestCodec
 from crawler.work import Work
-from shared.frontier.entries import ID_SIZE, Kind, Profile, id_of, request_item
+from shared.frontier.entries import (
+    ID_SIZE,
+    TAG_SIZE,
+    Kind,
+    Profile,
+    id_of,
+    request_item,
+    split_item,
+)
 from shared.urls import FINGERPRINT_SIZE, Url, digest, fingerprint, resolve
 
 HOP_PENALTY = 10
@@ -49,6 +57,15 @@ def _profile(work: Work, options: CrawlOptions, kind: Kind, depth: int) -> Profi
     )
 
 
+def _add_unfiltered_links(work: Work, profile: Profile, links: Iterable[tuple[str, bytes]]) -> None:
+    """They are written as seeds are, with a tag that tells each from the others to its URL."""
+    profile = profile._replace(kind=Kind.SEED, tracked=False, filtered=False)
+    tag = digest(work.id, TAG_SIZE)
+    for origin, item in links:
+        key, path = item[:FINGERPRINT_SIZE], item[FINGERPRINT_SIZE:]
+        work.add_child(profile, origin, key + tag + path, digest(key + tag))
+
+
 class Children:
     def __init__(self, crawler: Crawler, codec: RequestCodec, *, is_built_in: bool) -> None:
         self._crawler, self._codec, self._is_built_in = crawler, codec, is_built_in
@@ -68,12 +85,24 @@ class Children:
         profile = _profile(work, options, Kind.LINK, depth)
         if not profile.front and work.uplink.settings.queue_order == "priority":
             profile = profile._replace(rank=penalty * depth)
-        known = work.uplink.confirmed(profile)
+        if not self._dedupes:
+            return _add_unfiltered_links(work, profile, links)
+        if self._fingerprinter:
+            links = [(origin, self._refingerprinted(origin, item)) for origin, item in links]
+        known, on_duplicate = work.uplink.confirmed(profile), work.uplink.on_duplicate
         for origin, item in links:
-            if item[:FINGERPRINT_SIZE] in known:
-                work.duplicates += 1
-            else:
+            if item[:FINGERPRINT_SIZE] not in known:
                 work.add_child(profile, origin, item, None)
+                continue
+            work.duplicates += 1
+            if on_duplicate:
+                on_duplicate(*split_item(origin, Kind.LINK, item))
+        return None
+
+    def _refingerprinted(self, origin: str, item: bytes) -> bytes:
+        assert self._fingerprinter
+        request = Request(split_item(origin, Kind.LINK, item)[0])
+        return digest(self._fingerprinter.fingerprint(request)) + item[FINGERPRINT_SIZE:]
 
     def add_request(self, work: Work, request: Request, *, continues: bool) -> bool:
         """Queue a request that a callback made or, if it `continues`, a redirect or a retry.
@@ -82,6 +111,7 @@ class Children:
         that is out of scope or a duplicate.
         """
         number = work.outputs = work.outputs + 1
+        work.note_progress()
         try:
             return self._add(work, request, number, continues)
         except Declined as error:
@@ -115,6 +145,8 @@ class Children:
             key = self._fingerprint(options, request, url, profile.spider)
         if profile.filtered and not continues and key in work.uplink.confirmed(profile):
             work.duplicates += 1
+            if work.uplink.on_duplicate:
+                work.uplink.on_duplicate(request.url, b"")
             return False
         if continues:
             request_id, once = work.id, digest(work.id + work.entry.item)
@@ -163,11 +195,13 @@ class Children:
             rank = work.lease.rank + HOP_PENALTY * (is_retry and not profile.front)
         else:
             rank = -request.priority
+        if not isinstance(spider := request.meta.get("spiderid") or profile.spider, str):
+            raise Unserialisable(f"meta 'spiderid' is a {type(spider).__name__}, and not a name")
         delay = internals.pop_delay(request)
         if is_retry:
             delay = max(delay, retry_delay(request.meta.get("retry_times", 1), random.random()))
         return profile._replace(
-            spider=request.meta.get("spiderid") or profile.spider,
+            spider=spider,
             rank=rank,
             tracked=tracked,
             filtered=filtered and tracked and (not continues or _may_be_duplicate(work, request)),

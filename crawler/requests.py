@@ -1,37 +1,40 @@
 """Scrapy requests to queue entries and back. `dont_filter` survives the trip."""
 
-import inspect
-from collections.abc import Callable
-from typing import Any
+from copy import deepcopy
+from typing import Any, cast
 
 from scrapy import Request, Spider
 
-from crawler import values
 from crawler.errors import Unserialisable
+from crawler.values import ValueCodec
 from crawler.work import Work
 from shared.frontier.entries import Kind
 
 _DEFAULTS = {"method": "GET", "encoding": "utf-8"}
-_PLAIN = frozenset(Request.attributes)
+_FIELDS = [name for name in Request.attributes if name != "url"]
+_METHODS = {"callback", "errback"}
+_PLACES = {"meta": "meta", "cb_kwargs": "cb_kwargs", "_state": "attribute"}
 
 
 class RequestCodec:
     def __init__(self, spider: Spider, *, with_crawl_meta: bool) -> None:
         self._spider, self._with_crawl_meta = spider, with_crawl_meta
-        self._names: dict[Any, str] = {}
+        self._values = ValueCodec(spider)
 
     def rebuild(self, work: Work) -> Request:
         """Raises if the entry names a class or a method that this worker does not have."""
         kind, options = work.entry.kind, work.options.values
         if kind is Kind.REQUEST:
             request = self._unpack(work.url, work.packed)
-        elif kind is Kind.SEED:
+        elif kind is Kind.SEED and not work.options.anchor:
+            own = options.get("seed_request", {})  # From an entry of a start URLs key.
             request = Request(
                 work.url,
                 method=options["method"],
                 body=options["body"],
                 dont_filter=options["dont_filter"],
-                meta={"verbatim_url": True},
+                headers=own.get("headers"),
+                meta={"verbatim_url": True, **deepcopy(own.get("meta", {}))},
             )
         else:
             request = Request(work.url, meta={"verbatim_url": True})
@@ -50,28 +53,33 @@ class RequestCodec:
         }
 
     def _unpack(self, url: str, packed: bytes) -> Request:
-        fields = values.unpack(packed)
-        cls = fields.pop("_class", Request)
+        fields = self._values.unpack(packed)
+        cls, state = fields.pop("_class", Request), fields.pop("_state", {})
         if not issubclass(cls, Request):
             raise TypeError(f"{cls.__name__} is not a Request")
-        for key in ("callback", "errback"):
-            if key in fields:
-                fields[key] = getattr(self._spider, fields[key])
-        request: Request = cls(url, **fields)
+        for key in fields.keys() & _METHODS:
+            fields[key] = getattr(self._spider, fields[key])
+        # A subclass's constructor has run already, and a second run could change the request.
+        request: Request = object.__new__(cls)
+        Request.__init__(request, url, **fields)
+        for name, value in state.items():
+            object.__setattr__(request, name, value)
         return request
 
     def pack(self, request: Request, parent: Work) -> bytes:
         """Everything but the URL and what is at its default. Raises Unserialisable."""
-        fields: dict[str, Any] = {}
-        for name in request.attributes:
-            value = getattr(request, name)
-            if name not in _PLAIN or (value and value != _DEFAULTS.get(name)):
-                fields[name] = value
-        del fields["url"]
+        fields = {
+            name: value
+            for name in _FIELDS
+            if (value := getattr(request, name)) and value != _DEFAULTS.get(name)
+        }
         if type(request) is not Request:
-            fields["_class"] = type(request)
-        for key in fields.keys() & {"callback", "errback"}:
-            fields[key] = self._name_of(fields[key], key)
+            fields["_class"], fields["_state"] = type(request), _subclass_state(request)
+        for key in fields.keys() & _METHODS:
+            try:
+                fields[key] = self._values.name_of(fields[key])
+            except Unserialisable as error:
+                raise Unserialisable(f"{key}: {error}") from None
         if "headers" in fields:
             fields["headers"] = dict(request.headers.items())
         if "meta" in fields and ("appid" in request.meta or "spiderid" in request.meta):
@@ -79,19 +87,24 @@ class RequestCodec:
             own = self._crawl_meta(parent) | {"spiderid": request.meta.get("spiderid")}
             meta = request.meta.items()
             fields["meta"] = {k: v for k, v in meta if k not in own or not _same(own[k], v)}
-        return values.pack(fields)
+        try:
+            return self._values.pack(fields)
+        except Unserialisable:
+            self._blame_a_key(fields)
+            raise
 
-    def _name_of(self, method: Callable[..., Any], role: str) -> str:
-        function = getattr(method, "__func__", method)
-        if function not in self._names:
-            members = inspect.getmembers_static(self._spider)
-            names = [
-                name for name, member in members if getattr(member, "__func__", member) is function
-            ]
-            if not names:
-                raise Unserialisable(f"the {role} {method!r} is not a method of the spider")
-            self._names[function] = names[0]
-        return self._names[function]
+    def _blame_a_key(self, fields: dict[str, Any]) -> None:
+        for name, place in _PLACES.items():
+            for key, value in fields.get(name, {}).items():
+                try:
+                    self._values.pack(value)
+                except Unserialisable as error:
+                    raise Unserialisable(f"{place} {key!r}: {error}") from None
+
+
+def _subclass_state(request: Request) -> dict[str, Any]:
+    instance, slots = cast(Any, object.__getstate__(request))
+    return (instance or {}) | {k: v for k, v in slots.items() if k not in Request.__slots__}
 
 
 def _same(first: Any, second: Any) -> bool:
