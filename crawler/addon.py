@@ -5,15 +5,20 @@ import gc
 import logging
 import os
 import resource
+import socket
 from typing import Any, Self
 
+from scrapy import Spider
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.logformatter import LogFormatter
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
+from scrapy.spiderloader import get_spider_loader
+from scrapy.utils.misc import load_object
 
-from crawler import internals
+from crawler import internals, project
 from shared.logs import log_through_stdlib
+from shared.old_imports import explaining_old_imports
 from shared.settings import Settings
 
 USER_AGENT = "Longline/0.1"
@@ -29,6 +34,7 @@ _DEFAULTS = {
     "TELNETCONSOLE_ENABLED": False,
     "REMOTE_CONTROL_ENABLED": False,
     "LOG_FORMATTER": "crawler.addon.QuietFormatter",
+    "FEED_URI_PARAMS": "crawler.addon.feed_uri_params",
 }
 _DONE_BY_THE_FRONTIER = {
     "DOWNLOADER_MIDDLEWARES": "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware",
@@ -57,30 +63,55 @@ def longline_settings(settings: BaseSettings) -> Settings:
     return Settings.parse(given)
 
 
+def feed_uri_params(params: dict[str, Any], spider: Spider) -> dict[str, Any]:
+    return {"worker": f"{socket.gethostname()}-{os.getpid()}", **params}
+
+
+def start_urls_key(spider: Spider) -> str:
+    """Where the spider's seeds are pushed. `redis_key` is scrapy-redis's attribute for that."""
+    key = getattr(spider, "redis_key", None) or spider.settings["LONGLINE"].redis_start_urls_key
+    return str(key).replace("%(name)s", spider.name)
+
+
+def install_last(settings: BaseSettings) -> None:
+    """Other add-ons go first, so that Longline builds on what they set."""
+    addons = _component_dict(settings, "ADDONS")
+    for path in [p for p, rank in addons.items() if rank is not None and load_object(p) is Addon]:
+        del addons[path]
+    addons[Addon] = 10**6
+
+
 class Addon:
     """`ADDONS = {"longline.Addon": 0}`"""
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
+        project.refuse_foreign_spider(crawler.spidercls)
         return cls()
 
     @classmethod
     def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
         settings.set("ASYNCIO_EVENT_LOOP", "uvloop.Loop", "addon")
         apply_environment(settings)
+        install_last(settings)
+        with explaining_old_imports():
+            get_spider_loader(settings)
 
     def update_settings(self, settings: BaseSettings) -> None:
         apply_environment(settings)
+        log_through_stdlib()
+        project.refuse_foreign_classes(settings)
+        own = longline_settings(settings)
+        project.report_unused_settings(settings, own)
         settings.setdict(_DEFAULTS, "addon")
         fixed = {
-            "LONGLINE": longline_settings(settings),
+            "LONGLINE": own,
             "SCHEDULER": "crawler.scheduler.Scheduler",
             "DOWNLOADER": "crawler.downloader.Downloader",
         }
         settings.setdict(fixed, "cmdline")
         _install_components(settings)
         internals.use_bundled_suffix_list()
-        log_through_stdlib()
         _prepare_process()
 
 

@@ -15,12 +15,14 @@ from scrapy.utils.conf import closest_scrapy_cfg, get_config
 from scrapy.utils.project import get_project_settings
 from scrapy.utils.spider import iter_spider_classes
 
-from crawler.addon import Addon, apply_environment, longline_settings, scrapy_setting_names
+from crawler.addon import apply_environment, install_last, longline_settings, scrapy_setting_names
 from crawler.spiders.link import LinkSpider
 from crawler.spiders.wandering import WanderingSpider
 from crawler.worker import Worker
 from shared.errors import LonglineError
+from shared.leftovers import ADVICE
 from shared.logs import configure_logging
+from shared.old_imports import explaining_old_imports
 from shared.settings import Settings, did_you_mean
 
 BUILT_IN = {spider.name: spider for spider in (LinkSpider, WanderingSpider)}
@@ -34,19 +36,22 @@ _START_UP_LOGGERS = (
 
 def run_crawler(spider: str, arguments: Mapping[str, str], overrides: Mapping[str, str]) -> bool:
     """Run until a signal or the spider closes the worker. Returns whether all went well."""
+    with explaining_old_imports():
+        return _run(spider, arguments, overrides)
+
+
+def _run(spider: str, arguments: Mapping[str, str], overrides: Mapping[str, str]) -> bool:
     is_built_in = spider in BUILT_IN
-    settings = ScrapySettings() if is_built_in else _project_settings(spider)
-    if is_built_in:
+    # A built-in spider takes a project's settings only when told to, not by the folder it runs in.
+    has_project = not is_built_in or bool(os.environ.get("SCRAPY_SETTINGS_MODULE"))
+    settings = _project_settings(spider) if has_project else ScrapySettings()
+    if not has_project:
         _refuse_unknown_settings(overrides)
         settings.set("TWISTED_REACTOR_ENABLED", False, "addon")
     settings.setdict(dict(overrides), "cmdline")
     apply_environment(settings)
     own = longline_settings(settings)
-    addons = {
-        k: v for k, v in settings.getdict("ADDONS").items() if k not in ("longline.Addon", Addon)
-    }
-    settings.delete("ADDONS", "cmdline")
-    settings.set("ADDONS", addons | {Addon: 10**6}, "cmdline")
+    install_last(settings)
     settings.setdict({"LOG_LEVEL": own.log_level, "LOG_INSTALL_ROOT_HANDLER": False}, "cmdline")
     process = AsyncCrawlerProcess(settings)
     configure_logging(own, file=settings["LOG_FILE"])
@@ -65,7 +70,7 @@ def run_crawler(spider: str, arguments: Mapping[str, str], overrides: Mapping[st
 
 def _refuse_unknown_settings(overrides: Mapping[str, str]) -> None:
     known = [*Settings.names(), *scrapy_setting_names()]
-    for name in overrides.keys() - known:
+    for name in overrides.keys() - {*known, *ADVICE}:
         raise LonglineError(f"There is no setting {name}{did_you_mean(name.upper(), known)}.")
 
 
@@ -82,11 +87,20 @@ def _project_settings(spider: str) -> ScrapySettings:
         if module := parser.get(
             "settings", os.environ.get("SCRAPY_PROJECT", "default"), fallback=""
         ):
-            _refuse_hidden(module.partition(".")[0])
             os.environ["SCRAPY_SETTINGS_MODULE"] = module
     if config:
         _add_to_path(Path(config).parent)
-    return get_project_settings()
+    module = os.environ.get("SCRAPY_SETTINGS_MODULE", "")
+    _refuse_hidden(module.partition(".")[0])
+    try:
+        return get_project_settings()
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise LonglineError(
+            f"The settings module {module} cannot be found. Check scrapy.cfg, "
+            "SCRAPY_SETTINGS_MODULE and PYTHONPATH."
+        ) from None
 
 
 def _add_to_path(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -10,6 +11,7 @@ from typing import get_args
 from shared.actions import control, domains, info, stats
 from shared.actions.base import Action, Cluster
 from shared.errors import LonglineError
+from shared.old_imports import explaining_old_imports
 from shared.settings import Settings
 
 __all__ = ["Action", "Actions", "Cluster", "load_actions"]
@@ -28,6 +30,12 @@ def load_actions(settings: Settings) -> Actions:
                 f"The plugin {name} defines no action. It needs a subclass of longline.Action "
                 'with a field like: action: Literal["my-action"]'
             )
+        for action in found.values():
+            if not all(map(inspect.iscoroutinefunction, (action.apply, action.answer))):
+                raise LonglineError(
+                    f"In the plugin {name}, {action.__name__}'s `apply` and `answer` must be "
+                    "defined with `async def`."
+                )
         actions |= found
     return actions
 
@@ -45,14 +53,19 @@ def _actions_in(module: ModuleType) -> Actions:
 
 def _import_plugin(name: str) -> ModuleType:
     try:
-        if not name.endswith(".py"):
-            return importlib.import_module(name)
-        spec = importlib.util.spec_from_file_location(f"longline_plugin_{Path(name).stem}", name)
-        assert spec and spec.loader
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        return module
+        with explaining_old_imports():
+            return _import_file(name) if name.endswith(".py") else importlib.import_module(name)
+    except LonglineError:
+        raise
     except Exception as error:
         raise LonglineError(
             f"Cannot load the plugin {name}, named in PLUGINS: {type(error).__name__}: {error}"
         ) from error
+
+
+def _import_file(name: str) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(f"longline_plugin_{Path(name).stem}", name)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
