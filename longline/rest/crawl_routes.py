@@ -51,6 +51,7 @@ class CrawlDetail:
 class Dashboard:
     cluster: Overview
     pages_per_second: list[tuple[float, float]]
+    uses_kafka: bool
 
 
 def crawl_routes(node: Node, desk: Desk, throughput: Throughput) -> APIRouter:
@@ -92,6 +93,6 @@ def crawl_routes(node: Node, desk: Desk, throughput: Throughput) -> APIRouter:
     ) -> Response:
         """All that the dashboard shows. The ids narrow its crawls and domains."""
         found = await read_overview(store_of(node), appid, crawlid, max_crawls=limit)
-        return success(Dashboard(found, list(throughput.points)))
+        return success(Dashboard(found, list(throughput.points), bool(node.settings.kafka_hosts)))
 
     return router

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from kafka_monitor.intake import parse_for_intake
 from longline.rest.envelope import Failure, Problem
 from longline.rest.link import Link
 from longline.rest.servers import store_of
@@ -14,7 +15,7 @@ from shared.frontier import replies, wakeups
 from shared.frontier.connection import OUTAGES
 from shared.frontier.store import unpack
 from shared.node import Node
-from shared.parsing import Rejected, Seeds, parse_command
+from shared.parsing import Rejected, Seeds
 
 _EXPECT_TIMEOUT = 2
 
@@ -30,7 +31,9 @@ class Desk:
         """The reply, or else the id to poll for it, or None if the command asks for no reply."""
         try:
             # Fifty thousand URLs take long enough to hold up other requests.
-            parsed = await asyncio.to_thread(parse_command, data, self._actions)
+            parsed = await asyncio.to_thread(
+                parse_for_intake, data, self._actions, self._node.settings
+            )
         except Rejected as error:
             raise Failure(Problem.BAD_COMMAND, str(error)) from None
         command = parsed.command if isinstance(parsed, Seeds) else parsed

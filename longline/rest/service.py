@@ -20,7 +20,6 @@ from longline.rest.link import Link, RedisLink
 from longline.rest.throughput import Throughput
 from shared.actions import load_actions
 from shared.errors import LonglineError
-from shared.frontier.store import Store
 from shared.node import Node, run_together
 from shared.settings import Settings
 
@@ -42,8 +41,7 @@ async def run_rest(node: Node) -> None:
         await asyncio.Event().wait()
 
     async def use_redis() -> None:
-        if not hasattr(node, "store"):
-            node.store = await node.persist(lambda: Store.open(settings))
+        await node.connect()
         has_store.set()
         await run_together(desk.listen(), throughput.sample(node), become_ready())
 
