@@ -47,24 +47,24 @@ Only on the first shard, the *home* shard:
     nodes, counters       hash    live processes, and bucketed counts
     failures              list    the latest failure records
     trusted               set     hosts that `longline crawl` was given as seeds
+    reply:UUID            hash    replies waiting for a REST poll, by app; expires
 """
 
 import asyncio
-import hashlib
 import itertools
 import re
 import zlib
 from collections.abc import Awaitable, Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any, Self
 
 import msgpack
-from redis import exceptions
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 from shared.errors import LonglineError
 from shared.frontier import connection
+from shared.frontier.line import Line, Script
 from shared.settings import Settings
 
 FORMAT = 1
@@ -78,8 +78,8 @@ _INCLUDE = re.compile(r"^--@include (.+)\n", re.MULTILINE)
 
 
 @cache
-def _script(name: str) -> tuple[str, str]:
-    """A script's source, with each include once, and its hash."""
+def _script(name: str) -> Script:
+    """A script, with each include once."""
     folder, included = files("shared.frontier") / "lua", {"prelude"}
 
     def expand(match: re.Match[str]) -> str:
@@ -93,9 +93,10 @@ def _script(name: str) -> tuple[str, str]:
     # Stop, info and acknowledgements must work past `maxmemory`; admit.lua keeps its own limit.
     source = "#!lua flags=allow-oom\n" + (folder / "include" / "prelude.lua").read_text()
     source += _INCLUDE.sub(expand, (folder / f"{name}.lua").read_text())
-    return source, hashlib.sha1(source.encode()).hexdigest()
+    return Script.of(source)
 
 
+@cache
 def shard_prefix(shard: int, shards: int) -> str:
     """Tags are chosen so that the shards lie evenly over the cluster's slots."""
     first = shard * REDIS_CLUSTER_HASH_SLOTS // shards
@@ -122,52 +123,43 @@ class Store:
         self.prefixes = [shard_prefix(shard, shards) for shard in range(shards)]
         self.shards = range(shards)
         self.home = self.prefixes[HOME]
+        find, timeout = partial(connection.to_master, redis), settings.redis_socket_timeout
+        self._lines = [Line(prefix, find, timeout) for prefix in self.prefixes]
+        self._batch_lines = [Line(prefix, find, timeout) for prefix in self.prefixes]
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
         """Connect, and refuse a server that could lose or misread Longline's data."""
-        redis: Any = connection.open_node(settings)
+        redis, info = await connection.connect(settings)
         try:
-            info = await redis.info()
             _check_server(info)
-            if info.get("cluster_enabled"):
-                await redis.aclose()
-                redis = connection.open_cluster(settings)
             default = CLUSTER_SHARDS if info.get("cluster_enabled") else 1
             return cls(redis, settings, await _check_format(redis, settings.redis_shards, default))
-        except BaseException as error:
-            await redis.aclose()
-            if isinstance(error, exceptions.AuthenticationError):
-                raise LonglineError(
-                    f"Redis at {connection.describe(settings)} refused the login ({error}). "
-                    "Check REDIS_PASSWORD or REDIS_URL."
-                ) from None
+        except BaseException:
+            await connection.close(redis)
             raise
 
     async def close(self) -> None:
-        await self.redis.aclose()
+        for line in self._lines + self._batch_lines:
+            await line.close()
+        await connection.close(self.redis)
 
     def shard_of(self, domain: str) -> int:
         return zlib.crc32(domain.encode()) % len(self.prefixes)
 
     async def run(self, shard: int, script: str, /, **args: Any) -> Any:
         """Run one script, whose result holds no binary strings."""
-        return (await self.run_all(shard, [(script, args)], binary=False))[0]
+        return unpack((await self._lines[shard].run([(_script(script), pack(args))]))[0])
 
     async def run_all(self, shard: int, calls: Sequence[Call], *, binary: bool) -> list[Any]:
-        """Run scripts in order, in one round trip. Strings come back as bytes if `binary`."""
-        prefix, pipeline = self.prefixes[shard], self.redis.pipeline(transaction=False)
-        for script, args in calls:
-            pipeline.execute_command("EVALSHA", _script(script)[1], 1, prefix, pack(args))
-        results = []
-        replies = await pipeline.execute(raise_on_error=False)
-        for (script, args), reply in zip(calls, replies, strict=True):
-            if isinstance(reply, exceptions.NoScriptError):
-                reply = await self.redis.eval(_script(script)[0], 1, prefix, pack(args))
-            elif isinstance(reply, Exception):
-                raise reply
-            results.append(unpack(reply, binary=binary))
-        return results
+        """Run scripts in order, in one round trip. Strings come back as bytes if `binary`.
+
+        This has a connection of its own, so a worker's exchange with the shard hears of every
+        restart and failover, whoever else has heard of it first.
+        """
+        packed = [(_script(script), pack(args)) for script, args in calls]
+        replies = await self._batch_lines[shard].run(packed)
+        return [unpack(reply, binary=binary) for reply in replies]
 
     async def on_every_shard(self, call: Callable[[int], Awaitable[Any]]) -> list[Any]:
         return await asyncio.gather(*map(call, self.shards))

@@ -31,12 +31,15 @@ async def listen(
     `catch_up` is called on each subscription, for the messages that were missed before it.
     """
     while True:
-        # A Redis Cluster passes every message to every node, so any one of them will do.
         with contextlib.suppress(*connection.OUTAGES):
-            async with connection.open_node(store.settings) as node, node.pubsub() as channels:
+            async with connection.subscriber(store.redis) as channels:
                 await channels.subscribe(*handlers)
-                while True:
-                    message = await channels.get_message(timeout=30)
+                silences = 0
+                while silences < 2:  # The second means that a ping went unanswered.
+                    message = await channels.get_message(
+                        timeout=store.settings.redis_socket_timeout
+                    )
+                    silences = 0 if message else silences + 1
                     if message is None:
                         await channels.ping()
                     elif message["type"] == "message":
