@@ -10,19 +10,45 @@ from longline.shadowing import refuse_shadowed_packages
 
 if TYPE_CHECKING:
     from crawler.addon import Addon
+    from longline.client.client import Client
+    from longline.client.crawl import Crawl
+    from longline.client.results import Failure, Finished, Info, Page, Unreachable
     from shared.actions import Action, Cluster
     from shared.errors import LonglineError
+    from shared.parsing import Rejected
     from shared.signals import crawl_finished
 
 _HOMES = {
     "Action": "shared.actions",
     "Addon": "crawler.addon",
+    "Client": "longline.client.client",
     "Cluster": "shared.actions",
+    "Crawl": "longline.client.crawl",
+    "Failure": "longline.client.results",
+    "Finished": "longline.client.results",
+    "Info": "longline.client.results",
     "LonglineError": "shared.errors",
+    "Page": "longline.client.results",
+    "Rejected": "shared.parsing",
+    "Unreachable": "longline.client.results",
     "crawl_finished": "shared.signals",
 }
 
-__all__ = ["Action", "Addon", "Cluster", "LonglineError", "crawl_finished"]
+__all__ = [
+    "Action",
+    "Addon",
+    "Client",
+    "Cluster",
+    "Crawl",
+    "Failure",
+    "Finished",
+    "Info",
+    "LonglineError",
+    "Page",
+    "Rejected",
+    "Unreachable",
+    "crawl_finished",
+]
 
 refuse_shadowed_packages()
 

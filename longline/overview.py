@@ -1,8 +1,8 @@
 """Snapshots of what the cluster is doing, read from Redis alone, for `status` and the dashboard.
 
-Each crawl costs one small record a shard. Domains are read only for the crawls that are listed,
-and only their largest, so the cost does not grow with the backlog. Times are Unix seconds on
-Redis's clock. Every snapshot is a dataclass that `dataclasses.asdict` turns into plain JSON values.
+Each crawl costs one small record a shard. Domains are read only for the crawls that are listed
+and ten more, and only their largest, so the cost does not grow with the backlog. Times are Unix
+seconds on Redis's clock. `dataclasses.asdict` turns a snapshot into plain JSON values.
 """
 
 import asyncio
@@ -111,7 +111,7 @@ class Overview:
     crawls: list[CrawlView] = field(default_factory=list)
     """Running and paused ones first, then the newest first."""
     domains: list[DomainView] = field(default_factory=list)
-    """The largest backlogs, as far as they are among the largest of a listed crawl."""
+    """The largest backlogs, as far as they are among the largest of a listed or large crawl."""
     spiders_without_workers: list[str] = field(default_factory=list)
     nodes: list[NodeView] = field(default_factory=list)
     failures: list[FailureView] = field(default_factory=list)
@@ -138,7 +138,9 @@ async def read_overview(
     rows.sort(key=lambda row: (row[1].state not in _ACTIVE, -row[1].started_at))
     listed, live = rows[:max_crawls], await read_nodes(store)
     counters, spiders = await nodes.read_counters(store), {node.spider for node in live}
-    backlogs = await _read_backlogs(store, listed, max_domains)
+    unlisted = sorted(rows[max_crawls:], key=lambda row: -row[1].queued)
+    examined = listed + unlisted[:_CRAWLS_WITH_MANY_DOMAINS]
+    backlogs = await _read_backlogs(store, examined, max_domains)
     oldest = await backlog.oldest_leases(store) if leases else {}
     for crawl, view in listed:
         own = backlogs.get(crawl.id, Backlog())
@@ -154,7 +156,7 @@ async def read_overview(
         in_flight=sum(view.in_flight for _, view in rows),
         crawl_count=len(rows),
         crawls=[view for _, view in listed],
-        domains=_busiest(listed, backlogs)[:max_domains],
+        domains=_busiest(examined, backlogs)[:max_domains],
         spiders_without_workers=sorted(name for name in wanted if name not in spiders),
         nodes=live,
         failures=_failures(counters, await nodes.recent_failures(store)),
@@ -214,7 +216,7 @@ def _explain(crawl: Crawl, view: CrawlView, own: Backlog, live: list[NodeView]) 
         return "workers", f"its workers are waiting for {', '.join(workers[0].waiting)}"
     if own.largest:
         first = own.largest[0]
-        due = f" (next in {first.seconds:.1f} s)" if first.seconds else ""
+        due = f" (next in {first.seconds:.1f} s)" if first.seconds >= 0.1 else ""
         obstacle = _OBSTACLES.get(first.waiting_for, first.waiting_for)
         return first.waiting_for, f"{first.domain} is waiting for {obstacle}{due}"
     if view.in_flight:

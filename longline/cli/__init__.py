@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from longline.cli import crawl, services
+from longline.cli import control, crawl, doctor, dump, feed, services, status, up
 from shared.errors import LonglineError
 
 app = typer.Typer(
@@ -15,14 +15,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    crawl.crawl,
+for command in (crawl.crawl, up.up, feed.feed, dump.dump, status.status, doctor.doctor):
+    app.command()(command)
+control.add_control_commands(app)
+for service in (
     services.kafka_monitor,
     services.redis_monitor,
     services.crawler,
     services.rest,
 ):
-    app.command()(command)
+    app.command()(service)
 
 
 def main() -> None:

@@ -1,0 +1,35 @@
+"""`longline up`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from longline.cli.options import Overrides, SpiderArguments, SpiderName, pairs
+
+
+def _port(usual: int) -> typer.models.OptionInfo:
+    text = f"[default: {usual}, or a free one if that is taken]"
+    info: typer.models.OptionInfo = typer.Option(metavar="PORT", min=1, max=65_535, help=text)
+    return info
+
+
+def up(
+    workers: Annotated[int, typer.Option(min=0, help="Worker processes; 0 leaves it to you.")] = 1,
+    spider: SpiderName = "link",
+    arguments: SpiderArguments = None,
+    state: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep the queues and topics here.")
+    ] = None,
+    kafka_port: Annotated[int | None, _port(9092)] = None,
+    redis_port: Annotated[int | None, _port(6379)] = None,
+    rest_port: Annotated[int | None, _port(5343)] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Run Kafka, Redis and every service on this machine, until Ctrl-C."""
+    from longline.local.up import Layout, run_cluster
+
+    ports = {"kafka": kafka_port, "redis": redis_port, "rest": rest_port}
+    run_cluster(
+        Layout(workers, spider, pairs(arguments, "-a"), pairs(overrides, "-s"), state, ports)
+    )

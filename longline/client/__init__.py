@@ -1,0 +1,1 @@
+"""The Python client. `client.py` is its front; the other modules are what it is made of."""

@@ -1,0 +1,195 @@
+"""A whole cluster on one machine, without Docker."""
+
+import asyncio
+import os
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from longline.client.direct import reaching_redis
+from longline.local.supervision import Supervised, stop_together
+from longline.local.workers import DRAIN_SECONDS, longline_command
+from longline.overview import read_nodes
+from longline.servers.child import Child, free_port
+from longline.servers.kafka import KafkaServer
+from longline.servers.redis import RedisServer
+from shared import rendezvous
+from shared.errors import LonglineError
+from shared.frontier.store import Store
+from shared.settings import Settings, did_you_mean
+
+_USUAL_PORTS = {"kafka": 9092, "redis": 6379, "rest": 5343}
+_START_SECONDS = 180
+_SHARED_WITH_CLIENTS = ("KAFKA_TOPIC_PREFIX", "KAFKA_INCOMING_TOPIC", "KAFKA_GROUP")
+
+
+@dataclass(frozen=True)
+class Layout:
+    workers: int
+    spider: str
+    arguments: dict[str, str]
+    settings: dict[str, str]
+    state: Path | None
+    ports: dict[str, int | None]
+    """For kafka, redis and rest. None is the usual one if that is free."""
+
+
+def run_cluster(layout: Layout) -> None:
+    """Returns after a signal, once everything has been taken down."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        members = _start(layout, stack)
+        try:
+            while True:
+                time.sleep(0.2)
+                for member in members:
+                    member.tend()
+        except KeyboardInterrupt:
+            _say("Stopping. Press Ctrl-C again to stop at once.")
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def _start(layout: Layout, stack: ExitStack) -> list[Supervised]:
+    _check_settings(layout)
+    given = {**os.environ, **layout.settings}
+    wanted = Settings.load(layout.settings).rest_port if given.get("REST_PORT") else None
+    ports = _choose_ports(layout.ports | {"rest": layout.ports["rest"] or wanted})
+    addresses = {
+        "KAFKA_HOSTS": f"127.0.0.1:{ports['kafka']}",
+        "REDIS_URL": f"redis://127.0.0.1:{ports['redis']}",
+        **{name: given[name] for name in _SHARED_WITH_CLIENTS if given.get(name)},
+    }
+    # The environment may describe some other cluster's servers.
+    fixed = addresses | {
+        **dict.fromkeys(("REDIS_SENTINELS", "KAFKA_REPLICATION_FACTOR"), ""),
+        "KAFKA_SECURITY_PROTOCOL": "PLAINTEXT",
+        "REST_PORT": str(ports["rest"]),
+    }
+    settings = Settings.load(layout.settings | fixed)
+    is_first = stack.enter_context(rendezvous.announce(addresses))
+    directory = _directory(layout.state, is_first, stack)
+    servers = [
+        RedisServer(directory / "redis", port=ports["redis"]),
+        KafkaServer(directory / "kafka", port=ports["kafka"]),
+    ]
+    members = []
+    for server in servers:
+        stack.callback(server.stop if layout.state else server.kill)
+        members.append(Supervised(server.name, server.start))
+    services: list[Supervised] = []
+    stack.callback(stop_together, services, DRAIN_SECONDS)
+    for index, command in enumerate(_commands(layout, fixed)):
+        # Log lines of level INFO would bury, and be mistaken for, the one that says `ready`.
+        environment = {"LOG_LEVEL": "WARNING", **given, **fixed}
+        if settings.health_port:
+            environment["HEALTH_PORT"] = str(settings.health_port + index)
+        start = partial(Child, longline_command(*command), env=environment)
+        services.append(Supervised(f"The service {command[0]}", start))
+    with reaching_redis(settings):
+        asyncio.run(_wait_until_listed(settings, services))
+    if not is_first or any(name in os.environ for name in rendezvous.ADDRESSES):
+        exports = " ".join(f"{name}={value}" for name, value in addresses.items())
+        _say(f"For other commands to use this cluster, run: export {exports}")
+    print(
+        f"Longline is ready. Kafka: {addresses['KAFKA_HOSTS']}  Redis: {addresses['REDIS_URL']}  "
+        f"Dashboard: http://127.0.0.1:{ports['rest']}/ui",
+        flush=True,
+    )
+    return members + services
+
+
+def _check_settings(layout: Layout) -> None:
+    for name in layout.settings.keys() & rendezvous.ADDRESSES:
+        raise LonglineError(
+            f"`up` runs its own servers, so it takes --kafka-port and --redis-port, not {name}."
+        )
+    # A worker checks the other names, which may be Scrapy's.
+    for name in () if layout.workers else layout.settings.keys() - Settings.names():
+        hint = did_you_mean(name.upper(), Settings.names())
+        raise LonglineError(f"There is no setting {name} for a cluster without workers{hint}.")
+
+
+def _choose_ports(wanted: dict[str, int | None]) -> dict[str, int]:
+    ports: dict[str, int] = {}
+    for name, given in wanted.items():
+        port = given or _USUAL_PORTS[name]
+        others = [value for other, value in (wanted | ports).items() if other != name]
+        if problem := "it is given twice" if port in others else _obstacle(port):
+            if given:
+                raise LonglineError(f"Cannot use port {port}: {problem}. Change --{name}-port.")
+            port, usual = free_port(), port
+            _say(f"Port {usual} is taken, so {name} gets port {port}.")
+        ports[name] = port
+    return ports
+
+
+def _obstacle(port: int) -> str | None:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except PermissionError:
+            return "it needs more privileges"
+        except OSError:
+            return "another program listens there"
+    return None
+
+
+def _directory(state: Path | None, is_first: bool, stack: ExitStack) -> Path:
+    if state:
+        try:
+            state.mkdir(parents=True, exist_ok=True, mode=0o700)
+        except OSError as error:
+            raise LonglineError(f"Cannot use {state} for --state: {error.strerror}.") from None
+        return state
+    # Under a fixed name, what a killed `up` leaves behind goes at the next start.
+    scratch = rendezvous.folder() / "up" if is_first else Path(tempfile.mkdtemp(prefix="longline-"))
+    if is_first:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+    def remove_unless_failed(kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None or not issubclass(kind, LonglineError):  # An error may point to a log.
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    stack.push(remove_unless_failed)
+    return scratch
+
+
+def _commands(layout: Layout, fixed: dict[str, str]) -> list[list[str]]:
+    """A worker's settings are flags, which beat those of its Scrapy project."""
+    worker = ["crawler", "--spider", layout.spider]
+    worker += [f"-a{name}={value}" for name, value in layout.arguments.items()]
+    flags = {k: v for k, v in layout.settings.items() if k not in ("HEALTH_PORT", "REST_TOKEN")}
+    worker += [f"-s{name}={value}" for name, value in (flags | fixed).items()]
+    return [["kafka-monitor"], ["redis-monitor"], ["rest"], *[worker] * layout.workers]
+
+
+async def _wait_until_listed(settings: Settings, services: list[Supervised]) -> None:
+    store, started = await Store.open(settings), time.time()
+    try:
+        while True:
+            # Redis may still list a process that an earlier `up` had, with the same id.
+            listed = {n.pid for n in await read_nodes(store) if n.started_at > started - 5}
+            for service in services:
+                if service.process.poll() is not None:
+                    raise LonglineError(f"{service.name} did not start: see its message above.")
+            if not (late := [service for service in services if service.process.pid not in listed]):
+                return
+            if time.time() > started + _START_SECONDS:
+                raise LonglineError(f"{late[0].name} did not start in {_START_SECONDS} s.")
+            await asyncio.sleep(0.1)
+    finally:
+        await store.close()
