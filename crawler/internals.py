@@ -8,7 +8,9 @@ import asyncio
 import logging
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from functools import cached_property, partial
+from types import CoroutineType, MethodType
 from typing import Any, Protocol, cast
 
 from pydispatch import dispatcher
@@ -27,6 +29,7 @@ from scrapy.utils._compression import gunzip as gunzip
 from scrapy.utils._download_handlers import check_stop_download, make_response
 from scrapy.utils._sitemap import Sitemap as Sitemap
 from scrapy.utils._ssl import _make_ssl_context
+from scrapy.utils.defer import ensure_awaitable
 from scrapy.utils.log import logformatter_adapter
 from tldextract import TLDExtract
 from twisted.python.failure import Failure
@@ -52,7 +55,18 @@ class Observer(Protocol):
 
 class _ObservedScraper(Scraper):
     observer: Observer
-    inline_items: bool
+    only_pipeline: Any
+    """Longline's own, if the project has no other."""
+    is_bare: bool
+    """The spider is a built-in one, with no spider middleware and no pipeline of a user's."""
+
+    async def _scrape(self, result: Response | Failure, request: Request) -> None:
+        if not self.is_bare or isinstance(result, Failure):
+            return await super()._scrape(result, request)
+        # With nothing between the callback and its output, Scrapy's layers would only cost time.
+        self.observer.reached_spider(result)
+        callback = request.callback or cast(Any, self.crawler.spider).parse
+        return await self.handle_spider_output_async(_each(callback(result)), request, result)
 
     async def call_spider_async(self, result: Response | Failure, request: Request) -> Any:
         self.observer.reached_spider(result)
@@ -88,13 +102,21 @@ class _ObservedScraper(Scraper):
                 task.cancel()
 
     async def _start_item(self, item: Any, response: Any, running: set[asyncio.Task[None]]) -> None:
-        if self.inline_items:
+        if self.is_bare and not has_receivers(self.crawler, signals.item_scraped):
+            self.only_pipeline.process_item(item)
+            return None
+        if self.only_pipeline:
             return await self.start_itemproc_async(item, response=response)
         if len(running) >= self.concurrent_items:
             await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
         task = asyncio.create_task(self.start_itemproc_async(item, response=response))
         running.add(task)
         return task.add_done_callback(running.discard)
+
+
+async def _each(outputs: Iterable[Any]) -> AsyncIterator[Any]:
+    for output in outputs:
+        yield output
 
 
 class Engine:
@@ -108,7 +130,10 @@ class Engine:
         self._engine._start_scheduled_request = self._start_next
         scraper = self._engine.scraper
         scraper.__class__, scraper.observer = _ObservedScraper, observer
-        scraper.inline_items = len(getattr(scraper.itemproc, "middlewares", ())) == 1
+        pipelines = list(getattr(scraper.itemproc, "middlewares", ()))
+        scraper.only_pipeline = pipelines[0] if len(pipelines) == 1 else None
+        is_alone = scraper.only_pipeline and not scraper.spidermw.middlewares
+        scraper.is_bare = bool(is_alone and getattr(crawler.spider, "is_built_in", False))
 
     def _start_next(self) -> bool:
         if (request := self._slot.scheduler.next_request()) is None:
@@ -142,8 +167,8 @@ class Engine:
         scraping: Coroutine[Any, Any, None] = self._engine.scraper._scrape(result, request)
         return scraping
 
-    async def run_start(self) -> bool:
-        """Run the spider's `start()` through its middlewares. False if the engine closed first."""
+    async def run_start(self) -> None:
+        """Run the spider's `start()` through its middlewares, until the engine closes."""
         _active_crawler.set(self._crawler)
         engine = self._engine
 
@@ -156,12 +181,56 @@ class Engine:
         await engine.scraper.handle_spider_output_async(
             while_running(), Request("data:,start"), None
         )
-        return bool(engine.running)
 
 
 class DownloaderMiddlewares(DownloaderMiddlewareManager):
+    """Scrapy's chain, without making a coroutine of every plain method's result."""
+
+    @cached_property
+    def _chains(self) -> list[list[Callable[..., Any]]]:
+        chains = (self.methods[name] for name in ("process_request", "process_response"))
+        return [[self._direct(method) for method in chain if method] for chain in chains]
+
+    def _direct(self, method: Any) -> Any:
+        if method in self._mw_methods_requiring_spider:
+            return partial(method, spider=self._spider)
+        if isinstance(method, MethodType) and method.__func__.__code__.co_qualname.startswith(
+            "_warn_spider_arg."
+        ):
+            return MethodType(cast(Any, method).__wrapped__, method.__self__)
+        return method
+
+    async def download_async(self, download_func: Any, request: Request) -> Response | Request:
+        if self._response_exceptions:
+            return await super().download_async(download_func, request)
+        before, after = self._chains
+        result: Any
+        try:
+            for method in before:
+                result = method(request=request)
+                if result is not None and (result := await _resolved(result, method)) is not None:
+                    break
+            else:
+                result = await download_func(request)
+        except Exception as error:
+            result, _ = await self._process_exception(error, request)
+        for method in after:
+            if isinstance(result, Request):
+                break
+            given, result = result, method(request=request, response=result)
+            if result is not given and (result := await _resolved(result, method)) is None:
+                raise TypeError(f"{method} must return a Response or a Request, not None")
+        return cast("Response | Request", result)
+
     def _count_response_size(self, response: Response, request: Request) -> None:
         """The worker counts responses while they are scraped, not until they are collected."""
+
+
+async def _resolved(result: Any, method: Any) -> Response | Request | None:
+    result = await (result if isinstance(result, CoroutineType) else ensure_awaitable(result))
+    if result is None or isinstance(result, Response | Request):
+        return result
+    raise TypeError(f"{method} must return a Response, a Request or None, not {type(result)}")
 
 
 def has_receivers(crawler: Crawler, signal: object) -> bool:

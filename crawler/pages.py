@@ -2,6 +2,7 @@
 
 import base64
 import re
+from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 
@@ -14,6 +15,7 @@ from shared.records import timestamp
 MASK = "***"
 
 _SECRET_HEADER = re.compile(r"auth|cookie|token|key|secret|session|password|signature", re.I)
+_is_secret = lru_cache(maxsize=1024)(_SECRET_HEADER.search)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -21,20 +23,31 @@ class Page(dict[str, Any]):
     """The item that the built-in spiders yield. Its record has its request's own id."""
 
 
+@lru_cache(maxsize=1024)
+def _title(name: bytes) -> str:
+    return name.decode(errors="replace").title()
+
+
 def _plain(headers: Headers) -> dict[str, list[str]]:
-    return {
-        name.decode(errors="replace").title(): [value.decode(errors="replace") for value in found]
-        for name, found in dict.items(headers)
-    }
+    plain = {}
+    for name, found in dict.items(headers):
+        is_single = len(found) == 1  # As nearly all are, which saves a loop for each.
+        plain[_title(name)] = (
+            [found[0].decode("utf-8", "replace")]
+            if is_single
+            else [value.decode("utf-8", "replace") for value in found]
+        )
+    return plain
 
 
 def _masked(headers: Headers, own: dict[str, str] | None) -> dict[str, list[str]]:
     """Besides the usual secrets, any header of the command's may be one unless it is a standard."""
-    given = {name.title() for name in own or () if not _is_standard(name.title())}
-    return {
-        name: [MASK] * len(found) if name in given or _SECRET_HEADER.search(name) else found
-        for name, found in _plain(headers).items()
-    }
+    plain = _plain(headers)
+    given = {name.title() for name in own if not _is_standard(name.title())} if own else ()
+    for name, found in plain.items():
+        if name in given or _is_secret(name):
+            plain[name] = [MASK] * len(found)
+    return plain
 
 
 def _is_standard(name: str) -> bool:

@@ -1,8 +1,10 @@
 """The last item pipeline: it hands each item to the sink, with its crawl's ids."""
 
+import contextlib
 from pathlib import PurePath
 from typing import Any, Self
 
+import orjson
 from itemadapter import ItemAdapter, is_item
 from pydantic_core import PydanticSerializationError, to_json
 from scrapy.crawler import Crawler
@@ -18,6 +20,15 @@ def _as_plain(value: Any) -> Any:
     if isinstance(value, PurePath):
         return str(value)
     raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+def _encode(ids: dict[str, Any], item: Any) -> bytes:
+    record = ids | (item if isinstance(item, dict) else dict(ItemAdapter(item)))
+    if isinstance(item, Page):
+        # The quicker encoder knows fewer types, such as integers of any size in `attrs`.
+        with contextlib.suppress(orjson.JSONEncodeError):
+            return orjson.dumps(record)
+    return to_json(record, fallback=_as_plain, inf_nan_mode="null")
 
 
 class PublishingPipeline:
@@ -43,8 +54,7 @@ class PublishingPipeline:
             "attrs": options["attrs"],
         }
         try:
-            fields = item if isinstance(item, dict) else dict(ItemAdapter(item))
-            value = to_json(ids | fields, fallback=_as_plain, inf_nan_mode="null")
+            value = _encode(ids, item)
         except (PydanticSerializationError, TypeError, ValueError) as error:
             work.report("unserialisable", f"the item cannot be published: {error}", part=number)
         else:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from functools import partial
 
 import structlog
 from scrapy import Request, signals
@@ -15,6 +16,7 @@ from crawler.gate import Gate
 from crawler.internals import Engine
 from crawler.work import Work, current_work, output_number
 from shared.frontier import crawls
+from shared.node import run_together
 
 log = structlog.get_logger(__name__)
 
@@ -66,7 +68,7 @@ class Runner:
         try:
             if work.request:
                 await self._process(work, work.request)
-            elif not work.problem and not await self._engine.run_start():
+            elif not work.problem and not await self._run_start(work):
                 return  # The lease goes back as the worker leaves.
         except asyncio.CancelledError:
             if not work.is_hung():
@@ -81,6 +83,23 @@ class Runner:
             if work.request:
                 self._engine.done(work.request)
         await self._finish(work)
+
+    async def _run_start(self, work: Work) -> bool:
+        """A `start()` may be endless, so it is cut short when its crawl takes no more requests.
+
+        Returns False if the worker is closing, and another must run it.
+        """
+        uplink, read = work.uplink, partial(crawls.read_crawls, work.uplink.store, [work.lease.run])
+
+        async def watch_crawl() -> None:
+            while True:
+                await asyncio.sleep(1)
+                found = (await uplink.node.persist(read)).crawls
+                if not found or found[0].state == "closed" or found[0].full:
+                    return
+
+        await run_together(self._engine.run_start(), watch_crawl())
+        return self._crawler.engine.running
 
     async def _process(self, work: Work, request: Request) -> None:
         try:

@@ -16,6 +16,7 @@ from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 
 from crawler import internals
+from crawler.addon import start_urls_key
 from crawler.capacity import Capacity
 from crawler.children import Children
 from crawler.dispatch import Dispatcher
@@ -53,6 +54,7 @@ class Worker:
         self._node = Node("crawler", self._settings)
         self._dispatcher: Dispatcher | None = None
         self._exchanges: list[Exchange] = []
+        self._shards_down: set[int] = set()
         self._strays: list[Request] = []
         self._closing = asyncio.Event()
         self._last_lease = 0.0
@@ -131,6 +133,7 @@ class Worker:
             uplink.on_duplicate = _log_duplicate
         node.details = lambda: {
             "spider": name,
+            "start_urls": start_urls_key(self._spider),
             "in_flight": self._capacity.held,
             "pages": node.totals["pages", name],
         }
@@ -250,10 +253,14 @@ class Worker:
             self._last_lease = time.monotonic()
         self._dispatcher.accept(leases)
 
-    def connected(self, error: Exception | None) -> None:
-        self._node.wait_for("Redis", error)
+    def connected(self, shard: int, error: Exception | None) -> None:
         if error:
+            self._shards_down.add(shard)
             self._uplink.note_outage()
+        else:
+            self._shards_down.discard(shard)
+        if error or not self._shards_down:
+            self._node.wait_for("Redis", error)
 
     def _wake_exchanges(self) -> None:
         for exchange in self._exchanges:

@@ -17,6 +17,7 @@ import uvloop
 
 from shared.frontier import connection, nodes
 from shared.frontier.store import Store
+from shared.leftovers import report_leftovers
 from shared.logs import configure_logging
 from shared.settings import Settings
 
@@ -162,4 +163,5 @@ def serve(
         log.info("service_stopped", service=role)
 
     configure_logging(settings)
+    report_leftovers(os.environ, settings, role)
     uvloop.run(main())

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from shared.errors import LonglineError
+from shared.rendezvous import with_local_cluster
 
 
 def _split_commas(value: Any) -> Any:
@@ -142,6 +143,7 @@ class Settings(BaseModel):
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """An empty value means the default, except that an empty KAFKA_HOSTS means no Kafka."""
+        values = with_local_cluster(values)
         given = {
             name.lower(): values[name]
             for name in cls.names()

@@ -31,10 +31,13 @@ def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
 
 def settings_from(overrides: list[str] | None) -> "Settings":
     """For a subcommand that runs no spider, and so knows every setting that it can be given."""
+    from shared.leftovers import ADVICE, explain_leftover
     from shared.settings import Settings, did_you_mean
 
     given = pairs(overrides, "-s")
     for name in given.keys() - Settings.names():
+        if name in ADVICE:
+            raise LonglineError(explain_leftover(name))
         hint = did_you_mean(name.upper(), Settings.names())
         raise LonglineError(f"There is no setting {name} for this command{hint}.")
     return Settings.load(given)

@@ -17,10 +17,12 @@ def kafka_monitor(overrides: Overrides = None) -> None:
 
 def redis_monitor(overrides: Overrides = None) -> None:
     """Answer actions, recover leases, and announce finished crawls."""
+    from longline.start_urls.feeder import feed_start_urls
     from redis_monitor.service import run_redis_monitor
     from shared.node import serve
 
-    serve("redis-monitor", settings_from(overrides), run_redis_monitor)
+    settings = settings_from(overrides)
+    serve("redis-monitor", settings, lambda node: run_redis_monitor(node, feed_start_urls))
 
 
 def rest(overrides: Overrides = None) -> None:

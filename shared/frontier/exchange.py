@@ -30,8 +30,8 @@ class Taker(Protocol):
 
     def receive(self, leases: list[Lease], reserved: int) -> None: ...
 
-    def connected(self, error: Exception | None) -> None:
-        """Called when Redis stops answering, and with None when it answers again."""
+    def connected(self, shard: int, error: Exception | None) -> None:
+        """Called when the shard stops answering, and with None when it answers again."""
 
 
 class Exchange:
@@ -151,12 +151,12 @@ class Exchange:
                 wait = await self._round_trip()
             except OUTAGES as error:
                 self._forget_unsafe_outcomes()
-                self._taker.connected(error)
+                self._taker.connected(self._shard, error)
                 await asyncio.sleep(pause := min(max(pause * 2, 0.05), 1))
                 continue
             if pause:
                 pause = 0
-                self._taker.connected(None)
+                self._taker.connected(self._shard, None)
             if wait > 0 and not self._admits:
                 await self._alarm.sleep(max(wait, LINGER))
         await self._store.run(self._shard, "heartbeat", worker=self._worker, leaving=True)

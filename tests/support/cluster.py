@@ -122,7 +122,9 @@ class Topics:
             )
             names = [f"{self.prefix}.{stream}_firehose" for stream in self._streams]
             wait_for(lambda: set(names) <= consumer.topics(), 60, "the result topics")
-            found = {name: wait_for(lambda n=name: consumer.partitions_for_topic(n)) for name in names}
+            found = {
+                name: wait_for(lambda n=name: consumer.partitions_for_topic(n)) for name in names
+            }
             consumer.assign([TopicPartition(name, n) for name in names for n in found[name]])
         return self._consumer
 

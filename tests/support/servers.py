@@ -5,6 +5,7 @@ A server that cannot start fails the tests. Tests that kill or restart a server 
 """
 
 import functools
+import os
 import subprocess
 import time
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from longline.servers.child import free_port
 from longline.servers.kafka import KafkaServer
 from longline.servers.kafka_jars import KAFKA_VERSION
 from longline.servers.redis import RedisServer
+from tests.support.redis_cluster import RedisCluster
 
 REDIS_IMAGE = "redis:7.4-alpine"
 KAFKA_IMAGE = f"apache/kafka:{KAFKA_VERSION}"
@@ -21,7 +23,11 @@ KAFKA_IMAGE = f"apache/kafka:{KAFKA_VERSION}"
 
 @contextmanager
 def redis_server(directory):
-    """Yield an empty Redis, as an object with `url`."""
+    """Yield an empty Redis with a `url`: a Redis Cluster if LONGLINE_TEST_REDIS_CLUSTER is set."""
+    if os.environ.get("LONGLINE_TEST_REDIS_CLUSTER"):
+        with RedisCluster(directory, node_timeout=15) as servers:
+            yield servers
+        return
     if not docker_answers():
         with RedisServer(directory) as server:
             yield server

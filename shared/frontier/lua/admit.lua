@@ -1,4 +1,4 @@
---@include push seen
+--@include push seen memory
 -- Queue requests, leaving out duplicates.
 --
 -- args: groups (see Group in ../entries.py); options (id to JSON); high_water (bytes, or 0 for a
@@ -8,15 +8,7 @@
 --   at once), D for duplicate, F for no room; from an intake, {mark} if some were admitted
 --   before, and {} if there is no room
 
-local function is_full()
-  local memory = call('INFO', 'memory')
-  local limit = args.high_water
-  if limit == 0 then limit = memory:match('\nmaxmemory:(%d+)') * 0.7 end
-  if limit == 0 then limit = memory:match('\ntotal_system_memory:(%d+)') * 0.4 end
-  return tonumber(memory:match('\nused_memory:(%d+)')) > limit
-end
-
-local source, full = args.source, is_full()
+local source, full = args.source, is_past(args.high_water, 1)
 if source then
   local marks = call('HMGET', P .. 'marks', source, 'spilling ' .. source)
   if marks[1] and tonumber(marks[1]) >= args.first then return reply({mark = tonumber(marks[1])}) end
