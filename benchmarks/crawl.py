@@ -9,7 +9,7 @@ from benchmarks.errors import RunError
 from benchmarks.longline_crawl import crawl_with_longline
 from benchmarks.meter import WORKER, Usage
 from benchmarks.options import Options
-from benchmarks.pages import Page, differences, distinct_urls, steady_rate
+from benchmarks.pages import Page, distinct_urls, problems_of, steady_rate
 from benchmarks.peer_crawl import crawl_with_peer
 from benchmarks.result import Result
 from benchmarks.web import Web
@@ -57,12 +57,9 @@ def _take_turns(
         except RunError as error:
             yield Result(workload.name, name, problems=[str(error)])
             continue
-        urls = distinct_urls(pages)
         if not expected:
-            expected, source = urls, name
-        problems = differences(urls, expected, source)
-        if repeats := len(pages) - len(urls):
-            problems.append(f"{repeats:,} pages were delivered again")
+            expected, source = distinct_urls(pages), name
+        problems = problems_of(pages, expected, source)
         yield Result(workload.name, name, _figures(workload, pages, usage), problems)
 
 

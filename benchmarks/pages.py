@@ -1,9 +1,15 @@
 """Judges the pages that a crawl delivered: which they are, and how fast they came."""
 
+import re
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from w3lib.url import canonicalize_url
+
+# The SQLite manual's lang_expr.html has an `href="\"`. A browser, like Longline, reads that as `/`.
+# The peers join it on as a file name, and the backslash then turns into a second slash. nginx
+# serves the same page for both.
+_DOUBLED_ROOT = re.compile(r"^(\w+://[^/]+/)/$")
 
 
 class Page(NamedTuple):
@@ -14,7 +20,16 @@ class Page(NamedTuple):
 
 def distinct_urls(pages: Sequence[Page]) -> set[str]:
     """Return the pages' URLs in one spelling, without fragments."""
-    return {canonicalize_url(page.url) for page in pages}
+    return {_DOUBLED_ROOT.sub(r"\1", canonicalize_url(page.url)) for page in pages}
+
+
+def problems_of(pages: Sequence[Page], expected: Set[str], source: str) -> list[str]:
+    """Say what is wrong unless each of the URLs that `source` has was delivered, and once."""
+    urls = distinct_urls(pages)
+    problems = differences(urls, expected, source)
+    if repeats := len(pages) - len(urls):
+        problems.append(f"{repeats:,} pages were delivered again")
+    return problems
 
 
 def differences(urls: Set[str], expected: Set[str], source: str) -> list[str]:
