@@ -14,8 +14,14 @@ from pathlib import Path
 
 from benchmarks import workloads
 from benchmarks.backends import Backends
+from benchmarks.control import measure_control
 from benchmarks.crawl import measure_crawls
+from benchmarks.frontier import measure_frontier
+from benchmarks.idle import measure_idle
+from benchmarks.intake import measure_intake
+from benchmarks.latency import measure_latency
 from benchmarks.medians import format_figure
+from benchmarks.memory import measure_memory
 from benchmarks.options import CRAWLERS, Options
 from benchmarks.plot import svg
 from benchmarks.report import markdown
@@ -28,11 +34,18 @@ BENCHMARKS: dict[str, Callable[[Options, Backends], Iterator[Result]]] = {
     "wide": partial(measure_crawls, workloads.wide),
     "web": partial(measure_crawls, workloads.web),
     "crawlspider": partial(measure_crawls, workloads.crawl_spider),
+    "frontier": measure_frontier,
+    "intake": measure_intake,
+    "latency": measure_latency,
+    "control": measure_control,
+    "idle": measure_idle,
+    "memory": measure_memory,
 }
+_USUAL = [name for name in BENCHMARKS if name != "memory"]
 
 
 def main() -> int:
-    """Return 1 if a run broke or delivered other pages than it should."""
+    """Return 1 if a run broke or did other work than it should."""
     arguments = _parse_arguments()
     options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
     # nginx and the crawlers inherit this. They hold a connection for each of thousands of domains.
@@ -41,7 +54,7 @@ def main() -> int:
 
     results = []
     with Backends() as backends:
-        for name in arguments.workloads or BENCHMARKS:
+        for name in arguments.workloads or _USUAL:
             for result in BENCHMARKS[name](options, backends):
                 results.append(result)
                 _show_progress(result)
@@ -61,10 +74,11 @@ def _parse_arguments() -> argparse.Namespace:
         description="Measure Longline beside other crawlers, on servers started for the purpose.",
     )
     add = parser.add_argument
-    add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(BENCHMARKS)} (default: all)")
+    choices = f"{', '.join(_USUAL)} (the default), and memory, which is slow"
+    add("workloads", nargs="*", metavar="WORKLOAD", help=choices)
     add("--runs", type=_count, default=1, metavar="N", help="runs to take medians of (default: 1)")
     add("--crawlers", default=",".join(CRAWLERS), metavar="A,B", help="default: %(default)s")
-    add("--scale", type=float, default=1.0, metavar="F", help="multiplies the number of domains")
+    add("--scale", type=float, default=1.0, metavar="F", help="multiplies each workload's size")
     add("--workers", type=_counts, default=[1], metavar="N,M", help="Longline's (default: 1)")
     add("--domains", type=_counts, default=[], metavar="N,M", help="of wide (default: 5000)")
     add("--pages-per-domain", type=_count, default=10, metavar="N", help="of wide and web (10)")

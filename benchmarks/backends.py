@@ -5,6 +5,7 @@ import tempfile
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from longline.servers.kafka import KafkaServer
 from longline.servers.redis import RedisServer
@@ -12,11 +13,18 @@ from longline.servers.redis import RedisServer
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "LD_LIBRARY_PATH")
 
 
+class Broker(NamedTuple):
+    hosts: str
+    pids: dict[str, list[int]]
+
+
 class Backends(ExitStack):
     """Starts servers when they are needed. Leaving it stops them and deletes every file."""
 
-    def __init__(self) -> None:
+    def __init__(self, kafka_hosts: str | None = None) -> None:
+        """With `kafka_hosts` it uses that broker, whose CPU time it cannot report."""
         super().__init__()
+        self._kafka_hosts = kafka_hosts
         self._root = self.enter_context(tempfile.TemporaryDirectory(prefix="longline-bench-"))
 
     def new_directory(self) -> Path:
@@ -27,10 +35,13 @@ class Backends(ExitStack):
         return RedisServer(self.new_directory(), durable=durable)
 
     @cached_property
-    def kafka(self) -> KafkaServer:
+    def kafka(self) -> Broker:
         """One broker for all runs, because it is slow to start. Each run has its own topics."""
+        if self._kafka_hosts:
+            return Broker(self._kafka_hosts, {})
         properties = {"log.segment.delete.delay.ms": "0"}
-        return self.enter_context(KafkaServer(self.new_directory(), properties=properties))
+        server = self.enter_context(KafkaServer(self.new_directory(), properties=properties))
+        return Broker(server.hosts, {"Kafka": [server.pid]})
 
 
 def bare_environment() -> dict[str, str]:

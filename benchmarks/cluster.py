@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
@@ -11,10 +12,15 @@ from pathlib import Path
 from benchmarks.backends import Backends, bare_environment
 from benchmarks.errors import RunError
 from benchmarks.meter import WORKER
-from benchmarks.topics import Topics
+from benchmarks.redis_probe import RedisProbe
+from benchmarks.topics import Message, Topics
 from longline.servers.child import Child, free_port
 
-_START_SECONDS = 60
+CRAWL = {"appid": "benchmark", "crawlid": "crawl"}
+LOOPBACK_ONLY = {"ALLOWED_NETWORKS": "127.0.0.0/8"}
+KAFKA_MONITOR, REDIS_MONITOR, REST = "Kafka monitor", "Redis monitor", "REST"
+
+_START_SECONDS = _REPLY_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class Cluster:
     """A cluster that is ready for commands."""
 
     topics: Topics
+    redis: RedisProbe
     pids: dict[str, list[int]]
     """By role, with Redis and Kafka."""
     _services: list[_Service]
@@ -60,13 +67,45 @@ class Cluster:
             service.check()
 
     def failure(self, message: str) -> RunError:
-        """Return an error that quotes a worker's log."""
+        """Return an error that quotes a worker's log, or the Kafka monitor's if there is none."""
         return RunError.with_log(message, self._services[-1].log)
+
+    def wait_until(self, is_done: Callable[[], bool], what: str, seconds: float) -> None:
+        """`what` completes "gave up waiting for"."""
+        deadline = time.monotonic() + seconds
+        while not is_done():
+            self.check()
+            if time.monotonic() > deadline:
+                raise self.failure(f"gave up waiting for {what} after {seconds:.0f} s")
+            time.sleep(0.01)
+
+    def reply_with(self, field: str, value: str, seconds: float) -> Message | None:
+        """Read replies for up to `seconds`, and return the one that has this value, if any."""
+        for reply in self.topics.poll("outbound_firehose", seconds):
+            if reply.get("action") == "rejected":
+                raise RunError(f"a command was rejected: {reply.get('error')}")
+            if reply.get(field) == value:
+                return reply
+        return None
+
+    def ask(self, action: str) -> tuple[Message, float]:
+        """Return the reply to an action on `CRAWL`, and the seconds that it took to come."""
+        name, started = uuid.uuid4().hex, time.monotonic()
+        self.topics.send([{**CRAWL, "action": action, "uuid": name}])
+        while not (reply := self.reply_with("uuid", name, 1)):
+            if time.monotonic() > started + _REPLY_SECONDS:
+                raise self.failure(f"{action} had no reply in {_REPLY_SECONDS} s")
+        return reply, time.monotonic() - started
 
 
 @contextmanager
 def running_cluster(
-    backends: Backends, settings: Mapping[str, str], workers: int, arguments: Sequence[str] = ()
+    backends: Backends,
+    settings: Mapping[str, str],
+    workers: int,
+    arguments: Sequence[str] = (),
+    *,
+    rest: bool = False,
 ) -> Iterator[Cluster]:
     """Run both monitors and `workers` crawlers, each of which is given `arguments`."""
     directory = backends.new_directory()
@@ -81,10 +120,11 @@ def running_cluster(
             "KAFKA_GROUP": topics.prefix,
             **settings,
         }
-        commands = [("Kafka monitor", ["kafka-monitor"]), ("Redis monitor", ["redis-monitor"])]
+        commands = [(REST, ["rest", "-s", f"REST_PORT={free_port()}"])] if rest else []
+        commands += [(REDIS_MONITOR, ["redis-monitor"]), (KAFKA_MONITOR, ["kafka-monitor"])]
         commands += [(WORKER, ["crawler", *arguments])] * workers
         services = []
-        pids = {"Redis": [redis.pid], "Kafka": [backends.kafka.pid]}
+        pids = {"Redis": [redis.pid], **backends.kafka.pids}
         for role, command in commands:
             port = free_port()
             log = directory / f"{port}.log"
@@ -99,4 +139,4 @@ def running_cluster(
         for service in services:
             service.wait_until_ready()
         topics.connect()
-        yield Cluster(topics, pids, services)
+        yield Cluster(topics, stack.enter_context(RedisProbe(redis.url)), pids, services)

@@ -1,21 +1,19 @@
 """Runs a workload on Longline, from Kafka commands to Kafka pages."""
 
 import sys
-import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from benchmarks.backends import Backends
-from benchmarks.cluster import Cluster, running_cluster
-from benchmarks.errors import RunError
+from benchmarks.cluster import CRAWL, LOOPBACK_ONLY, Cluster, running_cluster
 from benchmarks.meter import Meter, Usage
 from benchmarks.pages import Page
 from benchmarks.topics import Message
 from benchmarks.web import Web
 from benchmarks.workloads import Workload
 
-_CRAWL = {"appid": "benchmark", "crawlid": "crawl"}
 _URLS_PER_COMMAND = 5_000
 _SPIDER = Path(__file__).with_name("crawl_spider.py")
 
@@ -28,7 +26,7 @@ def crawl_with_longline(
     with running_cluster(backends, _settings(workload, web), workers, arguments) as cluster:
         meter = Meter({**cluster.pids, "nginx": [web.pid]})
         cluster.topics.send(commands)
-        _wait_until_finished(cluster, workload.deadline)
+        _wait_until_finished(cluster, meter, workload.deadline)
         usage = meter.read()
         # Only now, so that reading does not compete with the crawl for the cores.
         pages = [
@@ -45,7 +43,7 @@ def crawl_with_longline(
 
 def _settings(workload: Workload, web: Web) -> dict[str, str]:
     settings = {
-        "ALLOWED_NETWORKS": "127.0.0.0/8",
+        **LOOPBACK_ONLY,
         "QUEUE_HITS": "10",
         "QUEUE_WINDOW": str(10 * workload.interval),
         "CONCURRENT_REQUESTS": str(workload.concurrency),
@@ -58,27 +56,25 @@ def _settings(workload: Workload, web: Web) -> dict[str, str]:
 
 def _commands(workload: Workload, web: Web) -> Iterator[Message]:
     if workload.crawl_spider:
-        yield {**_CRAWL, "spiderid": "manuals"}
+        yield {**CRAWL, "spiderid": "manuals"}
         return
-    urls = [web.url(seed) for seed in workload.seeds]
-    for start in range(0, len(urls), _URLS_PER_COMMAND):
-        end = start + _URLS_PER_COMMAND
-        yield {
-            **_CRAWL,
-            "urls": urls[start:end],
-            "maxdepth": 1_000 if workload.follow_links else 0,
-            "scope": "host",
-            "more": end < len(urls),
-        }
+    options = {"maxdepth": 1_000 if workload.follow_links else 0, "scope": "host"}
+    yield from seed_commands(map(web.url, workload.seeds), options)
 
 
-def _wait_until_finished(cluster: Cluster, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        for reply in cluster.topics.replies(1):
-            if reply.get("action") == "finished":
-                return
-            if reply.get("action") == "rejected":
-                raise RunError(f"a command was rejected: {reply.get('error')}")
-        cluster.check()
-    raise cluster.failure(f"the crawl did not finish in {seconds:.0f} s")
+def seed_commands(urls: Iterable[str], options: Message) -> Iterator[Message]:
+    """Yield the commands of one crawl, each but the last saying that more will come."""
+    remaining = iter(urls)
+    batch = list(islice(remaining, _URLS_PER_COMMAND))
+    while batch:
+        following = list(islice(remaining, _URLS_PER_COMMAND))
+        yield {**CRAWL, **options, "urls": batch, "more": bool(following)}
+        batch = following
+
+
+def _wait_until_finished(cluster: Cluster, meter: Meter, seconds: float) -> None:
+    def is_finished() -> bool:
+        meter.sample_memory()
+        return bool(cluster.reply_with("action", "finished", 1))
+
+    cluster.wait_until(is_finished, "the crawl to finish", seconds)

@@ -16,7 +16,7 @@ def markdown(results: Sequence[Result]) -> str:
         for result in results
         for problem in result.problems
     ]
-    lines += dict.fromkeys(problems) or ["No run differed from another in the pages it delivered."]
+    lines += dict.fromkeys(problems) or ["Every run did all of its work."]
     return "\n".join(lines)
 
 

@@ -23,22 +23,31 @@ class Topics:
         self.prefix = f"bench-{uuid.uuid4().hex[:8]}"
         self._hosts = hosts
         self._producer = KafkaProducer(bootstrap_servers=hosts)
-        self._replies: KafkaConsumer | None = None
+        self._followed: dict[str, KafkaConsumer] = {}
 
     def connect(self) -> None:
         """Look up the topics now, so that a crawl's clock does not include that."""
         self._producer.partitions_for(f"{self.prefix}.incoming")
-        self._replies = self._consumer("outbound_firehose")
+        self.follow("outbound_firehose")
+
+    def follow(self, name: str) -> None:
+        """Get ready to `poll` `<prefix>.<name>` from its start, unless that was done before."""
+        if name in self._followed:
+            return
+        consumer = self._followed[name] = self._consumer(name)
+        for partition in consumer.assignment():
+            consumer.position(partition)
 
     def send(self, commands: Iterable[Message]) -> None:
-        for command in commands:
-            value, key = orjson.dumps(command), command["appid"].encode()
-            self._producer.send(f"{self.prefix}.incoming", value, key).get(_WAIT_SECONDS)
+        """Return once Kafka has them all. They share a partition, and so keep their order."""
+        topic = f"{self.prefix}.incoming"
+        sent = [self._producer.send(topic, orjson.dumps(c), c["appid"].encode()) for c in commands]
+        for receipt in sent:
+            receipt.get(_WAIT_SECONDS)
 
-    def replies(self, seconds: float) -> list[Message]:
-        """Return the next replies and events, waiting up to `seconds` for one."""
-        assert self._replies, "connect() comes first"
-        batches = self._replies.poll(timeout_ms=seconds * 1000).values()
+    def poll(self, name: str, seconds: float) -> list[Message]:
+        """Return the next messages of a followed topic, waiting up to `seconds` for one."""
+        batches = self._followed[name].poll(timeout_ms=seconds * 1000).values()
         return [orjson.loads(record.value) for batch in batches for record in batch]
 
     def read(self, name: str) -> Iterator[tuple[Message, float]]:
@@ -57,8 +66,8 @@ class Topics:
     def close(self) -> None:
         """Disconnect and delete the topics, which can hold gigabytes."""
         self._producer.close()
-        if self._replies:
-            self._replies.close()
+        for consumer in self._followed.values():
+            consumer.close()
         with closing(KafkaAdminClient(bootstrap_servers=self._hosts)) as admin:
             if ours := [name for name in admin.list_topics() if name.startswith(self.prefix)]:
                 admin.delete_topics(ours)

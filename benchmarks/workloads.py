@@ -32,12 +32,14 @@ class Workload:
     """Serve HTTPS with gzip and delay, and have the peers obey robots.txt as Longline does."""
     hanging: frozenset[str] = field(default_factory=frozenset)
     """Addresses that answer for robots.txt and for nothing else."""
+    pages_per_site: int = 2_000
+    """About how many there are to find by following links."""
 
     @property
     def deadline(self) -> float:
         """Seconds after which a crawl is given up."""
         per_domain = len(self.seeds) / len(self.sites)
-        pages = 2_000 * len(self.sites) if self.follow_links else len(self.seeds)
+        pages = self.pages_per_site * len(self.sites) if self.follow_links else len(self.seeds)
         return 120 + 0.03 * pages + 2 * self.interval * per_domain
 
 
@@ -88,6 +90,11 @@ def web(options: Options) -> list[Workload]:
             timeout=10,
         )
     ]
+
+
+def new_domains(name: str, count: int) -> Workload:
+    """One page on each domain."""
+    return _listed(name, count, 1)
 
 
 def _listed(name: str, domains: int, pages_per_domain: int) -> Workload:

@@ -75,16 +75,18 @@ def tuned_settings(job: Job) -> dict[str, Any]:
         "REMOTE_CONTROL_ENABLED": False,
         "LOG_LEVEL": "ERROR",
     }
-    if job.redis_url:
-        settings |= {
-            "REDIS_URL": job.redis_url,
-            "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
-            "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
-            # The cheapest of its queues, and one that keeps domains taking turns.
-            "SCHEDULER_QUEUE_CLASS": "scrapy_redis.queue.FifoQueue",
-            "SCHEDULER_PERSIST": True,
-        }
-    return settings
+    return settings | (redis_settings(job.redis_url) if job.redis_url else {})
+
+
+def redis_settings(url: str) -> dict[str, Any]:
+    return {
+        "REDIS_URL": url,
+        "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
+        "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
+        # The cheapest of its queues, and one that keeps domains taking turns.
+        "SCHEDULER_QUEUE_CLASS": "scrapy_redis.queue.FifoQueue",
+        "SCHEDULER_PERSIST": True,
+    }
 
 
 def main() -> None:
