@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 
 from scrapy import Spider
 from scrapy.crawler import AsyncCrawlerProcess
@@ -21,6 +22,7 @@ from crawler.spiders.wandering import WanderingSpider
 from crawler.worker import Worker
 from shared.errors import LonglineError
 from shared.leftovers import ADVICE
+from shared.loading import import_file
 from shared.logs import configure_logging
 from shared.old_imports import explaining_old_imports
 from shared.settings import Settings, did_you_mean
@@ -103,11 +105,13 @@ def _project_settings(spider: str) -> ScrapySettings:
         ) from None
 
 
-def _add_to_path(folder: Path) -> None:
+def _add_to_path(folder: Path, spider_file: Path | None = None) -> None:
     ours = Path(__file__).resolve().parent.parent
     for name in _OWN_PACKAGES:
-        is_module = (folder / f"{name}.py").exists() or (folder / name / "__init__.py").exists()
-        if is_module and folder.resolve() != ours:
+        files = (folder / f"{name}.py", folder / name / "__init__.py")
+        if folder.resolve() != ours and any(
+            file.exists() and not (spider_file and file.samefile(spider_file)) for file in files
+        ):
             _refuse_hidden(name)
     sys.path.insert(0, str(folder.resolve()))
 
@@ -129,7 +133,7 @@ def _find_spider(spider: str, settings: ScrapySettings) -> type[Spider]:
                 "Give a spider's file, or run this inside its Scrapy project."
             )
         return loader.load(spider)
-    found = list(iter_spider_classes(importlib.import_module(_module_name(Path(spider)))))
+    found = list(iter_spider_classes(_import_file(Path(spider))))
     if len(found) != 1:
         listed = ", ".join(cls.name for cls in found)
         raise LonglineError(
@@ -140,16 +144,20 @@ def _find_spider(spider: str, settings: ScrapySettings) -> type[Spider]:
     return found[0]
 
 
-def _module_name(path: Path) -> str:
-    """Import a file under its real dotted name, so that its relative imports work."""
+def _import_file(path: Path) -> ModuleType:
+    """A file in a package gets its real dotted name, so that its relative imports work."""
     if not path.is_file() or path.suffix != ".py":
         raise LonglineError(f"There is no Python file {path}.")
     root, parts = path.resolve().parent, [path.stem]
     while (root / "__init__.py").exists():
         root, parts = root.parent, [root.name, *parts]
-    _add_to_path(root)
-    if (loaded := sys.modules.get(parts[0])) and root not in Path(loaded.__file__ or "/").parents:
+    _add_to_path(root, spider_file=path)
+    loaded = sys.modules.get(parts[0])
+    is_hidden = loaded and root not in Path(loaded.__file__ or "/").parents
+    if len(parts) == 1 and (is_hidden or path.stem in _OWN_PACKAGES or "." in path.stem):
+        return import_file(path)
+    if is_hidden:
         raise LonglineError(
-            f"{path} has the name of the module `{parts[0]}`, which hides it. Rename it."
+            f"{path} is in a package named `{parts[0]}`, which another module hides. Rename it."
         )
-    return ".".join(parts)
+    return importlib.import_module(".".join(parts))

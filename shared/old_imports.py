@@ -1,6 +1,8 @@
 """Classes of Scrapy Cluster and scrapy-redis, which are not imitated, and what replaces each."""
 
 import contextlib
+import linecache
+import re
 import traceback
 from collections.abc import Iterator
 
@@ -61,11 +63,15 @@ def explaining_old_imports() -> Iterator[None]:
 def _explain(error: ImportError) -> str | None:
     """The error names only the first part of the path that is missing. Its line has the rest."""
     frames = traceback.extract_tb(error.__traceback__)
-    frame = next((f for f in reversed(frames) if "import " in (f.line or "")), None)
-    words = (frame.line or "").replace(",", " ").split() if frame else []
-    module = words[1] if len(words) > 1 and words[1].startswith(error.name or " ") else error.name
-    for path in [*(f"{module}.{name}" for name in words[3:]), module or ""]:
+    frame = [frame for frame in frames if "importlib" not in frame.filename][-1]
+    lines = linecache.getlines(frame.filename)[(frame.lineno or 1) - 1 : frame.end_lineno]
+    _, module, *names = [*re.findall(r"[\w.]+", "".join(lines)), "", ""]
+    if names[0] != "import":
+        names = []
+    if not f"{module}.".startswith(f"{error.name}."):
+        module, names = error.name or "", []
+    for path in [*(f"{module}.{name}" for name in names[1:] if name), module]:
         if advice := replacement_for(path):
-            place = f"{frame.filename}, line {frame.lineno}," if frame else "Your code"
+            place = f"{frame.filename}, line {frame.lineno},"
             return f"{place} imports {path}, which Longline does not have: {advice}."
     return None

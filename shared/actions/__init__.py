@@ -1,9 +1,7 @@
 """Commands other than crawls: the built-in ones, and users' plugins, which work the same way."""
 
 import importlib
-import importlib.util
 import inspect
-import sys
 from pathlib import Path
 from types import ModuleType
 from typing import get_args
@@ -11,6 +9,7 @@ from typing import get_args
 from shared.actions import control, domains, info, stats
 from shared.actions.base import Action, Cluster
 from shared.errors import LonglineError
+from shared.loading import import_file
 from shared.old_imports import explaining_old_imports
 from shared.settings import Settings
 
@@ -54,18 +53,12 @@ def _actions_in(module: ModuleType) -> Actions:
 def _import_plugin(name: str) -> ModuleType:
     try:
         with explaining_old_imports():
-            return _import_file(name) if name.endswith(".py") else importlib.import_module(name)
+            return (
+                import_file(Path(name)) if name.endswith(".py") else importlib.import_module(name)
+            )
     except LonglineError:
         raise
     except Exception as error:
         raise LonglineError(
             f"Cannot load the plugin {name}, named in PLUGINS: {type(error).__name__}: {error}"
         ) from error
-
-
-def _import_file(name: str) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(f"longline_plugin_{Path(name).stem}", name)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
