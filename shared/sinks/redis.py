@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from redis.exceptions import ResponseError
 
+from shared.frontier import replies
 from shared.node import Node
 from shared.records import Record
 from shared.sinks.base import BatchingSink
@@ -45,4 +46,5 @@ class RedisSink(BatchingSink):
         self._node.wait_for("Redis list", None)
         if key == REPLIES_KEY:
             await redis.ltrim(key, -_REPLIES_KEPT, -1)
+            await replies.keep(self._node.store, enumerate(values))
         return True
