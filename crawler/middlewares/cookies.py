@@ -16,6 +16,8 @@ from shared.frontier.store import pack, unpack
 from shared.urls import domain_of, resolve
 
 _MAX_COOKIE_BYTES = 4_600
+_LATEST_EXPIRY = 2**40
+"""Max-Age may be any number, and MessagePack holds only 64 bits."""
 _FIELDS = (
     *("version", "name", "value", "port", "port_specified", "domain", "domain_specified"),
     *("domain_initial_dot", "path", "path_specified", "secure", "expires", "discard"),
@@ -45,6 +47,7 @@ def _changes(stored: bytes, jar: CookieJar) -> dict[bytes, bytes]:
     for order, cookie in enumerate(jar):
         name = f"{cookie.domain} {cookie.path} {cookie.name}".encode(errors="replace")
         created = msgpack.unpackb(before[name])[0] if name in before else time.time_ns() + order
+        cookie.expires = cookie.expires and min(cookie.expires, _LATEST_EXPIRY)
         packed = msgpack.packb((created, [getattr(cookie, field) for field in _FIELDS]))
         if not cookie.is_expired() and len(packed) <= _MAX_COOKIE_BYTES:
             changes[name] = packed

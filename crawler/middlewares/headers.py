@@ -18,6 +18,13 @@ def cookie_pairs(text: str) -> dict[str, str]:
     }
 
 
+def merged_cookies(given: dict[str, str], from_site: str) -> str:
+    """A Cookie header with all that the site has set, and the given cookies of other names."""
+    kept = [pair for pair in from_site.split("; ") if pair]
+    names = {pair.partition("=")[0] for pair in kept}
+    return "; ".join([f"{name}={given[name]}" for name in given if name not in names] + kept)
+
+
 class CrawlHeadersMiddleware:
     """Runs after the cookies middleware, so that what the site has set since takes precedence."""
 
@@ -40,7 +47,5 @@ class CrawlHeadersMiddleware:
             return
         request.headers.update(own)
         if cookies:
-            cookies |= cookie_pairs((request.headers.get("Cookie") or b"").decode(errors="replace"))
-            request.headers["Cookie"] = "; ".join(
-                f"{name}={value}" for name, value in cookies.items()
-            )
+            from_site = (request.headers.get("Cookie") or b"").decode(errors="replace")
+            request.headers["Cookie"] = merged_cookies(cookies, from_site)
