@@ -13,11 +13,12 @@ from scrapy.http.request import NO_CALLBACK
 
 from crawler import backoff
 from crawler.errors import NoSuchHost, ProxyError, explain
+from crawler.middlewares.redirects import target_of
 from crawler.robots_rules import SIZE_LIMIT, Rules, within_limit
 from crawler.robots_rules import product_token as product_token
 from crawler.uplink import Uplink
 from shared.frontier.leases import Permit
-from shared.urls import digest, resolve
+from shared.urls import digest
 
 IS_ROBOTS = "longline_robots"
 """The meta key that marks the fetch of a robots.txt."""
@@ -98,12 +99,9 @@ class Robots:
             response = await self._answer_to(Request(url, NO_CALLBACK, headers=headers, meta=meta))
             if not 300 <= response.status < 400:
                 return response
-            if not (location := response.headers.get("Location")):
+            if not (target := target_of(response, url)):
                 break
-            try:
-                url = str(resolve(location.decode(errors="replace"), url))
-            except ValueError:
-                break
+            url = str(target)
         return None
 
     async def _answer_to(self, request: Request) -> Response:

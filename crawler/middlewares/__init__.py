@@ -1,1 +1,1 @@
-"""Downloader middlewares that give each crawl its own cookies and headers."""
+"""Downloader middlewares for each crawl's own cookies and headers, and for redirects."""
