@@ -13,8 +13,8 @@ from crawler.addresses import Networks, is_allowed
 class Resolver(AsyncResolver):
     """Asks `servers`, or the system's name servers if there are none.
 
-    Of a name with several addresses it keeps those that the address rule allows, because the first
-    refusal would end the attempt. If that leaves none, the connection's own check refuses them.
+    Of a name with several addresses it keeps those that the address rule allows, or else one for
+    the connection's own check to refuse: aiohttp loses a refusal when it races several addresses.
     """
 
     def __init__(self, servers: Sequence[str], networks: Networks | None) -> None:
@@ -29,4 +29,5 @@ class Resolver(AsyncResolver):
         found = await super().resolve(host, port, family)
         if self._networks is None or len(found) == 1:
             return found
-        return [entry for entry in found if is_allowed(entry["host"], self._networks)] or found
+        allowed = [entry for entry in found if is_allowed(entry["host"], self._networks)]
+        return allowed or found[:1]
