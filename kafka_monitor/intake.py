@@ -13,11 +13,28 @@ from shared.frontier.connection import OUTAGES
 from shared.frontier.crawls import Change, Cursor
 from shared.node import Node
 from shared.parsing import Rejected, Seeds, parse_command
+from shared.settings import Settings
 from shared.sinks import Sink
 
 log = structlog.get_logger(__name__)
 
 _APPLY_TIMEOUT = 30
+
+
+def parse_for_intake(data: bytes | None, actions: Actions, settings: Settings) -> Seeds | Action:
+    """Every check that a command must pass under these settings. Raises Rejected."""
+    command = parse_command(data, actions)
+    if settings.kafka_appid_topics:
+        from shared.kafka import is_topic_safe
+
+        named = command.command if isinstance(command, Seeds) else command
+        if not is_topic_safe(named.appid):
+            raise Rejected(
+                "appid: with KAFKA_APPID_TOPICS it is part of a topic's name, so it may hold "
+                "only letters, digits, dots, dashes and underscores, and may not be `firehose`",
+                named.model_dump(),
+            )
+    return command
 
 
 class Intake:
@@ -37,7 +54,7 @@ class Intake:
             if position < (batch.cursor.mark or 0):
                 continue
             try:
-                command = self._parse(data)
+                command = parse_for_intake(data, self._actions, self._node.settings)
                 if isinstance(command, Seeds):
                     batch.add(position, command)
                 else:
@@ -52,20 +69,6 @@ class Intake:
         await batch.flush()
         return batch.cursor
 
-    def _parse(self, data: bytes | None) -> Seeds | Action:
-        command = parse_command(data, self._actions)
-        if self._node.settings.kafka_appid_topics:
-            from shared.kafka import is_topic_safe
-
-            named = command.command if isinstance(command, Seeds) else command
-            if not is_topic_safe(named.appid):
-                raise Rejected(
-                    "appid: with KAFKA_APPID_TOPICS it is part of a topic's name, so it may hold "
-                    "only letters, digits, dots, dashes and underscores, and may not be `firehose`",
-                    named.model_dump(),
-                )
-        return command
-
     async def _act(self, batch: SeedBatch, position: int, action: Action) -> None:
         store = self._node.store
         try:
@@ -78,7 +81,6 @@ class Intake:
             message = f"action: {action.action} raised {type(error).__name__}: {error}"
             raise Rejected(message, action.model_dump()) from None
         command = action.model_dump_json(by_alias=True, exclude_unset=True)
-        batch.cursor = await crawls.apply_change(
-            store, batch.cursor, position + 1, change or Change(), command
-        )
+        change = change if isinstance(change, Change) else Change()  # A plugin may return anything.
+        batch.cursor = await crawls.apply_change(store, batch.cursor, position + 1, change, command)
         self._node.count("commands", action.counter_names()[0])

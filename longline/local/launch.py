@@ -4,6 +4,7 @@ Only light modules are imported here, so that the workers load Scrapy while this
 the rest.
 """
 
+import fcntl
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -29,6 +30,15 @@ class Plan:
     output: str
     failures: str | None
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.spider in ("link", "wandering")
+
+    @property
+    def files(self) -> list[str]:
+        """What the crawl writes; `-` is standard output."""
+        return [self.output, self.failures] if self.failures else [self.output]
+
 
 def run_crawl(plan: Plan) -> int:
     """Returns the exit status."""
@@ -52,12 +62,15 @@ def run_crawl(plan: Plan) -> int:
             "FAILURE_FILE": plan.failures or "",
             "TRUST_SEED_HOSTS": "true",
         }
-        lock = {"LONGLINE_OUTPUT_LOCK": str(scratch / "output.lock")}
-        workers = Workers(plan.workers, plan.spider, plan.arguments, settings, lock)
+        # Held until the files have been emptied: a spider may make requests as soon as it opens.
+        lock = stack.enter_context((scratch / "output.lock").open("w"))
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        environment = {"LONGLINE_OUTPUT_LOCK": lock.name}
+        workers = Workers(plan.workers, plan.spider, plan.arguments, settings, environment)
         stack.callback(workers.kill)
         if plan.state is None:
             workers.start()  # With a state, the last workers' leases must be taken back first.
 
         from longline.local.crawl import LocalCrawl
 
-        return LocalCrawl(plan, settings, directory, redis, workers).run()
+        return LocalCrawl(plan, settings, directory, redis, workers, lock.close).run()

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from longline.local.output import replacing
 from shared.errors import LonglineError
 
 _FILE = "crawl.json"
@@ -21,8 +22,8 @@ class Attempt(BaseModel):
     """Of the seeds, the options and the spider."""
     source: str
     """The name under which Redis knows how many of its seeds it has."""
-    before: dict[str, int] = {}
-    """An incremental crawl's totals when this attempt began."""
+    before: dict[str, dict[str, int]] = {}
+    """By run, an incremental crawl's totals when this attempt began."""
 
     @classmethod
     def of(cls, *identity: Any) -> "Attempt":
@@ -48,8 +49,8 @@ class Attempt(BaseModel):
         return saved
 
     def save(self, directory: Path) -> None:
-        (draft := directory / f"{_FILE}.new").write_text(self.model_dump_json())
-        draft.replace(directory / _FILE)
+        with replacing(directory / _FILE) as draft:
+            draft.write(self.model_dump_json().encode())
 
     def complete(self, directory: Path) -> None:
         (directory / _FILE).unlink()

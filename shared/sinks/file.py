@@ -6,7 +6,6 @@ import fcntl
 import os
 import stat
 import sys
-import tempfile
 from pathlib import Path
 
 from shared.errors import LonglineError
@@ -33,10 +32,15 @@ class LinesFile:
             )
         except OSError as error:
             raise LonglineError(f"Cannot write to {path}: {error.strerror}.") from None
-        self._lock = self._file if stat.S_ISREG(os.fstat(self._file).st_mode) else _parent_lock()
+        # A pipe cannot be locked, so the workers of a local crawl lock a file of their parent's.
+        parents = os.environ.get("LONGLINE_OUTPUT_LOCK")
+        self._locks = [os.open(parents, os.O_RDWR)] if parents else []
+        if stat.S_ISREG(os.fstat(self._file).st_mode):
+            self._locks.append(self._file)
 
     def append(self, lines: list[bytes]) -> None:
-        fcntl.lockf(self._lock, fcntl.LOCK_EX)
+        for lock in self._locks:
+            fcntl.lockf(lock, fcntl.LOCK_EX)
         try:
             self._drop_half_line()
             data = memoryview(b"\n".join([*lines, b""]))
@@ -49,7 +53,8 @@ class LinesFile:
             if self._durable and self._is_regular:
                 os.fsync(self._file)
         finally:
-            fcntl.lockf(self._lock, fcntl.LOCK_UN)
+            for lock in self._locks:
+                fcntl.lockf(lock, fcntl.LOCK_UN)
 
     def _drop_half_line(self) -> None:
         end = size = os.fstat(self._file).st_size if self._is_regular else 0
@@ -64,16 +69,8 @@ class LinesFile:
             os.ftruncate(self._file, end)
 
     def close(self) -> None:
-        for descriptor in {self._file, self._lock}:
+        for descriptor in {self._file, *self._locks}:
             os.close(descriptor)
-
-
-def _parent_lock() -> int:
-    """A pipe cannot be locked, so the workers that share one lock a file of their parent's."""
-    if path := os.environ.get("LONGLINE_OUTPUT_LOCK"):
-        return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    with tempfile.TemporaryFile() as own:
-        return os.dup(own.fileno())
 
 
 class FileSink(BatchingSink):

@@ -1,0 +1,37 @@
+"""What is checked before a local crawl fetches or overwrites anything."""
+
+from pathlib import Path
+
+from longline.inputs import read_seeds
+from longline.local import output
+from longline.local.launch import Plan
+from shared.actions import Actions
+from shared.commands import default_crawl
+from shared.errors import LonglineError
+from shared.parsing import Rejected, parse_message
+
+_FLAGS = {"allow_regex": "--allow", "deny_regex": "--deny", "sitemaps": "--sitemaps"}
+
+
+def check_options(plan: Plan, actions: Actions) -> None:
+    ids = default_crawl(plan.spider if plan.is_built_in else "own")
+    try:
+        parse_message({**ids, **plan.options, "urls": []}, actions)
+    except Rejected as error:
+        field, _, rule = str(error).partition(": ")
+        raise LonglineError(f"{_FLAGS.get(field.partition('[')[0], field)}: {rule}") from None
+
+
+def checked_seeds(plan: Plan) -> list[str]:
+    seeds = read_seeds(plan.urls, plan.seed_file)
+    if plan.seed_file is not None and not seeds:
+        raise LonglineError(f"{plan.seed_file} has no URL in it.")
+    _refuse_to_overwrite(plan, plan.seed_file, "the seeds")
+    _refuse_to_overwrite(plan, None if plan.is_built_in else plan.spider, "the spider")
+    return seeds
+
+
+def _refuse_to_overwrite(plan: Plan, name: str | None, content: str) -> None:
+    written = output.regular_files(*plan.files)
+    if any(Path.samefile(read, path) for read in output.regular_files(name) for path in written):
+        raise LonglineError(f"{name} holds {content}, and would be overwritten.")
