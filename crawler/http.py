@@ -21,6 +21,7 @@ from yarl import URL
 from crawler import internals
 from crawler.connections import Answer, Connections, Proxy
 from crawler.errors import BadResponse, NoSuchHost, ProxyError, TlsError, TooLarge
+from crawler.proxies import is_proxys_own
 from shared.urls import resolve
 
 _NAME_NOT_FOUND = (4, socket.EAI_NONAME)  # From c-ares, and from the system's resolver.
@@ -85,15 +86,13 @@ class HttpHandler:
                 try:
                     meta["download_latency"] = time.monotonic() - started
                     meta["status_msg"] = answer.response.reason or ""
-                    if proxy and answer.response.status == 407:
-                        raise ProxyError("the proxy wants credentials (status 407)")
+                    if proxy and url.startswith("http:"):
+                        _refuse_proxys_own(answer.response)
                     return await self._read(request, answer)
                 finally:
                     answer.response.release()
         except (aiohttp.ClientError, OSError) as error:
-            raise _translated(
-                error, seconds, is_late=time_limit.expired(), has_proxy=proxy is not None
-            ) from None
+            raise _translated(error, seconds, is_late=time_limit.expired(), proxy=proxy) from None
 
     async def _read(self, request: Request, answer: Answer) -> Response:
         meta, response = request.meta, answer.response
@@ -174,19 +173,28 @@ def _proxy_for(request: Request, url: str, headers: CIMultiDict[str], seconds: f
     if not url.startswith("https:"):
         headers.extend(own)
     address = request.meta["proxy"]
-    return Proxy(URL(address if "://" in address else f"http://{address}"), own, seconds / 2)
+    address = address if "://" in address else f"http://{address.lstrip('/')}"
+    return Proxy(URL(address), own, seconds / 2)
 
 
-def _translated(error: Exception, seconds: float, *, is_late: bool, has_proxy: bool) -> Exception:
+def _refuse_proxys_own(response: aiohttp.ClientResponse) -> None:
+    if is_proxys_own(response.status, response.headers):
+        raise ProxyError(f"the proxy answered {response.status} {response.reason}")
+
+
+def _translated(
+    error: Exception, seconds: float, *, is_late: bool, proxy: Proxy | None
+) -> Exception:
     """The exception that Scrapy's retry middleware and users' errbacks expect."""
     detail = str(error) or type(error).__name__
     if isinstance(error, aiohttp.ClientSSLError):
-        return TlsError(detail)
+        is_proxys = proxy and (error.host, error.port) == (proxy.url.raw_host, proxy.url.port)
+        return ProxyError(detail) if is_proxys else TlsError(detail)
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return ProxyError(f"the proxy answered {error.status} {error.message}")
     if isinstance(error, aiohttp.ClientResponseError):
         return BadResponse(" ".join(error.message.split())[:200])
-    if has_proxy and not is_late:
+    if proxy and not is_late:
         return ProxyError(detail)
     if is_late:
         return exceptions.DownloadTimeoutError(f"no complete answer within {seconds:g} s")

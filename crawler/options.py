@@ -8,7 +8,7 @@ from pydantic_core import from_json, to_json
 from scrapy.linkextractors import IGNORED_EXTENSIONS
 
 from shared.commands import Options
-from shared.patterns import Matcher, any_matches, compile_pattern
+from shared.patterns import any_matches, compile_pattern
 from shared.urls import Url, host_of, resolve, site_of
 
 _DEFAULTS = {name: field.default for name, field in Options.model_fields.items()}
@@ -32,6 +32,8 @@ class CrawlOptions:
         self.seed_url: str | None = self.values.get("seed_url")
         self.anchor: str | None = self.values.get("anchor")
         self.has_secrets = bool(self.values["headers"] or self.values["cookie"])
+        self._allow = list(map(compile_pattern, self.values["allow_regex"] or ()))
+        self._deny = list(map(compile_pattern, self.values["deny_regex"] or ()))
 
     def with_values(self, **values: str) -> "CrawlOptions":
         return options_from(to_json(self._given | values))
@@ -52,11 +54,6 @@ class CrawlOptions:
     @cached_property
     def _domains(self) -> tuple[str, ...]:
         return tuple(f".{host}" for host in self.values["allowed_domains"] or ())
-
-    @cached_property
-    def _patterns(self) -> tuple[list[Matcher], list[Matcher]]:
-        allow, deny = self.values["allow_regex"] or (), self.values["deny_regex"] or ()
-        return list(map(compile_pattern, allow)), list(map(compile_pattern, deny))
 
     @cached_property
     def _extensions(self) -> frozenset[str] | None:
@@ -91,7 +88,7 @@ class CrawlOptions:
             denied = _IGNORED_EXTENSIONS
         if denied and url.path.partition("?")[0].rpartition(".")[2].lower() in denied:
             return False
-        allow, deny = self._patterns
+        allow, deny = self._allow, self._deny
         if not (allow or deny):
             return True
         text, deadline = str(url), deadline or time.monotonic() + 1

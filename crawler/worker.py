@@ -22,7 +22,7 @@ from crawler.children import Children
 from crawler.dispatch import Dispatcher
 from crawler.gate import policy_of
 from crawler.requests import RequestCodec
-from crawler.robots import product_token
+from crawler.robots_rules import product_token
 from crawler.runner import Runner, WorkObserver
 from crawler.strays import admit_strays, stray_work
 from crawler.uplink import Uplink

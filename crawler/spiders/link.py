@@ -57,6 +57,9 @@ class LinkSpider(SitemapFollowing):
         for setting, paths in cls.unused_components.items():
             for path in paths:
                 del crawler.settings[setting][path]
+        middlewares = crawler.settings["DOWNLOADER_MIDDLEWARES_BASE"]
+        place = middlewares.pop(f"{_DOWNLOADER}.redirect.RedirectMiddleware")
+        middlewares["crawler.middlewares.redirects.BrowserRedirectMiddleware"] = place
         spider.resolver = LinkResolver(crawler.settings.getint("URLLENGTH_LIMIT"))
         return spider
 

@@ -1,0 +1,175 @@
+"""Random operations on the frontier's scripts, on a real Redis, against an in-memory model."""
+
+import asyncio
+import itertools
+import random
+
+import pytest
+
+from redis_monitor.reviewing import Reviewer
+from shared.frontier import crawls, reviews, rules
+from shared.frontier.admission import DUPLICATE, Batch
+from shared.frontier.entries import Entry, Kind, Profile, admit_arguments, split_item
+from shared.frontier.leases import FETCHED, Outcome, decode_leases
+from shared.frontier.policy import policy
+from shared.node import Node
+from shared.settings import Settings
+from shared.urls import Url, domain_of, fingerprint
+from tests.support.frontier_model import CONCURRENCY, Model, Wanted
+
+ORIGINS = [f"http://site{n}.test" for n in range(5)]
+WORKERS = ["link a", "link b", "link c"]
+LASTING_KEYS = {"format", "state", "marks", "jobs"}
+
+
+class Driver:
+    """Does each operation to both. Calls that may be resent in real life are sent twice."""
+
+    def __init__(self, node, chance):
+        self.node, self.store, self.chance, self.model = node, node.store, chance, Model()
+        self.policy = policy(node.settings, "link", robots=False)
+        self.cursor, self.positions = crawls.Cursor("test", None), itertools.count(1)
+        self.reviewer = Reviewer(node)
+        self.granted = []
+        """Every lease so far, so that late and repeated messages are among those sent."""
+
+    async def script(self, shard, name, *, twice=False, **arguments):
+        calls = [(name, arguments)] * (1 + (twice and self.chance.random() < 0.3))
+        return (await self.store.run_all(shard, calls, binary=True))[0]
+
+    async def admit(self, run, seed_time, priority, depth, *, filtered):
+        origin = self.chance.choice(ORIGINS)
+        paths = [f"/{self.chance.randrange(90)}" for _ in range(self.chance.randrange(1, 12))]
+        profile = Profile(run, "link", priority, b"{}", seed_time, Kind.LINK, 0, depth, depth)
+        batch = Batch()
+        for path in paths:
+            item = fingerprint(Url(origin, path)) + path.encode()
+            batch.add(profile._replace(filtered=filtered), origin, item)
+        arguments = admit_arguments(batch.groups) | {"high_water": 0}
+        shard = self.store.shard_of(domain_of(origin))
+        (verdicts,) = (await self.script(shard, "admit", twice=filtered, **arguments))[b"verdicts"]
+        wanted = [Wanted(run, origin, path, priority, depth) for path in paths]
+        expected = [self.model.admit(each, filtered=filtered) for each in wanted]
+        assert [verdict == DUPLICATE for verdict in verdicts] == expected
+
+    async def seed(self):
+        wanted = [crawls.Wanted("app", self.chance.choice("xyz"), "link")]
+        now, (crawl,) = await crawls.open_runs(self.store, self.cursor, wanted)
+        priority, filtered = self.chance.choice((1, 1, 50)), self.chance.random() < 0.5
+        await self.admit(crawl.id, now, priority, 0, filtered=filtered)
+        fed = [crawls.Fed(crawl.id, crawl.version)]
+        self.cursor = await crawls.record_fed(self.store, self.cursor, next(self.positions), fed)
+
+    async def follow(self):
+        if self.granted:
+            _, lease = self.chance.choice(self.granted[-20:])
+            entry = Entry.decode(lease.data)
+            await self.admit(
+                lease.run, entry.seed_time, lease.priority, entry.depth + 1, filtered=True
+            )
+
+    async def take(self):
+        worker, want = self.chance.choice(WORKERS), self.chance.choice((1, 4, 50))
+        for shard in self.store.shards:
+            arguments = {"worker": worker, "taker": "link", "want": want, "load": 0}
+            grants, options, _ = await self.script(shard, "take", policy=self.policy, **arguments)
+            leases = decode_leases(shard, grants, options)
+            for lease in leases:
+                entry = Entry.decode(lease.data)
+                path = split_item("", entry.kind, entry.item)[0]
+                wanted = Wanted(lease.run, lease.origin, path, lease.priority, entry.depth)
+                self.model.lease(worker, lease.permit.token, wanted)
+                self.granted.append((worker, lease))
+                assert lease.options == b"{}"
+            left = {self.store.shard_of(domain_of(w.origin)) for w in self.model.available()}
+            assert len(leases) == want or (len(leases) < want and shard not in left)
+
+    async def finish(self):
+        for worker, lease in self.chance.sample(self.granted[-25:], min(8, len(self.granted))):
+            token, shard = lease.permit.token, lease.permit.shard
+            await self.script(shard, "release", twice=True, worker=worker, releases=[(token,)])
+            self.model.release(token)
+            if self.chance.random() < 0.7:
+                outcomes = [Outcome(token, 1, FETCHED)]
+                await self.script(
+                    shard, "acknowledge", twice=True, worker=worker, outcomes=outcomes
+                )
+                self.model.acknowledge(token)
+
+    async def lose_worker(self):
+        worker = self.chance.choice(WORKERS)
+        for shard in self.store.shards:
+            nothing = {"leases": [], "slots": [], "lease_timeout": 1000}
+            await self.script(shard, "heartbeat", twice=True, worker=worker, **nothing)
+        self.model.take_back(worker)
+
+    async def change(self, change):
+        self.cursor = await crawls.apply_change(
+            self.store, self.cursor, next(self.positions), change, "{}"
+        )
+
+    async def control(self, state=None, runs=None):
+        state = state or self.chance.choice(("paused", "open", "open", "closed"))
+        runs = runs or await crawls.find_runs(self.store, "app", self.chance.choice("xyz"))
+        await self.change(crawls.Change(runs, state, "stopped"))
+        for run in runs:
+            self.model.set_state(run, state)
+        await self.review()
+
+    async def ban(self):
+        origin, banned = self.chance.choice(ORIGINS), self.chance.random() < 0.3
+        await self.change(rules.set_ban(domain_of(origin), banned))
+        await rules.spread(self.store, domain_of(origin))
+        (self.model.banned.add if banned else self.model.banned.discard)(origin)
+
+    async def review(self):
+        while await self.reviewer.review_due() == 0:
+            pass
+
+    async def check_totals(self):
+        found = (await crawls.read_crawls(self.store, list(self.model.runs))).crawls
+        parts = await crawls.read_runs(self.store, [crawl.id for crawl in found])
+        for crawl, shards in zip(found, parts, strict=True):
+            t = crawls.Totals.of(crawl, shards)
+            assert (t.queued, t.in_flight, t.pages, t.purged) == self.model.totals(crawl.id)
+        for run in self.model.runs.keys() - {crawl.id for crawl in found}:
+            assert self.model.totals(run)[:2] == (0, 0)
+
+    async def keys_left_after_stopping_everything(self):
+        await self.control("closed", list(self.model.runs))
+        await reviews.reclaim(self.store, all_dead=True)
+        for origin in ORIGINS:
+            await self.change(rules.set_ban(domain_of(origin), False))
+            await rules.spread(self.store, domain_of(origin))
+        for _ in range(200):
+            await self.review()
+            keys = [key.decode() for key in await self.store.redis.keys()]
+            lasting = [key for key in keys if await self.store.redis.pttl(key) == -1]
+            if not (left := {key.split(":")[2] for key in lasting} - LASTING_KEYS):
+                break
+            await asyncio.sleep(0.05)
+        return left
+
+
+async def drive(settings, seed):
+    node = Node("test", settings)
+    await node.start()
+    try:
+        driver = Driver(node, random.Random(seed))
+        operations = {"seed": 3, "follow": 6, "take": 8, "finish": 8, "lose_worker": 1}
+        operations |= {"control": 1, "ban": 1, "review": 1}
+        for name in driver.chance.choices(list(operations), list(operations.values()), k=400):
+            await getattr(driver, name)()
+            await driver.check_totals()
+        assert sum(run.counts["pages"] for run in driver.model.runs.values()) > 50
+        # No linger for a stop's reply, which nobody here is waiting for.
+        node.settings = settings.model_copy(update={"lease_timeout": 0})
+        assert await driver.keys_left_after_stopping_everything() == set()
+    finally:
+        await node.close()
+
+
+@pytest.mark.parametrize(("seed", "shards"), [(1, 1), (2, 1), (3, 1), (4, 3), (5, 3)])
+def test_the_frontier_does_what_the_model_does(redis_url, seed, shards):
+    given = {"REDIS_URL": redis_url, "REDIS_SHARDS": shards, "DOMAIN_CONCURRENCY": CONCURRENCY}
+    asyncio.run(drive(Settings.parse(given | {"QUEUE_WINDOW": 0, "LEASE_TIMEOUT": 1}), seed))
