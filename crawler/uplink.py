@@ -21,7 +21,6 @@ class Uplink:
         self.spider, self.sink, self.exchanges = spider, sink, exchanges
         self._confirmed: dict[tuple[str, float, float], set[bytes]] = {}
         self._confirmed_count = 0
-        self.outages = 0
         self.on_duplicate: Callable[[str, bytes], None] | None = None
         """Called with the URL and the packed request of each duplicate, if anyone wants to know."""
 
@@ -47,8 +46,3 @@ class Uplink:
 
     def forget_confirmed(self) -> None:
         self._confirmed, self._confirmed_count = {}, 0
-
-    def note_outage(self) -> None:
-        """Redis may come back without its last writes."""
-        self.outages += 1
-        self.forget_confirmed()

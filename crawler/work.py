@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Literal
 
 import structlog
@@ -14,6 +15,7 @@ from crawler.uplink import Uplink
 from shared import records
 from shared.frontier.admission import ADMITTED, DUPLICATE, NO_ROOM, Batch
 from shared.frontier.entries import Entry, Group, Profile, id_of, split_item
+from shared.frontier.exchange import Exchange
 from shared.frontier.leases import FAILED, FETCHED, STILL_WAITING, Lease, Outcome, Permit
 from shared.overflow import overflow
 from shared.records import Record
@@ -58,7 +60,8 @@ class Work:
         self.is_over = False
         self.items = self.failed = self.skipped = self.duplicates = 0
         self._spilled = self._spilled_to = 0
-        self._outages: int | None = None
+        self._admitted_at: dict[Exchange, int] = {}
+        """How many outages each shard had had when it first confirmed children."""
         self._batches: dict[int, Batch] = {}
         self._admits: list[tuple[Batch, asyncio.Future[list[bytes]]]] = []
         self._deliveries: list[tuple[str, asyncio.Future[int]]] = []
@@ -93,10 +96,17 @@ class Work:
 
     def _send_children(self) -> None:
         for shard, batch in self._batches.items():
-            self._admits.append((batch, self.uplink.exchanges[shard].admit(batch)))
-        if self._batches and self._outages is None:
-            self._outages = self.uplink.outages
+            exchange = self.uplink.exchanges[shard]
+            verdicts = exchange.admit(batch)
+            verdicts.add_done_callback(partial(self._note_admitted, exchange))
+            self._admits.append((batch, verdicts))
         self._batches = {}
+
+    def _note_admitted(self, exchange: Exchange, _: object) -> None:
+        self._admitted_at.setdefault(exchange, exchange.outages)
+
+    def _children_are_safe(self) -> bool:
+        return all(exchange.outages == before for exchange, before in self._admitted_at.items())
 
     def publish(self, record_id: str, value: bytes) -> None:
         record = Record(
@@ -150,7 +160,7 @@ class Work:
             self.failed += result.failed.total()
             self._spilled += result.spilled.total()
             self._spilled_to = max(self._spilled_to, result.spilled_to)
-        if self._outages == self.uplink.outages:
+        if self._children_are_safe():
             for group, letters in zip(groups, verdicts, strict=True):
                 # A request that only overflowed is not safe until this lease has been acknowledged.
                 if group.profile.filtered:
@@ -185,7 +195,7 @@ class Work:
 
     def outcome(self) -> Outcome | None:
         """None if Redis may have lost the children, so that the request must run again."""
-        if self._outages not in (None, self.uplink.outages):
+        if self._admitted_at and not self._children_are_safe():
             return None
         seen = FAILED if self.problem else STILL_WAITING if self.successor == "retry" else FETCHED
         counts = (self.items, self.failed, self.skipped, self.duplicates)

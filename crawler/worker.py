@@ -256,7 +256,7 @@ class Worker:
     def connected(self, shard: int, error: Exception | None) -> None:
         if error:
             self._shards_down.add(shard)
-            self._uplink.note_outage()
+            self._uplink.forget_confirmed()  # Redis may come back without its last writes.
         else:
             self._shards_down.discard(shard)
         if error or not self._shards_down:

@@ -1,5 +1,6 @@
 """The shape and the limits of a command, and of the crawl command in particular."""
 
+import math
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -16,6 +17,8 @@ MAX_NESTING = 32
 MAX_PATTERNS = 100
 MAX_PATTERN_LENGTH = 2_000
 MAX_BODY_BYTES = 262_144
+MAX_LOGIN_BYTES = 10_000_000
+"""Each distinct `user:password` among a command's URLs is stored with a copy of its options."""
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -44,12 +47,12 @@ def _checked_headers(headers: dict[str, str]) -> dict[str, str]:
 def _checked_attrs(attrs: dict[str, Any]) -> dict[str, Any]:
     level: list[Any] = [attrs]
     for _ in range(MAX_NESTING):
-        level = [
-            child
-            for node in level
-            for child in (node.values() if isinstance(node, dict) else node)
-            if isinstance(child, dict | list)
+        children = [
+            c for node in level for c in (node.values() if isinstance(node, dict) else node)
         ]
+        if any(isinstance(child, float) and not math.isfinite(child) for child in children):
+            raise ValueError("holds a number too large for JSON")
+        level = [child for child in children if isinstance(child, dict | list)]
         if not level:
             break
     else:

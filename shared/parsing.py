@@ -9,7 +9,14 @@ from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
 from shared.actions import Action, Actions
-from shared.commands import MAX_COMMAND_BYTES, MAX_URLS, Command, CrawlCommand, Options
+from shared.commands import (
+    MAX_COMMAND_BYTES,
+    MAX_LOGIN_BYTES,
+    MAX_URLS,
+    Command,
+    CrawlCommand,
+    Options,
+)
 from shared.errors import LonglineError
 from shared.settings import did_you_mean
 from shared.urls import Url, parse_seed
@@ -115,11 +122,12 @@ def _parse_crawl(given: dict[str, Any]) -> Seeds:
     command, options = _validate_options(to_json(given))
     if url is None and urls is None:
         return Seeds(command, [Seed(None, options)])
-    seeds = [] if url is None else [_parse_seed(command, options, url, None)]
-    if urls is not None:
-        if not isinstance(urls, list) or len(urls) > MAX_URLS:
-            raise Rejected(f"urls: must be a list of {MAX_URLS:,} URLs at most")
-        seeds += [_parse_seed(command, options, text, index) for index, text in enumerate(urls)]
+    if urls is not None and (not isinstance(urls, list) or len(urls) > MAX_URLS):
+        raise Rejected(f"urls: must be a list of {MAX_URLS:,} URLs at most")
+    by_login: dict[str | None, bytes] = {None: options}
+    seeds = [] if url is None else [_parse_seed(command, by_login, url, None)]
+    if urls:
+        seeds += [_parse_seed(command, by_login, text, index) for index, text in enumerate(urls)]
     return Seeds(command, seeds)
 
 
@@ -134,17 +142,23 @@ def _stored(command: CrawlCommand) -> bytes:
     return command.model_dump_json(include=_STORED, exclude_defaults=True).encode()
 
 
-def _parse_seed(command: CrawlCommand, options: bytes, text: Any, index: int | None) -> Seed:
+def _parse_seed(
+    command: CrawlCommand, by_login: dict[str | None, bytes], text: Any, index: int | None
+) -> Seed:
     try:
         if not isinstance(text, str):
             raise ValueError("input should be a valid string")
         url, credentials = parse_seed(text)
     except ValueError as error:
         raise Rejected(f"{'url' if index is None else f'urls[{index}]'}: {error}") from None
-    if credentials is None:
-        return Seed(url, options)
-    # As a header they reach the seed's site alone, and are masked in results.
-    login = {"Authorization": "Basic " + base64.b64encode(credentials.encode()).decode()}
-    return Seed(
-        url, _stored(command.model_copy(update={"headers": login | (command.headers or {})}))
-    )
+    if credentials is not None and credentials not in by_login:
+        # As a header they reach the seed's site alone, and are masked in results.
+        login = {"Authorization": "Basic " + base64.b64encode(credentials.encode()).decode()}
+        headers = login | (command.headers or {})
+        options = by_login[credentials] = _stored(command.model_copy(update={"headers": headers}))
+        if len(options) * (len(by_login) - 1) > MAX_LOGIN_BYTES:
+            raise Rejected(
+                f"urls: their logins, each stored with the command's options, may take "
+                f"{MAX_LOGIN_BYTES:,} bytes at most"
+            )
+    return Seed(url, by_login[credentials])

@@ -52,6 +52,8 @@ class Exchange:
         self._questions: list[tuple[Call, Callable[[Any], None]]] = []
         self._next_heartbeat = 0.0
         self._leaving = False
+        self.outages = 0
+        """Grows with each outage, after which Redis may have lost what it had confirmed."""
 
     def wake(self) -> None:
         self._alarm.ring()
@@ -166,6 +168,7 @@ class Exchange:
 
     def _forget_unsafe_outcomes(self) -> None:
         """A restarted Redis may have lost the children of these leases, so they run again."""
+        self.outages += 1
         self._next_heartbeat = 0
         self._leases.difference_update(outcome.token for outcome in self._outcomes)
         self._outcomes.clear()
