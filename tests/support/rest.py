@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from longline.servers.child import free_port
+from tests.support import servers
+from tests.support.cluster import Cluster
 from tests.support.waiting import wait_for
 
 
@@ -71,3 +73,15 @@ class Rest:
             return answer.status != 404 and answer
 
         return wait_for(found, what=f"the reply to {uuid}").data
+
+
+@contextlib.contextmanager
+def cluster_with_rest(kafka_hosts, directory, workers=1):
+    """A whole cluster, for a module's tests to share. Its REST service is `rest`."""
+    with (
+        servers.redis_server(directory / "redis") as redis,
+        contextlib.closing(Cluster(kafka_hosts, redis.url, directory)) as cluster,
+    ):
+        cluster.rest = Rest(cluster, WAIT_FOR_RESPONSE_TIME=30)
+        cluster.start(workers).rest.ready()
+        yield cluster

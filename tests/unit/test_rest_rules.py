@@ -1,0 +1,77 @@
+"""Who may call the REST service, and how its rate is worked out."""
+
+import pytest
+from starlette.datastructures import Headers
+
+from longline.rest.access import check_access, choose_token
+from longline.rest.envelope import Failure, Problem
+from longline.rest.throughput import Throughput
+from shared.errors import LonglineError
+from shared.settings import Settings
+
+
+def verdict(path="/crawls", token="", **headers):
+    given = {"host": "localhost:5343"} | {k.replace("_", "-"): v for k, v in headers.items()}
+    try:
+        return check_access(path, Headers(given), token)
+    except Failure as failure:
+        return failure.problem
+
+
+@pytest.mark.parametrize("host", ["localhost", "LOCALHOST:1", "127.0.0.1:5343", "[::1]:5343"])
+def test_without_a_token_a_loopback_host_is_served(host):
+    assert verdict(host=host, origin=f"http://{host}", sec_fetch_site="same-origin") is None
+
+
+@pytest.mark.parametrize("path", ["/crawls", "/ui"])
+@pytest.mark.parametrize(
+    "host", ["", "other.test", "localhost.other.test", "127.0.0.1.other.test:5343", "0.0.0.0", "["]
+)
+def test_without_a_token_any_other_host_is_refused(path, host):
+    assert verdict(path, host=host) is Problem.FOREIGN
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"origin": "null"},
+        {"origin": "http://localhost:8000"},
+        {"sec_fetch_site": "same-site"},
+        {"sec_fetch_site": "cross-site"},
+    ],
+)
+def test_another_origin_may_link_to_the_dashboard_and_do_nothing_else(headers):
+    assert verdict("/ui", **headers) is None
+    assert verdict("/", **headers) is Problem.FOREIGN
+
+
+@pytest.mark.parametrize("given", ["", "Bearer", "Bearer secre", "Basic secret", "Bearer sécret"])
+def test_only_the_token_itself_is_accepted(given):
+    assert verdict(token="secret", authorization=given) is Problem.NO_TOKEN
+    assert verdict(token="secret", authorization="bearer secret", host="any.test") is None
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "rest.test"])
+def test_an_address_beyond_loopback_needs_a_token(host):
+    with pytest.raises(LonglineError, match="Set REST_TOKEN"):
+        choose_token(Settings(rest_host=host))
+    assert choose_token(Settings(rest_host=host, rest_token="secret")) == "secret"
+
+
+def test_a_random_token_is_new_each_time():
+    assert len({choose_token(Settings(rest_token="random")) for _ in range(3)}) == 3
+
+
+def test_a_token_that_no_header_could_carry_is_refused():
+    with pytest.raises(LonglineError, match="printable ASCII"):
+        choose_token(Settings(rest_token="secret\n"))
+
+
+def test_the_rate_is_taken_over_ten_seconds_and_survives_lost_counters():
+    throughput = Throughput()
+    for step, pages in enumerate([500, 600, 600, 600, 600, 600, 600, 0, 10]):
+        throughput.add(2 * step, pages)
+
+    assert list(throughput.points) == [
+        (2, 50), (4, 25), (6, 16.67), (8, 12.5), (10, 10), (12, 0), (16, 5)
+    ]  # fmt: skip
