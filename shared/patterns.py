@@ -1,16 +1,31 @@
 """Users' regular expressions, run so that none can stall a worker."""
 
-import math
 import re
 import time
 import warnings
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from re import _parser  # type: ignore[attr-defined]
+from typing import Any
 
-_MAX_REPEATS = 10_000
-_REPEAT = re.compile(r"\{(\d+)(?:,\d*)?\}")
+MAX_EXPANDED_SIZE = 2_500
+"""The engine with a deadline writes repeats out as it compiles, at some 200 bytes an element."""
+_SPACED_COUNT = re.compile(r"\{[\d,]*[\s#]")
 
 Matcher = Callable[[str, float], bool]
+
+
+def _expanded_size(node: Any) -> int:
+    if isinstance(node, _parser.SubPattern):
+        return sum(
+            (value[0] + 1) * _expanded_size(value[2]) + 1
+            if kind.name.endswith("_REPEAT")
+            else _expanded_size(value) + 1
+            for kind, value in node
+        )
+    if isinstance(node, list):  # The branches of an alternation, or the members of a class.
+        return len(node) + sum(map(_expanded_size, node))
+    return sum(map(_expanded_size, node)) if isinstance(node, tuple) else 0
 
 
 @lru_cache(maxsize=1024)
@@ -24,8 +39,9 @@ def compile_pattern(pattern: str) -> Matcher:
     import regex
 
     try:
+        # Not re.compile, which spends milliseconds on each wide character class.
         with warnings.catch_warnings(action="ignore"):
-            re.compile(pattern)
+            size = _expanded_size(_parser.parse(pattern))
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"not a valid regular expression: {error}") from None
     if "{," not in pattern and "[:" not in pattern:  # RE2 reads these differently.
@@ -38,21 +54,25 @@ def compile_pattern(pattern: str) -> Matcher:
             pass
         else:
             return lambda text, _: linear.search(text.encode()) is not None
-    if math.prod(max(1, int(count)) for count in _REPEAT.findall(pattern)) > _MAX_REPEATS:
-        raise ValueError(f"its counted repeats multiply to more than {_MAX_REPEATS:,}")
+    if _SPACED_COUNT.search(pattern):  # Text to Python, but a count of any size to this engine.
+        raise ValueError("a repeat's count may not hold a space or a comment")
+    if size > MAX_EXPANDED_SIZE:
+        raise ValueError(
+            f"with its repeats written out it has more than {MAX_EXPANDED_SIZE:,} elements"
+        )
     try:
-        timed = regex.compile(pattern)
+        timed = regex.compile(pattern, cache_pattern=False)
     except (regex.error, RecursionError) as error:
         raise ValueError(f"not a valid regular expression: {error}") from None
     return lambda text, deadline: (
-        timed.search(text, timeout=max(deadline - time.monotonic(), 0)) is not None
+        timed.search(text, timeout=max(deadline - time.thread_time(), 0)) is not None
     )
 
 
 def any_matches(matchers: Iterable[Matcher], text: str, deadline: float) -> bool:
-    """Raises TimeoutError once `deadline`, on the monotonic clock, has passed."""
+    """Raises TimeoutError once this thread's CPU time is past `deadline`."""
     for matcher in matchers:
-        if time.monotonic() > deadline:
+        if time.thread_time() > deadline:
             raise TimeoutError
         if matcher(text, deadline):
             return True
