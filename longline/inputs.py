@@ -124,7 +124,7 @@ def _tidied(text: str) -> str:
     """Quotes say that all between them is the URL, spaces and a last comma too."""
     if wrapped := _WRAPPED.fullmatch(_COMMENT.sub("", text).rstrip(",;")):
         text = wrapped[wrapped.lastindex or 0].replace('""', '"').strip(_PADDING)
-    elif re.search(r'\s|[,;]"', text := _COMMENT.sub("", text)):
+    elif re.search(r'\s|[,;]"', text := _COMMENT.sub("", text).rstrip(_PADDING)):
         raise ValueError(
             "give one URL a line, with %20 for a space, or head a table's column with `url`"
         )
