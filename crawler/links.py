@@ -105,7 +105,9 @@ class LinkResolver:
         by_root = self._known.setdefault((options.text, root), {})
         by_page: dict[str, Link | None] = {}
         self._size += 2
-        deadline = time.monotonic() + _PATTERN_TIME + _PATTERN_TIME_PER_LINK * min(len(rows), 5_000)
+        deadline = (
+            time.thread_time() + _PATTERN_TIME + _PATTERN_TIME_PER_LINK * min(len(rows), 5_000)
+        )
         found: dict[Link, str] = {}
         for (href,), text in rows:
             if "#" in href:

@@ -77,7 +77,7 @@ class CrawlOptions:
         """Whether a link is in scope and passes the filters. Needs an anchor.
 
         `skip_media` denies Scrapy's usual extensions unless the command has a list of its own.
-        Raises TimeoutError if the patterns run past `deadline`, on the monotonic clock.
+        Raises TimeoutError if the patterns run past `deadline`, in the thread's CPU time.
         """
         if not self._in_scope(url):
             return False
@@ -91,7 +91,7 @@ class CrawlOptions:
         allow, deny = self._allow, self._deny
         if not (allow or deny):
             return True
-        text, deadline = str(url), deadline or time.monotonic() + 1
+        text, deadline = str(url), deadline or time.thread_time() + 1
         return not any_matches(deny, text, deadline) and (
             not allow or any_matches(allow, text, deadline)
         )

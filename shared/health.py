@@ -1,5 +1,6 @@
 """A service's `/livez`, `/readyz` and Prometheus `/metrics`."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,9 @@ GAUGES = {
     "in_flight": ("Requests that this worker holds", ["spider"]),
     "kafka_lag": ("Records not yet applied", ["topic"]),
 }
+
+_GAUGE_TIMEOUT = 5
+"""Half of Prometheus's usual patience, so that the counters get through when Redis hangs."""
 
 Gauges = dict[tuple[str, ...], float]
 """Values by a name in GAUGES followed by its labels."""
@@ -76,8 +80,9 @@ class HealthServer:
 
     async def _metrics(self, _: web.Request) -> web.Response:
         try:
-            self._gauges = await self.read_gauges() if self.read_gauges else {}
-        except OUTAGES:
+            async with asyncio.timeout(_GAUGE_TIMEOUT):
+                self._gauges = await self.read_gauges() if self.read_gauges else {}
+        except (TimeoutError, *OUTAGES):
             self._gauges = {}
         return web.Response(body=generate_latest(self._registry), content_type="text/plain")
 

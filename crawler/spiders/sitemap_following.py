@@ -67,7 +67,7 @@ class SitemapFollowing(Spider):
 
     def _add_urls(self, worker: Worker, work: Work, locations: list[str]) -> None:
         """They count as the seed's links, also in a crawl that follows none."""
-        options, deadline = work.options, time.monotonic() + _PATTERN_TIME
+        options, deadline = work.options, time.thread_time() + _PATTERN_TIME
         found = (self.resolver.resolve(text, work.url, options, deadline) for text in locations)
         depth = min(1, options.values["maxdepth"] or 0)
         try:
