@@ -85,7 +85,7 @@ class InstantWorker:
         if leases and len(self.taken) >= self._wanted:
             self._has_all.set()
 
-    def connected(self, error: Exception | None) -> None:
+    def connected(self, shard: int, error: Exception | None) -> None:
         if error:
             raise error
 
