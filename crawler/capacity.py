@@ -14,9 +14,10 @@ MAX_HELD = 2_048
 
 
 class Capacity:
-    def __init__(self, concurrency: int, max_response_bytes: int, wake: Callable[[], None]):
-        """`wake` is called when there may be room again after there was none."""
-        self._wake, self._was_full = wake, False
+    def __init__(self, concurrency: int, max_response_bytes: int) -> None:
+        self.on_room: Callable[[], None] = lambda: None
+        """Called when there may be room again after there was none."""
+        self._was_full = False
         self._concurrency = concurrency or MAX_HELD
         self._max_held = min(self._concurrency * HELD_FACTOR, max(MAX_HELD, self._concurrency))
         self._max_response_bytes = max_response_bytes or float("inf")
@@ -57,4 +58,4 @@ class Capacity:
     def _wake_if_was_full(self) -> None:
         if self._was_full:
             self._was_full = False
-            self._wake()
+            self.on_room()

@@ -1,6 +1,7 @@
 """Turning the leases that a worker is granted into running tasks."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Coroutine
 from functools import partial
@@ -47,6 +48,7 @@ class Dispatcher:
         self._starting: Work | None = None
         self._suspects: deque[Work] = deque()
         self._trial: Work | None = None
+        self.last_lease = 0.0
         self.tasks: dict[asyncio.Task[Any], Work | None] = {}
         self.crash: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Fails if a task does: its lease would otherwise be held for ever."""
@@ -56,6 +58,8 @@ class Dispatcher:
         return bool(self._suspects or self._trial)
 
     def accept(self, leases: list[Lease]) -> None:
+        if leases:
+            self.last_lease = time.monotonic()
         for lease in leases:
             self._capacity.held += 1
             try:
@@ -110,6 +114,11 @@ class Dispatcher:
         self.tasks[task] = work
         task.add_done_callback(self._ended)
 
+    def spawn_unleased(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        """Run something else that the worker must finish before it leaves."""
+        self._capacity.held += 1
+        self.spawn(coroutine)
+
     def _ended(self, task: asyncio.Task[Any]) -> None:
         if self.tasks.pop(task) is self._trial:
             self._trial = None
@@ -121,8 +130,7 @@ class Dispatcher:
     def _try_next_suspect(self) -> None:
         if self._suspects and not (self.tasks or self._ready or self._capacity.reserved):
             self._trial = self._suspects.popleft()
-            self._capacity.held += 1
-            self.spawn(self._begin_trial(self._trial))
+            self.spawn_unleased(self._begin_trial(self._trial))
 
     async def _begin_trial(self, work: Work) -> None:
         permit = work.lease.permit

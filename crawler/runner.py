@@ -59,6 +59,16 @@ class WorkObserver:
         return work.settle() if work else asyncio.sleep(0)
 
 
+def _cancellation(work: Work) -> tuple[str, str]:
+    """Why the work was cancelled. Raises the error again if the worker is ending it."""
+    if work.is_hung():
+        seconds = work.uplink.settings.callback_timeout
+        return "callback_timeout", f"no progress for {seconds:g} s (CALLBACK_TIMEOUT)"
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
+    return "callback_error", "it waited for something that was cancelled"
+
+
 class Runner:
     def __init__(self, crawler: Crawler, engine: Engine, gate: Gate, capacity: Capacity) -> None:
         self._crawler, self._engine, self._gate, self._capacity = crawler, engine, gate, capacity
@@ -71,10 +81,7 @@ class Runner:
             elif not work.problem and not await self._run_start(work):
                 return  # The lease goes back as the worker leaves.
         except asyncio.CancelledError:
-            if not work.is_hung():
-                raise
-            seconds = work.uplink.settings.callback_timeout
-            work.problem = ("callback_timeout", f"no progress for {seconds:g} s (CALLBACK_TIMEOUT)")
+            work.problem = _cancellation(work)
         except Exception as error:
             log.exception("request_failed", url=work.url)
             work.problem = ("callback_error", describe(error))

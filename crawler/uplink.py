@@ -12,13 +12,13 @@ _MAX_CONFIRMED = 100_000
 
 
 class Uplink:
-    def __init__(
-        self, node: Node, spider: str, agent: str, sink: Sink, exchanges: list[Exchange]
-    ) -> None:
+    def __init__(self, node: Node, spider: str, agent: str, sink: Sink) -> None:
         """`agent` is the name that robots rules know this crawler by."""
         self.agent = agent
         self.node, self.store, self.settings = node, node.store, node.settings
-        self.spider, self.sink, self.exchanges = spider, sink, exchanges
+        self.spider, self.sink = spider, sink
+        self.exchanges: list[Exchange] = []
+        """One for each shard."""
         self._confirmed: dict[tuple[str, float, float], set[bytes]] = {}
         self._confirmed_count = 0
         self.on_duplicate: Callable[[str, bytes], None] | None = None

@@ -1,14 +1,9 @@
 """One crawler process's part in the cluster: joining, taking work, and leaving cleanly."""
 
 import asyncio
-import contextlib
-import faulthandler
 import gc
 import logging
-import math
-import sys
-import time
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import structlog
 from pydantic_core import from_json
@@ -20,21 +15,22 @@ from crawler.addon import start_urls_key
 from crawler.capacity import Capacity
 from crawler.children import Children
 from crawler.dispatch import Dispatcher
-from crawler.gate import policy_of
+from crawler.downloader import Downloader
+from crawler.options import options_from
 from crawler.requests import RequestCodec
 from crawler.robots_rules import product_token
 from crawler.runner import Runner, WorkObserver
 from crawler.strays import admit_strays, stray_work
+from crawler.taking import Taking
 from crawler.uplink import Uplink
+from crawler.watchdog import watch
 from crawler.work import Work, current_work
 from shared.errors import LonglineError
 from shared.frontier import wakeups
-from shared.frontier.entries import Kind, spider_key
-from shared.frontier.exchange import Exchange
-from shared.frontier.leases import Lease
+from shared.frontier.entries import Kind
 from shared.node import Node, run_together
 from shared.signals import crawl_finished
-from shared.sinks import open_sink
+from shared.sinks import Sink, open_sink
 
 if TYPE_CHECKING:
     from shared.health import Gauges
@@ -43,7 +39,6 @@ log = structlog.get_logger(__name__)
 
 _SINK_LINGER = 0.02
 _DRAIN_TIMEOUT = 10
-_IDLE_FORGET = 30
 
 
 class Worker:
@@ -53,11 +48,8 @@ class Worker:
         self._crawler, self._settings = crawler, crawler.settings["LONGLINE"]
         self._node = Node("crawler", self._settings)
         self._dispatcher: Dispatcher | None = None
-        self._exchanges: list[Exchange] = []
-        self._shards_down: set[int] = set()
         self._strays: list[Request] = []
         self._closing = asyncio.Event()
-        self._last_lease = 0.0
         self.error: Exception | None = None
         """Why the worker stopped by itself, if it did."""
 
@@ -77,9 +69,7 @@ class Worker:
         self._capacity = Capacity(
             crawler.settings.getint("CONCURRENT_REQUESTS"),
             crawler.settings.getint("RESPONSE_MAX_ACTIVE_SIZE"),
-            self._wake_exchanges,
         )
-        crawler.signals.connect(self._wake_exchanges, signals.engine_started)
         self._task = asyncio.create_task(self._live())
 
     async def close(self) -> None:
@@ -94,10 +84,7 @@ class Worker:
             await self._node.start()
             sink = await open_sink(self._node, self._settings.sink, linger=_SINK_LINGER)
             try:
-                agent = product_token(self._crawler.settings)
-                await self._work(
-                    Uplink(self._node, self._spider.name, agent, sink, self._exchanges)
-                )
+                await self._work(sink)
             finally:
                 await sink.close()
         except Exception as error:
@@ -108,29 +95,41 @@ class Worker:
             closing = self._crawler.engine.close_spider_async(reason="longline_error", error=True)
             self._shutdown = asyncio.create_task(closing)
         finally:
-            faulthandler.cancel_dump_traceback_later()
             for task in self._dispatcher.tasks if self._dispatcher else ():
                 task.cancel()
             await self._node.close()
 
-    async def _work(self, uplink: Uplink) -> None:
+    async def _work(self, sink: Sink) -> None:
         crawler, node, name = self._crawler, self._node, self._spider.name
-        own_name, policy = (
-            f"{spider_key(name)} {node.id}",
-            policy_of(node.settings, crawler.settings, name),
-        )
-        self._exchanges += [
-            Exchange(node.store, s, own_name, policy, self) for s in node.store.shards
-        ]
-        self._uplink, self._downloader = uplink, crawler.engine.downloader
-        self._gate = self._downloader.connect(uplink)  # type: ignore[attr-defined]
-        runner = Runner(crawler, self._engine, self._gate, self._capacity)
-        dispatcher = Dispatcher(
-            uplink, self._engine, self._gate, runner, self._codec, self._capacity
-        )
+        uplink = self._uplink = Uplink(node, name, product_token(crawler.settings), sink)
+        downloader = cast(Downloader, crawler.engine.downloader)
+        gate, capacity = downloader.connect(uplink), self._capacity
+        runner = Runner(crawler, self._engine, gate, capacity)
+        dispatcher = Dispatcher(uplink, self._engine, gate, runner, self._codec, capacity)
+        taking = Taking(crawler, uplink, capacity, dispatcher, downloader.on_network)
         self._dispatcher = dispatcher
+        crawler.signals.connect(taking.wake, signals.engine_started)
         if crawler.settings.getbool("DUPEFILTER_DEBUG"):
             uplink.on_duplicate = _log_duplicate
+        if self._strays:
+            self._admit_strays()
+        caches = [uplink.forget_confirmed, gate.robots.clear, options_from.cache_clear]
+        caches += [self._spider.forget_links] if hasattr(self._spider, "forget_links") else []
+        handlers = {
+            wakeups.worker_channel(taking.name): taking.wake_shard,
+            wakeups.finished_channel(name): self._crawl_finished,
+        }
+        self._announce()
+        await run_together(
+            taking.run(),
+            self._leave_when_closing(dispatcher, taking),
+            watch(dispatcher, self._settings.callback_timeout, caches),
+            wakeups.listen(node.store, handlers, taking.wake),
+            asyncio.wait_for(dispatcher.crash, None),
+        )
+
+    def _announce(self) -> None:
+        node, name = self._node, self._spider.name
         node.details = lambda: {
             "spider": name,
             "start_urls": start_urls_key(self._spider),
@@ -139,27 +138,10 @@ class Worker:
         }
         if node.health:
             node.health.read_gauges = self._read_gauges
-        handlers = {
-            wakeups.worker_channel(own_name): self._wake_shard,
-            wakeups.finished_channel(name): self._crawl_finished,
-        }
-        if self._strays:
-            self._admit_strays()
-        gc.collect()
-        gc.freeze()
+        gc.freeze()  # What start-up made is here to stay, so no collection need look at it again.
         node.ready()
-        await run_together(
-            self._exchange_until_left(),
-            self._leave_when_closing(dispatcher),
-            self._watch(dispatcher),
-            wakeups.listen(node.store, handlers, self._wake_exchanges),
-            asyncio.wait_for(dispatcher.crash, None),
-        )
 
-    async def _exchange_until_left(self) -> None:
-        await asyncio.gather(*(exchange.run() for exchange in self._exchanges))
-
-    async def _leave_when_closing(self, dispatcher: Dispatcher) -> None:
+    async def _leave_when_closing(self, dispatcher: Dispatcher, taking: Taking) -> None:
         await self._closing.wait()
         for task, work in dispatcher.tasks.items():
             # A start() can go on for hours. Another worker runs it again, and admits what is new.
@@ -167,35 +149,16 @@ class Worker:
                 task.cancel()
         if dispatcher.tasks:
             await asyncio.wait(dispatcher.tasks, timeout=_DRAIN_TIMEOUT)
-        for exchange in self._exchanges:
-            exchange.leave()
+        taking.leave()
         await asyncio.sleep(_DRAIN_TIMEOUT / 2)
         log.warning("left_without_goodbye", why="Redis is not answering; the leases will expire")
-
-    async def _watch(self, dispatcher: Dispatcher) -> None:
-        """End hung callbacks, and keep an idle worker small."""
-        timeout = self._settings.callback_timeout
-        while True:
-            # A callback that blocks the loop cannot be cancelled, so the process must go.
-            with contextlib.suppress(OSError, ValueError):
-                faulthandler.dump_traceback_later(timeout + 2, exit=True, file=sys.__stderr__ or 2)
-            await asyncio.sleep(min(1, timeout / 4))
-            for task, work in dispatcher.tasks.items():
-                if work and work.is_hung():
-                    task.cancel()
-            if not dispatcher.tasks and 0 < self._last_lease < time.monotonic() - _IDLE_FORGET:
-                self._last_lease = 0
-                self._uplink.forget_confirmed()
-                self._gate.robots.clear()
-                getattr(self._spider, "forget_links", lambda: None)()
 
     async def _read_gauges(self) -> "Gauges":
         return {("in_flight", self._spider.name): self._capacity.held}
 
     def _crawl_finished(self, event: bytes) -> None:
         assert self._dispatcher
-        self._capacity.held += 1
-        self._dispatcher.spawn(
+        self._dispatcher.spawn_unleased(
             self._crawler.signals.send_catch_log_async(
                 crawl_finished, spider=self._spider, finished=from_json(event)
             )
@@ -221,8 +184,7 @@ class Worker:
 
     def _admit_strays(self) -> None:
         assert self._dispatcher
-        self._capacity.held += 1
-        self._dispatcher.spawn(admit_strays(self._uplink, self.children, self._strays))
+        self._dispatcher.spawn_unleased(admit_strays(self._uplink, self.children, self._strays))
 
     def work_in_hand(self) -> Work:
         """The work that an item belongs to."""
@@ -231,43 +193,8 @@ class Worker:
             return work
         assert self._dispatcher
         work = stray_work(self._uplink)
-        self._capacity.held += 1
-        self._dispatcher.spawn(work.settle())
+        self._dispatcher.spawn_unleased(work.settle())
         return work
-
-    # The exchanges' side. See `exchange.Taker`.
-
-    def reserve(self) -> int:
-        engine, downloader = self._crawler.engine, self._downloader
-        assert self._dispatcher
-        if not engine.running or engine.paused or self._dispatcher.is_isolating:
-            return self._capacity.reserve(0)
-        on_network: Any = downloader.on_network  # type: ignore[attr-defined]
-        room = self._capacity.room(on_network.values(), self._uplink.sink.pending_bytes)
-        return self._capacity.reserve(math.ceil(room / math.sqrt(len(self._exchanges))))
-
-    def receive(self, leases: list[Lease], reserved: int) -> None:
-        assert self._dispatcher
-        self._capacity.reserved -= reserved
-        if leases:
-            self._last_lease = time.monotonic()
-        self._dispatcher.accept(leases)
-
-    def connected(self, shard: int, error: Exception | None) -> None:
-        if error:
-            self._shards_down.add(shard)
-            self._uplink.forget_confirmed()  # Redis may come back without its last writes.
-        else:
-            self._shards_down.discard(shard)
-        if error or not self._shards_down:
-            self._node.wait_for("Redis", error)
-
-    def _wake_exchanges(self) -> None:
-        for exchange in self._exchanges:
-            exchange.wake()
-
-    def _wake_shard(self, prefix: bytes) -> None:
-        self._exchanges[self._node.store.prefixes.index(prefix.decode())].wake()
 
 
 def _log_duplicate(url: str, _: bytes) -> None:
