@@ -53,6 +53,7 @@ class Line:
         self._next_replica_check = 0.0
         self._moving_since: float | None = None
         self._failure: Exception | None = None
+        self.outages = 0
 
     async def run(self, calls: Sequence[tuple[Script, bytes]]) -> list[bytes]:
         """Run scripts in order. If the master has a live replica, that has their writes too."""
@@ -65,6 +66,7 @@ class Line:
             except BaseException as error:
                 if isinstance(error, OUTAGES):
                     self._failure, self._history = error, None
+                    self.outages += 1
                 await self.close()
                 raise
         for reply in replies:

@@ -144,6 +144,11 @@ class Store:
             await line.close()
         await connection.close(self.redis)
 
+    @property
+    def outages(self) -> int:
+        """Grows whenever a script of any caller meets an outage, after which writes may be gone."""
+        return sum(line.outages for line in self._lines + self._batch_lines)
+
     def shard_of(self, domain: str) -> int:
         return zlib.crc32(domain.encode()) % len(self.prefixes)
 

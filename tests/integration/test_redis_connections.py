@@ -80,7 +80,7 @@ def test_a_restart_between_two_calls_is_an_outage_even_if_another_caller_heard_f
                 await store.run(HOME, "read", names=[])
             with pytest.raises(OUTAGES, match="restarted"):
                 await write(store, "2")
-            assert written(master, store) == "1"
+            assert (written(master, store), store.outages) == ("1", 2)
             await write(store, "3")
             assert written(master, store) == "3"
 
