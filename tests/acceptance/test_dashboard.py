@@ -180,6 +180,7 @@ def test_it_stays_quick_with_100_000_domains_and_3_000_crawls(cluster, page):
     assert size < 100_000
     expect(page.locator("#crawl-count")).to_have_text("50 of 3,000")
     expect(page.locator("#queued")).to_have_text("102,999")
+    expect(page.locator("#domains tbody tr")).to_have_count(20)
     page.get_by_role("button", name="Show more").click()
     expect(page.locator("#crawls tbody tr")).to_have_count(100)
     page.get_by_label("Show only this app id").fill(APP)
