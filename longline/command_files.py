@@ -14,7 +14,7 @@ from shared.errors import LonglineError
 from shared.parsing import Rejected
 
 _JSON_START = re.compile(r"\{|\[(?![\da-fA-F:]+:[\da-fA-F]*\])")  # Not an IPv6 address.
-_BETWEEN = re.compile(r"(?:[\s,\ufeff]|#.*)*")
+_BETWEEN = re.compile(r"(?:[\s,\ufeff]|(?:#|// ).*)*")
 
 
 def is_json(text: str) -> bool:
@@ -58,7 +58,7 @@ def _values(lines: Iterator[tuple[int, str]], name: str) -> Iterator[tuple[int, 
         if not (text := content_of(line)):
             continue
         try:
-            value = from_json(text) if text[0] != "[" else None
+            value = from_json(text, allow_inf_nan=False) if text[0] != "[" else None
         except ValueError:
             value = None
         if value is None:
@@ -67,9 +67,13 @@ def _values(lines: Iterator[tuple[int, str]], name: str) -> Iterator[tuple[int, 
         yield number, value
 
 
+def _refuse(constant: str) -> None:
+    raise Rejected(f"{constant} is not valid JSON: write a number, or null")
+
+
 def _spread(text: str, first: int, name: str) -> Iterator[tuple[int, Any]]:
     """The values of a text, and the members of its outermost arrays, with their line numbers."""
-    decode, number, counted = json.JSONDecoder().raw_decode, first, 0
+    decode, number, counted = json.JSONDecoder(parse_constant=_refuse).raw_decode, first, 0
     position, in_array = 0, False
     while (gap := _BETWEEN.match(text, position)) and (position := gap.end()) < len(text):
         if text[position] == ("]" if in_array else "["):
@@ -82,6 +86,8 @@ def _spread(text: str, first: int, name: str) -> Iterator[tuple[int, Any]]:
             place = f"line {first + error.lineno - 1}, column {error.colno}"
             problem = f"{error.msg.removesuffix(' at')} at {place}"
             raise Rejected(f"{name}, line {number}: not valid JSON ({problem})") from None
+        except Rejected as error:
+            raise Rejected(f"{name}, line {number}: {error}") from None
         except (ValueError, RecursionError):
             raise Rejected(f"{name}, line {number}: a value is too deep or too long") from None
         yield number, value

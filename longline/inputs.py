@@ -29,6 +29,7 @@ _PLAIN = re.compile(
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 _PADDING = " \t\n\xa0\u200b\u200e\u200f\u2060\ufeff"
 _WRAPPED = re.compile(r""""((?:[^"]|"")*)"|'([^']*)'|<(.*)>|\u201c(.*)\u201d""")
+_EXCEL_HINT = re.compile(r"sep=.$")
 _COMMENT = re.compile(r"(^|\s+)#.*")
 _BARE_HOST = re.compile(r"(?!localhost(/|$))[^.:/]+(/.*)?|[^:/]*@.*|[\d.]{1,6}")
 
@@ -59,7 +60,7 @@ def checked_lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, str]]:
 def content_of(line: str) -> str:
     """Nothing for a blank line or a comment."""
     text = line.strip(_PADDING).strip()
-    return "" if text.startswith("#") else text
+    return "" if text.startswith(("#", "// ")) else text
 
 
 def check_url(text: str) -> None:
@@ -70,53 +71,63 @@ def check_url(text: str) -> None:
 
 def seeds_in(lines: Lines, name: str) -> Iterator[str]:
     """One URL a line, or a table whose heading names its URL column. Each is checked."""
-    rest: Iterator[tuple[int, str]]
-    rest = ((number, text) for number, line in lines if (text := _unless_empty(line)))
-    if (first := next(rest, None)) is None:
-        return
+    for number, line in _without_heading(iter(lines), name):
+        if _PLAIN.fullmatch(text := line.rstrip("\n")):
+            yield text
+        elif not _is_empty(text):
+            try:
+                yield _tidied(content_of(text))
+            except ValueError as error:
+                raise LonglineError(f"{name}, line {number}: {_shown(text)}: {error}") from None
+
+
+def _is_empty(line: str) -> bool:
+    """A spreadsheet saves an empty row as its delimiters."""
+    return not content_of(line).strip(',;"\t ')
+
+
+def _without_heading(lines: Iterator[tuple[int, str]], name: str) -> Lines:
+    filled = (line for line in lines if not (_is_empty(line[1]) or _EXCEL_HINT.match(line[1])))
+    if (first := next(filled, None)) is None:
+        return ()
     delimiter = max("\t;,", key=first[1].count)
-    cells = [content_of(cell) for cell in _cells(first, delimiter, name)]
+    cells = [content_of(cell) for _, row in _rows([first], delimiter, name) for cell in row]
     columns = [index for index, cell in enumerate(cells) if _HEADING.fullmatch(cell)]
     if not columns or "://" in first[1]:
-        rest = itertools.chain([first], rest)
-    elif len(cells) > 1:
-        columns = [i for i in columns if "url" in cells[i].lower()] or columns
-        if len(columns) > 1:
-            found = " and ".join(cells[index] for index in columns)
-            raise LonglineError(f"{name}, line {first[0]}: {found} could each hold the seeds.")
-        rest = _column(rest, delimiter, columns[0], len(cells), name)
-    for number, line in rest:
-        if _PLAIN.fullmatch(line):
-            yield line
-            continue
-        try:
-            yield _tidied(content_of(line))
-        except ValueError as error:
-            raise LonglineError(f"{name}, line {number}: {_shown(line)}: {error}") from None
+        return itertools.chain([first], lines)
+    if len(cells) == 1:
+        return lines
+    columns = [index for index in columns if "url" in cells[index].lower()] or columns
+    if len(columns) > 1:
+        found = " and ".join(cells[index] for index in columns)
+        raise LonglineError(f"{name}, line {first[0]}: {found} could each hold the seeds.")
+    return _column(_rows(lines, delimiter, name), columns[0], len(cells), name)
 
 
-def _unless_empty(line: str) -> str:
-    """A spreadsheet saves an empty row as its delimiters."""
-    return line.rstrip("\n") if content_of(line).strip(',;"\t ') else ""
+def _rows(lines: Lines, delimiter: str, name: str) -> Iterator[tuple[int, list[str]]]:
+    """Each with the number of its last line. An unclosed quote must not swallow later rows."""
+    number = 0
 
+    def texts() -> Iterator[str]:
+        nonlocal number
+        for number, line in lines:  # noqa: B007
+            yield line.rstrip(" \n") + "\n"
 
-def _cells(line: tuple[int, str], delimiter: str, name: str) -> list[str]:
     try:
-        return next(csv.reader([line[1]], delimiter=delimiter, skipinitialspace=True))
+        for row in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
+            yield number, row
     except csv.Error as error:
-        raise LonglineError(f"{name}, line {line[0]}: {error}") from None
+        raise LonglineError(f"{name}, line {number}: a quote is misplaced ({error}).") from None
 
 
-def _column(
-    lines: Lines, delimiter: str, column: int, width: int, name: str
-) -> Iterator[tuple[int, str]]:
-    for number, line in lines:
-        cells = _cells((number, line), delimiter, name)
+def _column(rows: Iterable[tuple[int, list[str]]], column: int, width: int, name: str) -> Lines:
+    for number, cells in rows:
         if len(cells) <= column or any(cells[width:]):
-            raise LonglineError(
-                f"{name}, line {number}: {len(cells)} cells under a heading of {width}."
-            )
-        if cell := content_of(cells[column]):
+            if not _is_empty("".join(cells)):
+                raise LonglineError(
+                    f"{name}, line {number}: {len(cells)} cells under a heading of {width}."
+                )
+        elif cell := content_of(cells[column]):
             yield number, '"' + cell.replace('"', '""') + '"'
 
 
@@ -124,6 +135,8 @@ def _tidied(text: str) -> str:
     """Quotes say that all between them is the URL, spaces and a last comma too."""
     if wrapped := _WRAPPED.fullmatch(_COMMENT.sub("", text).rstrip(",;")):
         text = wrapped[wrapped.lastindex or 0].replace('""', '"').strip(_PADDING)
+        if "\t" in text or "\n" in text:  # The URL parser would drop it and join the two parts.
+            raise ValueError("give one URL a line or cell")
     elif re.search(r'\s|[,;]"', text := _COMMENT.sub("", text).rstrip(_PADDING)):
         raise ValueError(
             "give one URL a line, with %20 for a space, or head a table's column with `url`"

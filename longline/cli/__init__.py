@@ -2,15 +2,18 @@
 
 import os
 import sys
+from typing import cast
 
 import typer
 
-from longline.cli import control, crawl, doctor, dump, feed, services, status, up
+from longline.cli import control, crawl, doctor, dump, feed, import_rules, services, status, up
 from shared.errors import LonglineError
+
+# Typer exports this class only as a base, and its releases keep it in different modules.
+_UsageError = cast(type[typer.BadParameter], typer.BadParameter.__base__)
 
 app = typer.Typer(
     help="A Kafka-driven crawl cluster for Scrapy that loses nothing and stays polite.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -18,6 +21,7 @@ app = typer.Typer(
 for command in (crawl.crawl, up.up, feed.feed, dump.dump, status.status, doctor.doctor):
     app.command()(command)
 control.add_control_commands(app)
+app.command()(import_rules.import_rules)
 for service in (
     services.kafka_monitor,
     services.redis_monitor,
@@ -29,8 +33,13 @@ for service in (
 
 def main() -> None:
     try:
-        app(prog_name="longline")
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="longline", standalone_mode=False))
+    except _UsageError as error:
+        print(f"Error: {error.format_message()}", file=sys.stderr)
+        sys.exit(2)
     except LonglineError as error:
         sys.exit(f"Error: {error}")
     except BrokenPipeError:
         os._exit(1)
+    except OSError as error:
+        sys.exit(f"Error: {error}")

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from shared.errors import LonglineError
+
 Timeout = Annotated[
     float,
     typer.Option(metavar="SECONDS", min=0.1, max=86_400, help="How long to wait for an answer."),
@@ -16,8 +18,13 @@ def note(text: str) -> None:
 
 
 def emit(line: bytes) -> None:
-    sys.stdout.buffer.write(line + b"\n")
-    sys.stdout.buffer.flush()
+    try:
+        sys.stdout.buffer.write(line + b"\n")
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise LonglineError(f"Cannot write the output: {error.strerror}.") from None
 
 
 def printable(text: str) -> str:

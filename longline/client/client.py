@@ -12,7 +12,7 @@ from longline.client.batch import Batch, encode
 from longline.client.channel import Channel
 from longline.client.crawl import Crawl
 from longline.client.exchange import IDS, Exchange, Watch
-from longline.client.results import Info
+from longline.client.results import Info, Unreachable
 from longline.client.topics import KafkaChannel
 from shared.actions import load_actions
 from shared.errors import LonglineError
@@ -146,18 +146,23 @@ class Client:
         With `wait`, the result yields each reply and then each crawl's `finished`.
         """
         exchange, uuids, watches = self._exchange, dict[str, None](), dict[Any, Watch]()
-        for command in batch:
-            message = from_json(command)
-            if wait and (uuid := message.get("uuid")):
-                uuids[uuid] = None
-                exchange.expect(uuid)
-            if wait and message.get("crawlid") and message.get("action") is None:
-                key = message["appid"], message["crawlid"], message.get("spiderid") or "link"
-                watches[key] = watches.get(key) or exchange.watch(dict(zip(IDS, key, strict=True)))
-            exchange.send(message["appid"], command)
-            if progress:
-                progress(len(command) + 1)
-        exchange.channel.flush()
+        try:
+            for command in batch:
+                message = from_json(command)
+                if wait and (uuid := message.get("uuid")):
+                    uuids[uuid] = None
+                    exchange.expect(uuid)
+                if wait and message.get("crawlid") and message.get("action") is None:
+                    key = message["appid"], message["crawlid"], message.get("spiderid") or "link"
+                    watches[key] = watches.get(key) or exchange.watch(
+                        dict(zip(IDS, key, strict=True))
+                    )
+                exchange.send(message["appid"], command)
+                if progress:
+                    progress(len(command) + 1)
+            exchange.channel.flush()
+        except Unreachable as error:
+            raise Unreachable(f"{error} Some of the commands may have been sent.") from None
         return self._outcomes(uuids, watches)
 
     def _outcomes(

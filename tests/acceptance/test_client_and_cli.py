@@ -299,6 +299,32 @@ def test_a_cluster_without_kafka_is_fed_paused_resumed_and_stopped(cluster, make
     assert run("stop", "c").stdout == "Stopped, and dropped 1 queued request.\n"
 
 
+def test_a_monitor_that_goes_during_a_crawl_is_reported(cluster, make_site):
+    monitor = cluster.spawn("kafka-monitor").wait_until_ready()
+    with Client(settings=cluster.settings, timeout=5) as client:
+        crawl = client.crawl(make_site().url())
+        monitor.kill()
+        with pytest.raises(Unreachable, match="No reply"):
+            list(crawl)
+
+
+def test_status_reads_little_of_many_crawls_and_domains(cluster):
+    settings = cluster.settings | {"KAFKA_HOSTS": ""}
+    urls = [f"http://site{n}.test/" for n in range(10_000)] + ["http://site7.test/again"]
+    commands = [{"crawlid": "large", "urls": urls}]
+    commands += [{"crawlid": f"c{n}", "url": f"http://other{n}.test/"} for n in range(1_000)]
+    lines = "\n".join(map(json.dumps, commands))
+    assert longline("feed", "-", "--appid", APP, settings=settings, stdin=lines).records == []
+    before = cluster.redis.info()["total_commands_processed"]
+
+    (overview,) = longline("status", "--json", "--limit=10", settings=settings).records
+
+    assert cluster.redis.info()["total_commands_processed"] - before < 3_000
+    assert (overview["crawl_count"], len(overview["crawls"])) == (1_001, 10)
+    assert overview["queued"] == 11_001
+    assert (overview["domains"][0]["domain"], overview["domains"][0]["queued"]) == ("site7.test", 2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -312,6 +338,12 @@ def test_a_cluster_without_kafka_is_fed_paused_resumed_and_stopped(cluster, make
 )
 def test_a_mistake_gets_one_clear_line(arguments, message):
     assert longline(*arguments, settings=closed_ports()).error.startswith(message)
+
+
+def test_a_wrong_option_gets_one_line_and_its_own_status():
+    ended = longline("feed", "--wat", settings=closed_ports())
+    (line,) = ended.stderr.splitlines()
+    assert (ended.returncode, "--wait" in line) == (2, True)
 
 
 def test_help_loads_none_of_the_heavy_libraries():

@@ -48,14 +48,17 @@ def test_up_works_beside_other_servers_heals_and_leaves_nothing_when_killed(
         assert pids.keys() == {"kafka-monitor", "redis-monitor", "rest", "crawler"}
         (worker,) = (child for child in up.descendants() if child.pid == pids["crawler"])
         worker.kill()
+        (redis,) = (child for child in up.descendants() if child.name().endswith("-server"))
+        redis.kill()
 
         command = json.dumps({"url": site.url(), "appid": "tests", "crawlid": "c"})
         (finished,) = longline("feed", command, "--wait", settings=up.environment).records
 
         assert finished["pages"] == 1
         assert "crawler ended with status -9. Restarting" in up.output
+        assert "Redis ended with status -9. Restarting" in up.output
         children = up.descendants()
-        assert {"java", "redis-server"} & {child.name() for child in children}
+        assert "java" in {child.name() for child in children}
         up.kill()
         wait_for(lambda: not survivors(children), 10, "every child to end")
         assert addresses_found(up.environment) == ["localhost:9092"]
