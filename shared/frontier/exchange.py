@@ -152,7 +152,9 @@ class Exchange:
             try:
                 wait = await self._round_trip()
             except OUTAGES as error:
-                self._forget_unsafe_outcomes()
+                if not pause:
+                    self._forget_unsafe_outcomes()
+                self._next_heartbeat = 0
                 self._taker.connected(self._shard, error)
                 await asyncio.sleep(pause := min(max(pause * 2, 0.05), 1))
                 continue
@@ -169,7 +171,6 @@ class Exchange:
     def _forget_unsafe_outcomes(self) -> None:
         """A restarted Redis may have lost the children of these leases, so they run again."""
         self.outages += 1
-        self._next_heartbeat = 0
         self._leases.difference_update(outcome.token for outcome in self._outcomes)
         self._outcomes.clear()
 
