@@ -15,7 +15,6 @@ from crawler import backoff
 from crawler.errors import NoSuchHost, ProxyError, explain
 from crawler.middlewares.redirects import target_of
 from crawler.robots_rules import SIZE_LIMIT, Rules, within_limit
-from crawler.robots_rules import product_token as product_token
 from crawler.uplink import Uplink
 from shared.frontier.leases import Permit
 from shared.urls import digest

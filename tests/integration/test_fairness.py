@@ -1,0 +1,143 @@
+"""Who gets a domain's budget and a worker's room."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.support.name_server import NameServer
+from tests.support.side_by_side import own_cluster
+from tests.support.site import Reply
+from tests.support.timing import numbered, rate, times
+from tests.support.waiting import wait_for
+
+SPIDER = """
+import scrapy
+
+
+class Other(scrapy.Spider):
+    name = "other"
+
+    def parse(self, response):
+        yield {"url": response.url}
+"""
+MANY = 10_000
+
+
+def crawl_with_two_spiders(cluster, site, **settings):
+    """Returns when each spider's requests came. The domain allows five a second."""
+    other = cluster.directory / "other.py"
+    other.write_text(SPIDER)
+    cluster.settings |= {"QUEUE_HITS": 5, "QUEUE_WINDOW": 1, **settings}
+    starting = cluster.spawn("crawler", "--spider", other)
+    cluster.start()
+    starting.wait_until_ready()
+    for spider in ("link", "other"):
+        cluster.crawl(*numbered(site.url(f"/{spider}"), 15), crawlid=spider, spiderid=spider)
+    assert [cluster.finished(spider)["pages"] for spider in ("link", "other")] == [15, 15]
+    return [[h.time for h in site.hits if spider in h.path] for spider in ("link", "other")]
+
+
+def test_two_spiders_share_a_domains_rate_in_turns(cluster, make_site):
+    site = make_site(default="page")
+
+    first, second = crawl_with_two_spiders(cluster, site)
+
+    assert rate(times(site)) == pytest.approx(5, rel=0.15)
+    assert sum(moment < first[-1] for moment in second) >= 8
+    assert sum(moment < second[-1] for moment in first) >= 8
+    assert len(site.fetches("/robots.txt")) == 1
+
+
+def test_scheduler_type_enabled_gives_each_spider_the_whole_rate(cluster, make_site):
+    site = make_site(default="page")
+
+    first, second = crawl_with_two_spiders(cluster, site, SCHEDULER_TYPE_ENABLED=True)
+
+    assert [rate(first), rate(second)] == pytest.approx([5, 5], rel=0.2)
+    assert rate(times(site)) > 7
+
+
+def test_scheduler_ip_enabled_gives_each_egress_the_whole_rate(cluster, make_site):
+    site = make_site(default="page")
+    cluster.settings |= {"QUEUE_HITS": 5, "QUEUE_WINDOW": 1, "SCHEDULER_IP_ENABLED": True}
+    names = ["north", "north", "south"]
+    workers = [cluster.spawn("crawler", EGRESS_NAME=name, USER_AGENT=name) for name in names]
+    cluster.start(0, SCHEDULER_IP_ENABLED=False)
+    for worker in workers:
+        worker.wait_until_ready()
+
+    cluster.crawl(*numbered(site.origin, 40))
+
+    assert cluster.finished()["pages"] == 40
+    for name in ("north", "south"):
+        moments = [hit.time for hit in site.fetches() if hit.headers["User-Agent"] == name]
+        assert rate(moments) == pytest.approx(5, rel=0.2)
+    assert rate(times(site)) > 7
+
+
+@pytest.fixture(scope="module")
+def dns():
+    with closing(NameServer()) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def shared(kafka_hosts, tmp_path_factory, dns):
+    with own_cluster(kafka_hosts, tmp_path_factory.mktemp("fairness")) as cluster:
+        yield cluster.start(CONCURRENT_REQUESTS=16, HOST_DOWN_AFTER=3, DNS_SERVERS=dns.address)
+
+
+def test_a_small_crawl_takes_turns_with_a_huge_one_on_the_same_domain(shared, make_site):
+    site = make_site(default="page")
+    shared.ask(action="domain-update", domain=site.address, hits=10, window=1)
+    shared.crawl(*numbered(site.origin, 5_000), crawlid="huge")
+    wait_for(site.fetches)
+
+    shared.crawl(*numbered(site.url("/small"), 10), crawlid="small")
+
+    assert shared.finished("small")["pages"] == 10
+    shared.ask(action="stop", crawlid="huge")
+    turns = [n for n, path in enumerate(site.paths()) if "small" in path]
+    assert turns[-1] - turns[0] in range(17, 21)
+
+
+def test_hanging_domains_leave_room_for_the_others(shared, make_site):
+    hanging, healthy = (
+        [make_site(default=Reply(delay=60)) for _ in range(4)],
+        make_site(default="ok"),
+    )
+    shared.crawl(*[url for site in hanging for url in numbered(site.origin, 50)], crawlid="hanging")
+    wait_for(lambda: sum(len(site.fetches()) for site in hanging) >= 16)
+
+    shared.crawl(*numbered(healthy.origin, 100), crawlid="healthy")
+
+    assert shared.finished("healthy", timeout=20)["pages"] == 100
+    assert max(len(site.fetches()) for site in hanging) == 8
+    shared.ask(action="stop", crawlid="hanging")
+
+
+def test_a_small_crawl_is_not_starved_by_one_with_very_many_domains(shared, make_site, dns):
+    farm, site = make_site(default="page"), make_site(default="page")
+    origins = [dns.name(f"d{n}.test", farm) for n in range(MANY)]
+    shared.crawl(*origins, crawlid="broad")
+    wait_for(farm.fetches, 60)
+
+    shared.crawl(*numbered(site.origin, 20), crawlid="narrow")
+
+    assert shared.finished("narrow")["pages"] == 20
+    assert shared.ask(action="stop", crawlid="broad")["total_purged"] > MANY / 2
+    start, end = site.hits[0].time, site.hits[-1].time
+    assert sum(start < hit.time < end for hit in farm.hits) < 500
+
+
+def test_a_host_that_dies_with_very_many_urls_queued_fails_them_without_trying_each(
+    shared, make_site
+):
+    site = make_site(default=Reply(drop=True))
+
+    shared.crawl(*numbered(site.origin, MANY), crawlid="dead")
+
+    finished = shared.finished("dead", timeout=110)
+    assert (finished["failed"], finished["pages"]) == (MANY, 0)
+    assert {r["reason"] for r in shared.failures if r["crawlid"] == "dead"} == {"host_down"}
+    assert len(site.hits) < 20

@@ -1,0 +1,44 @@
+"""A DNS server on loopback, for a worker's DNS_SERVERS."""
+
+import socket
+import socketserver
+import struct
+import threading
+
+_A, _NO_SUCH_NAME = 1, 3
+
+
+class NameServer(socketserver.UDPServer):
+    """`names` maps a name to its IPv4 addresses, and may change. No other name exists."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.names, self.asked = {}, set()
+        self.address = "{}:{}".format(*self.server_address)
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def name(self, name, site):
+        """Give the site a name, and return its origin by that name."""
+        self.names[name] = [site.address]
+        return site.origin.replace(site.address, name)
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(socketserver.BaseRequestHandler):
+    def handle(self):
+        query, connection = self.request
+        labels, at = [], 12
+        while size := query[at]:
+            labels.append(query[at + 1 : at + 1 + size].decode().lower())
+            at += size + 1
+        name, (kind,) = ".".join(labels), struct.unpack_from("!H", query, at + 1)
+        self.server.asked.add(name)
+        found = self.server.names.get(name, []) if kind == _A else []
+        flags = 0x8180 | (0 if name in self.server.names else _NO_SUCH_NAME)
+        answer = query[:2] + struct.pack("!5H", flags, 1, len(found), 0, 0) + query[12 : at + 5]
+        for address in found:
+            answer += struct.pack("!3HIH", 0xC00C, _A, 1, 0, 4) + socket.inet_aton(address)
+        connection.sendto(answer, self.client_address)
