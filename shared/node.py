@@ -8,7 +8,7 @@ import secrets
 import signal
 import socket
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
@@ -107,7 +107,8 @@ class Node:
         pause = 0.05
         while True:
             try:
-                result = await call()
+                with _keeping_cancellation():
+                    result = await call()
             except connection.OUTAGES as error:
                 self.wait_for("Redis", error)
                 await asyncio.sleep(pause := min(pause * 2, 1))
@@ -129,6 +130,18 @@ class Node:
         self._reported = totals
 
 
+@contextlib.contextmanager
+def _keeping_cancellation() -> Iterator[None]:
+    """redis-py sends through `asyncio.wait_for`, which on Python 3.11 can swallow a cancel."""
+    task = asyncio.current_task()
+    before = task.cancelling() if task else 0
+    try:
+        yield
+    finally:
+        if task and task.cancelling() > before:
+            raise asyncio.CancelledError
+
+
 async def run_together(*loops: Coroutine[Any, Any, Any]) -> None:
     """Run until the first one ends or raises, then cancel the rest."""
     tasks = [asyncio.create_task(loop) for loop in loops]
@@ -137,8 +150,8 @@ async def run_together(*loops: Coroutine[Any, Any, Any]) -> None:
         for task in done:
             task.result()
     finally:
-        for task in tasks:
-            task.cancel()
+        while pending := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(pending, timeout=3)  # Then again, in case it was swallowed.
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
