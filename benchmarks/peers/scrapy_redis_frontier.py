@@ -15,9 +15,10 @@ def main() -> None:
     scheduler = Scheduler.from_settings(spider.settings)
     scheduler.open(spider)
 
-    # These requests are as small as any can be. A crawl's also have a Referer and a depth.
+    # With the depth and the Referer that Scrapy's default middlewares give every link.
     def admit(urls: list[str]) -> int:
-        return sum(scheduler.enqueue_request(Request(url)) for url in urls)
+        links = (Request(url, headers={"Referer": urls[0]}, meta={"depth": 1}) for url in urls)
+        return sum(map(scheduler.enqueue_request, links))
 
     channel.tell("ready")
     channel.tell(admit(channel.job["urls"]))
