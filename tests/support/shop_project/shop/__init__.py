@@ -1,0 +1,1 @@
+"""An ordinary Scrapy project. Only the `cases` spider knows of Longline."""

@@ -1,0 +1,180 @@
+"""What users of Scrapy Cluster and scrapy-redis are told of their settings, imports and rules."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+import scrapy
+from scrapy.settings import Settings as ScrapySettings
+from scrapy.settings import default_settings
+from structlog.testing import capture_logs
+
+from crawler import project
+from longline.rule_files import rule_commands
+from shared.actions import load_actions
+from shared.errors import LonglineError
+from shared.leftovers import ADVICE, report_leftovers
+from shared.old_imports import REPLACEMENTS, explaining_old_imports
+from shared.settings import Settings
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def test_no_leftover_is_a_setting_of_longline_or_scrapy():
+    assert not ADVICE.keys() & {*Settings.names(), *dir(default_settings)}
+
+
+def test_the_docs_list_every_leftover_and_old_import():
+    text = "".join(path.read_text() for path in DOCS.glob("from-scrapy-*.md"))
+
+    assert [name for name in (*ADVICE, *REPLACEMENTS) if f"`{name}" not in text] == []
+
+
+@pytest.mark.parametrize(
+    ("role", "name", "value", "remedy"),
+    [
+        ("rest", "FLASK_PORT", "8080", {"REST_PORT": "8080"}),
+        ("rest", "KAFKA_PRODUCER_TOPIC", "In", {"KAFKA_INCOMING_TOPIC": "In"}),
+        ("crawler", "REDIS_PARAMS", {"password": "p"}, {"REDIS_URL": "redis://:p@h"}),
+        (
+            "crawler",
+            "SCHEDULER_QUEUE_CLASS",
+            "scrapy_redis.queue.LifoQueue",
+            {"QUEUE_ORDER": "lifo"},
+        ),
+        (
+            "crawler",
+            "SCHEDULER_QUEUE_CLASS",
+            "scrapy_redis.queue.FifoQueue",
+            {"QUEUE_ORDER": "fifo"},
+        ),
+    ],
+)
+def test_a_harmful_leftover_only_warns_once_its_replacement_agrees(role, name, value, remedy):
+    with pytest.raises(LonglineError, match=f"{name}.*{next(iter(remedy))}"):
+        report_leftovers({name: value}, Settings(), role)
+    with capture_logs() as logs:
+        report_leftovers({name: value}, Settings.parse(remedy), role)
+        report_leftovers({name: value}, Settings(), "redis-monitor")
+
+    assert [line["setting"] for line in logs] == [name, name]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "advice"),
+    [
+        ("DUPEFILTER_CLASS", "mine.BloomFilter", "REQUEST_FINGERPRINTER_CLASS"),
+        ("DUPEFILTER_CLASS", "scrapy_redis.dupefilter.RFPDupeFilter", "across the cluster"),
+        ("SCHEDULER", scrapy.Spider, "Longline is the scheduler"),
+        ("DOWNLOADER", "mine.Downloader", "DOWNLOAD_HANDLERS"),
+        ("TWISTED_REACTOR", None, "asyncio reactor"),
+        ("STATS_CLASS", "scrapy_redis.stats.RedisStatsCollector", "`stats` command"),
+        ("ITEM_PIPELINES", {"scrapy_redis.pipelines.RedisPipeline": 1}, "RESULT_SINK"),
+    ],
+)
+def test_a_class_that_would_be_ignored_is_refused_once(name, value, advice):
+    with pytest.raises(LonglineError, match=f"^{name}.*{advice}[^\n]*$"):
+        project.refuse_foreign_classes(ScrapySettings({name: value}))
+
+
+def test_a_project_named_crawling_keeps_its_own_classes_and_hears_of_unused_settings():
+    pipelines = {"crawling.pipelines.Mine": 1, "crawling.pipelines.KafkaPipeline": None}
+    feeds = {"one.json": {}, "%(worker)s.json": {}}
+    settings = ScrapySettings(
+        {"ITEM_PIPELINES": pipelines, "JOBDIR": "job", "SC_LOG_JSON": False, "FEEDS": feeds}
+    )
+
+    with capture_logs() as logs:
+        project.refuse_foreign_classes(settings)
+        project.report_unused_settings(settings, Settings())
+
+    assert [line.get("setting") or line["feed"] for line in logs] == [
+        "SC_LOG_JSON",
+        "JOBDIR",
+        "one.json",
+    ]
+
+
+def test_a_spider_built_on_an_installed_scrapy_redis_is_refused():
+    base = type("RedisSpider", (scrapy.Spider,), {"__module__": "scrapy_redis.spiders"})
+
+    with pytest.raises(LonglineError, match=r"Mine is a scrapy_redis\.spiders\.RedisSpider"):
+        project.refuse_foreign_spider(type("Mine", (base,), {}))
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("from scutils.log_factory import LogFactory", "Python's logging"),
+        ("from crawling.spiders.redis_spider import RedisSpider", "scrapy.Spider"),
+        ("from crawling.items import Other, RawResponseItem", "yield a dict"),
+        ("from crawling.items import (\n    RawResponseItem,\n)", "yield a dict"),
+        ("from scrapy.conf import settings", "crawler.settings"),
+        ("import scrapy_redis.pipelines as p", "RESULT_SINK"),
+        ("from scrapy_redis import get_redis", "redis.from_url"),
+    ],
+)
+def test_a_failed_import_gives_its_place_and_its_replacement(tmp_path, monkeypatch, line, advice):
+    (tmp_path / "old_module.py").write_text(f"import os\n{line}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    with (
+        pytest.raises(LonglineError, match=rf"old_module\.py, line 2, .*{advice}"),
+        explaining_old_imports(),
+    ):
+        importlib.import_module("old_module")
+
+
+def test_any_other_failed_import_is_left_as_it_is():
+    with pytest.raises(ModuleNotFoundError), explaining_old_imports():
+        importlib.import_module("scutilsx")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("from plugins.base_handler import BaseHandler", r"subclass longline\.Action"),
+        ("x = 1", "defines no action"),
+        ("def (", "SyntaxError"),
+        (
+            "import typing, longline\nclass A(longline.Action):\n"
+            "    action: typing.Literal['a']\n    def answer(self, cluster): return {}",
+            "async def",
+        ),
+    ],
+)
+def test_a_plugin_that_cannot_work_is_refused_at_start(tmp_path, source, message):
+    (plugin := tmp_path / "plugin.py").write_text(source)
+
+    with pytest.raises(LonglineError, match=message):
+        load_actions(Settings.parse({"PLUGINS": str(plugin)}))
+
+
+def test_a_rule_file_becomes_commands_with_its_domains_as_written():
+    text = b"domains:\n  a.test: {window: 60, hits: 30, scale: 0.5}\nblacklist: [no, '10.5']"
+
+    assert rule_commands(text) == [
+        {"action": "domain-update", "domain": "a.test", "hits": 30, "window": 60, "scale": 0.5},
+        {"action": "blacklist-update", "domain": "no"},
+        {"action": "blacklist-update", "domain": "10.5"},
+    ]
+    assert rule_commands(b"domains: {}\nblacklist:") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"", "must hold"),
+        (b"domain: {}", "must hold"),
+        (b"blacklist: a.test", "must hold"),
+        (b"domains: [", "not valid YAML"),
+        (b"\xff\xff", "not valid YAML"),
+        (b"domains: {a.test: {hits: 1}}", "a.test: a rule needs"),
+        (b"domains: {a.test: fast}", "a.test: a rule needs"),
+        (b"domains: {a.test: {hits: 1, window: 0}}", "would lift the limit"),
+        (b"domains: {a.test: {hits: 1, window: 1, scael: 0.1}}", "unknown key scael"),
+    ],
+)
+def test_a_bad_rule_file_is_refused_with_the_reason(text, message):
+    with pytest.raises(LonglineError, match=message):
+        rule_commands(text)
