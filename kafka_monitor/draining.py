@@ -17,13 +17,16 @@ log = structlog.get_logger(__name__)
 
 _PAUSE = 0.2
 _HOPELESS_AFTER = 5
-"""Seconds for which Redis must be full with nothing queued, so that finished crawls can leave."""
+"""Seconds for which Redis must be full with nothing queued, so that stopped crawls can leave."""
+_LONGEST_WAIT = 3_600_000
+"""A finished crawl that is kept for more milliseconds than this is not worth waiting for."""
 
 
 class Drain:
     def __init__(self, node: Node, sink: Sink) -> None:
         self._node, self._sink, self._store = node, sink, node.store
         self._idle_since: float | None = None
+        self._has_given_up = False
 
     async def apply(self, cursor: Cursor, batches: Iterable[tuple[int, bytes | None]]) -> Cursor:
         """Like `Intake.apply`, but it stops at the first batch for which there is no room."""
@@ -44,7 +47,7 @@ class Drain:
     async def _readmit(self, span: Span, groups: list[Group]) -> bool:
         store, shard = self._store, self._store.shard_of(groups[0].domain)
         if not (await admission.admit_once(store, shard, span, groups, returning=True)).full:
-            self._idle_since = None
+            self._idle_since, self._has_given_up = None, False
             return True
         runs = list({group.profile.run for group in groups})
         live = {c.id for c in (await crawls.read_crawls(store, runs)).crawls if c.state != "closed"}
@@ -58,5 +61,21 @@ class Drain:
     async def _is_hopeless(self) -> bool:
         """With nothing queued or in flight, no amount of crawling will free room."""
         now = asyncio.get_running_loop().time()
-        self._idle_since = None if await admission.pending(self._store) else self._idle_since or now
-        return self._idle_since is not None and now - self._idle_since > _HOPELESS_AFTER
+        if await admission.pending(self._store):
+            self._idle_since, self._has_given_up = None, False
+        elif self._idle_since is None:
+            self._idle_since = now
+        elif not self._has_given_up and now - self._idle_since > _HOPELESS_AFTER:
+            self._idle_since, self._has_given_up = now, not await self._will_a_run_leave()
+        return self._has_given_up
+
+    async def _will_a_run_leave(self) -> bool:
+        """Whether a finished crawl holds fingerprints that go when its dedupe timeout is over."""
+        found = (await crawls.read_crawls(self._store, await crawls.find_runs(self._store))).crawls
+        retiring = [crawl.id for crawl in found if crawl.state == "open" and not crawl.expires]
+        return any(
+            sum(run.spilled for run in parts) <= 0
+            and any(run.ended for run in parts)
+            and max(run.keep for run in parts) <= _LONGEST_WAIT
+            for parts in await crawls.read_runs(self._store, retiring)
+        )

@@ -3,6 +3,8 @@
 import asyncio
 from collections import defaultdict
 
+from redis import exceptions
+
 from shared import records
 from shared.commands import CrawlCommand
 from shared.frontier import admission, crawls
@@ -29,6 +31,7 @@ class SeedBatch:
     def __init__(self, node: Node, sink: Sink, cursor: Cursor) -> None:
         self._node, self._sink, self._store = node, sink, node.store
         self.cursor = cursor
+        self._outages = 0
         self._clear()
 
     def _clear(self) -> None:
@@ -65,14 +68,21 @@ class SeedBatch:
     async def flush(self) -> None:
         if self._last is None:
             return
+        self._outages = self._store.outages
         fed = await self._seed() if self._commands else {}
         # A reply that the broker refuses must not hold up the commands behind it.
         await asyncio.gather(*map(self._sink.send, self._replies), return_exceptions=True)
+        self._check_for_outage()
         self.cursor = await crawls.record_fed(
             self._store, self.cursor, self._last + 1, fed.values()
         )
         self._node.count("commands", "ScraperHandler", amount=len(self._commands))
         self._clear()
+
+    def _check_for_outage(self) -> None:
+        """Redis may have lost the seeds so far, and only another task have heard of it."""
+        if self._store.outages != self._outages:
+            raise exceptions.ConnectionError("Redis was away while seeds were being written")
 
     async def _seed(self) -> dict[str, Fed]:
         now, opened = await crawls.open_runs(self._store, self.cursor, list(self._wanted.values()))
@@ -135,6 +145,7 @@ class SeedBatch:
             # A crash can write them to the topic twice.
             group.once = [digest(item) for item in group.items]
         result = await overflow(self._node, self._sink, batch.groups, b"")
+        self._check_for_outage()
         await admission.pass_over(self._store, shard, span, *result)
 
 

@@ -88,8 +88,10 @@ def _judge_closed(
     if not quiet or is_seeding:
         return Judgement(verdict, now + _MIN_ROUND)
     linger = 0 if crawl.reason == "done" else _CLOSED_LINGER * settings.lease_timeout * 1000
-    verdict.forget = now >= crawl.changed + linger
-    return Judgement(verdict, 0 if verdict.forget else crawl.changed + linger)
+    # From `finished`, because no monitor may have been running when the run closed.
+    leaves = max(crawl.changed, crawl.finished_at) + linger
+    verdict.forget = now >= leaves
+    return Judgement(verdict, 0 if verdict.forget else leaves)
 
 
 def _finished(crawl: Crawl, totals: Totals, reason: str, now: int) -> str:

@@ -42,13 +42,14 @@ class KafkaSink(Sink):
         self._node, self._settings, self._linger = node, node.settings, linger
         self._loop = asyncio.get_running_loop()
         self._producer: Any = None
+        self._prober: Any = None
         self._limits: dict[str, int] = {}
         """For each topic that is ready for records, the size of the largest that it takes."""
         self._held: dict[str, list[_Write]] = {}
         self._refused_until: dict[str, float] = {}
         self._results: deque[tuple[_Write, Any]] = deque()
         self._collecting = False
-        self._progress = 0.0
+        self._progress = time.monotonic()
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def open(self) -> None:
@@ -194,8 +195,19 @@ class KafkaSink(Sink):
             waited = time.monotonic() - self._progress
             if self.pending_bytes and waited > _SLOW:
                 self._node.wait_for("Kafka", f"no record confirmed for {waited:.0f} s")
+            elif waited > _SLOW:
+                self._node.wait_for("Kafka", await asyncio.to_thread(self._probe))
             elif not self._held:
                 self._node.wait_for("Kafka", None)
+
+    def _probe(self) -> Exception | None:
+        """An idle producer would not notice that the broker has gone."""
+        try:
+            self._prober = self._prober or kafka.open_admin(self._settings)
+            kafka.describe_topic(self._prober, self._settings.topic("outbound"))
+        except (errors.KafkaError, OSError) as error:
+            return error
+        return None
 
     def _start(self, coroutine: Any) -> None:
         task = asyncio.create_task(coroutine)
@@ -207,6 +219,8 @@ class KafkaSink(Sink):
             task.cancel()
         with contextlib.suppress(errors.KafkaError):
             await asyncio.to_thread(self._producer.close, 1)
+        if self._prober:
+            await asyncio.to_thread(self._prober.close)
 
 
 def _is_final(error: Exception) -> bool:
