@@ -4,7 +4,17 @@ import threading
 
 from tests.support.site import html
 
-LASTING_KEYS = {"format", "state", "marks", "jobs", "nodes", "counters", "failures", "workers", "rules"}
+LASTING_KEYS = {
+    "format",
+    "state",
+    "marks",
+    "jobs",
+    "nodes",
+    "counters",
+    "failures",
+    "workers",
+    "rules",
+}
 
 
 def counts(finished):

@@ -1,0 +1,155 @@
+"""Workers that die, freeze or hang, and requests that go wrong."""
+
+import signal
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from tests.support import servers
+from tests.support.cluster import Cluster
+from tests.support.faults import Held, counts, distinct_urls, totals
+from tests.support.site import Reply, html
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture(scope="module")
+def monitors(kafka_hosts, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("worker-faults")
+    with (
+        servers.redis_server(directory / "redis") as redis,
+        closing(Cluster(kafka_hosts, redis.url, directory)) as cluster,
+    ):
+        yield cluster.start(workers=0, LEASE_TIMEOUT=2, DOMAIN_CONCURRENCY=20, RETRY_TIMES=1)
+
+
+@pytest.fixture
+def cluster(monitors):
+    """It has one worker, and no records from earlier tests."""
+    if not monitors.running("crawler"):
+        monitors.add_worker()
+    yield monitors
+    for extra in monitors.running("crawler")[1:]:
+        extra.stop()
+    monitors.read_to_end()
+    for records in (monitors.pages, monitors.failures):
+        records.clear()
+
+
+def test_a_killed_workers_downloads_are_made_again_and_its_keys_go(cluster, make_site):
+    (victim,), held = cluster.running("crawler"), Held()
+    site = make_site(default=held)
+    urls = sorted(site.url(f"/{n}") for n in range(20))
+    cluster.crawl(*urls, crawlid="killed")
+    wait_for(lambda: len(site.fetches()) == 20)
+    (leases,) = cluster.redis.keys("*:leases:*")
+    name = leases.partition(b":leases:")[2]
+    cluster.add_worker()
+
+    victim.kill()
+    held.release()
+
+    assert counts(cluster.finished("killed")) == totals(seeds=20, pages=20)
+    assert distinct_urls(cluster.pages) == urls
+    assert cluster.redis.keys(b"*" + name) == []
+    for key in cluster.redis.keys("*:workers") + cluster.redis.keys("*:hungry:*"):
+        assert cluster.redis.zscore(key, name) is None
+
+
+def test_a_frozen_worker_that_wakes_repeats_its_records_and_changes_no_total(cluster, make_site):
+    (sleeper,) = cluster.running("crawler")
+    held, failing = Held(html("/child")), Held(Reply(status=500))
+    site = make_site({"/page": held, "/flaky": failing, "/child": "", "/later": ""})
+    cluster.crawl(site.url("/page"), site.url("/flaky"), crawlid="frozen", maxdepth=1)
+    wait_for(lambda: len(site.fetches()) == 2)
+    sleeper.send_signal(signal.SIGSTOP)
+    site.pages["/flaky"] = "well again"
+    held.release()
+    failing.release()
+    other = cluster.add_worker()
+    assert counts(cluster.finished("frozen")) == totals(seeds=2, pages=3)
+
+    other.stop()
+    sleeper.send_signal(signal.SIGCONT)
+    cluster.until(lambda: cluster.page_urls().count(site.url("/page")) == 2)
+    cluster.crawl(site.url("/later"), crawlid="frozen")
+
+    assert counts(cluster.finished("frozen", count=2)) == totals(seeds=3, pages=4)
+    assert distinct_urls(cluster.pages) == sorted(map(site.url, site.pages))
+
+
+def test_a_page_slower_than_the_lease_timeout_is_fetched_once(cluster, make_site):
+    cluster.add_worker()
+    site = make_site({"/": Reply("slow", delay=6)})
+
+    cluster.crawl(site.url(), crawlid="slow")
+
+    assert counts(cluster.finished("slow")) == totals(pages=1)
+    assert site.paths() == ["/"]
+
+
+def test_error_statuses_are_pages_and_dropped_connections_are_failures(cluster, make_site):
+    replies = [Reply("fine")] * 18 + [Reply(status=503), Reply(drop=True)]
+    sites = [make_site({f"/{n}": reply for n, reply in enumerate(replies)}) for _ in range(5)]
+
+    cluster.crawl(*(site.url(path) for site in sites for path in site.pages), crawlid="mixed")
+
+    assert counts(cluster.finished("mixed")) == totals(seeds=100, pages=95, failed=5)
+    assert Counter(page["status_code"] for page in cluster.pages) == {200: 90, 503: 5}
+    failures = {(f["url"], f["reason"], f["attempts"]) for f in cluster.failures}
+    assert failures == {(site.url("/19"), "connection", 2) for site in sites}
+
+
+@pytest.mark.parametrize("damage", [b"?", b"\xff" * 60], ids=["short", "long"])
+def test_an_unreadable_entry_is_reported_and_its_neighbours_are_fetched(cluster, make_site, damage):
+    site, crawlid = make_site(default="fine"), f"damaged-{len(damage)}"
+    cluster.ask(action="domain-update", domain=site.address, hits=0, window=1)
+    cluster.ask(crawlid=crawlid, urls=[site.url(path) for path in ("/a", "/b", "/c")])
+    (lane,) = wait_for(lambda: cluster.redis.keys(f"*:lane:*{site.origin}"))
+    cluster.redis.lset(lane, 1, damage)
+
+    cluster.ask(action="domain-remove", domain=site.address)
+
+    assert counts(cluster.finished(crawlid)) == totals(seeds=3, pages=2, failed=1)
+    assert cluster.page_urls() == [site.url("/a"), site.url("/c")]
+    assert [(f["crawlid"], f["reason"]) for f in cluster.failures] == [(crawlid, "unreadable")]
+
+
+def test_a_page_too_large_for_the_broker_is_truncated_and_later_pages_flow(cluster, make_site):
+    body = html("/next") + 'é"' * 1_000_000
+    reply = Reply(body, headers={"Content-Type": "text/html; charset=utf-8"})
+    site = make_site({"/": reply, "/next": "small"})
+
+    cluster.crawl(site.url(), crawlid="large", maxdepth=1)
+
+    assert counts(cluster.finished("large")) == totals(pages=2)
+    large, small = sorted(cluster.pages, key=lambda page: page["url"])
+    assert (large["truncated"], large["body_size"]) == (True, len(body.encode()))
+    assert len(large["body"]) > 300_000
+    assert body.startswith(large["body"])
+    assert (small["truncated"], small["body"]) == (False, "small")
+
+
+def test_a_pattern_that_backtracks_is_reported_and_the_worker_goes_on(cluster, make_site):
+    site = make_site({"/": html(*(f"/{'a' * 60}!{n}" for n in range(50)))}, default="fine")
+
+    cluster.crawl(site.url(), crawlid="slow-pattern", maxdepth=1, deny_regex=[r"(?=(a|aa)+$)"])
+    cluster.crawl(site.url(), crawlid="linear", maxdepth=1, deny_regex=[r"(a|aa)+$"])
+
+    assert counts(cluster.finished("slow-pattern")) == totals(pages=1, failed=1)
+    assert counts(cluster.finished("linear")) == totals(pages=51)
+    assert [failure["reason"] for failure in cluster.failures] == ["slow_pattern"]
+
+
+def test_a_replayed_command_admits_nothing_twice(cluster, make_site):
+    site = make_site(default="fine")
+    cluster.crawl(site.url("/first"), crawlid="replayed")
+    cluster.finished("replayed")
+    cluster.running("kafka-monitor")[0].stop()
+
+    # A new group has no offsets, and so reads every command again.
+    cluster.spawn("kafka-monitor", KAFKA_GROUP=f"{cluster.prefix}-new")
+    cluster.crawl(site.url("/second"), crawlid="replayed")
+
+    assert counts(cluster.finished("replayed", count=2)) == totals(seeds=2, pages=2)
+    assert site.paths() == ["/first", "/second"]
