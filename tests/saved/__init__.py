@@ -1,0 +1,1 @@
+"""Interrupted crawls as each stored format had them. Later versions must open them all."""
