@@ -1,6 +1,7 @@
 """Serves a `Graph` from a process of its own."""
 
 import asyncio
+import resource
 import socket
 import sys
 from contextlib import contextmanager
@@ -56,4 +57,6 @@ async def _serve(graph):
 
 
 if __name__ == "__main__":
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 20_000), most_files))
     uvloop.run(_serve(Graph(*map(int, sys.argv[1:]))))
