@@ -22,7 +22,7 @@ log = structlog.get_logger(__name__)
 
 
 class WorkObserver:
-    """Notes on the current work what Scrapy does with it. See `internals.Observer`."""
+    """Notes on the current work what Scrapy does with it. See `internals.scraper.Observer`."""
 
     def __init__(self, crawler: Crawler) -> None:
         crawler.signals.connect(self.item_failed, signals.item_error)

@@ -1,4 +1,4 @@
-"""What crawler/internals.py assumes of Scrapy. If a new release fails here, read that module."""
+"""What crawler/internals/ assumes of Scrapy. If a new release fails here, read that package."""
 
 import ast
 import inspect
@@ -48,11 +48,11 @@ def test_a_requests_delay_is_read_once():
 
 def test_no_other_module_imports_a_private_part_of_scrapy():
     private = [
-        (path.name, node.module)
+        (path.parent.name, node.module)
         for package in ("crawler", "longline", "shared")
         for path in (ROOT / package).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("scrapy")
         if "._" in node.module or any(alias.name.startswith("_") for alias in node.names)
     ]
-    assert {name for name, _ in private} == {"internals.py"}
+    assert {name for name, _ in private} == {"internals"}

@@ -49,9 +49,11 @@ local function admit(lane, header, items, once, filtered, timeout, front, delay,
   for i, item in ipairs(items) do
     local fingerprint, key = item:sub(1, 10), once[i]
     local bucket = tracked and bucket_of(run, fingerprint)
-    if key and call('HEXISTS', bucket_of(run, key), key) == 1 then
+    local is_replay = key and call('HEXISTS', bucket_of(run, key), key) == 1
+    local is_new = tracked and not (is_replay or refused) and remember(run, bucket, fingerprint, '0', 'HSETNX')
+    if is_replay then
       verdicts[i] = 'A'
-    elseif filtered and is_duplicate(run, call('HGET', bucket, fingerprint), seed_time, timeout) then
+    elseif filtered and not is_new and is_duplicate(run, call('HGET', bucket, fingerprint), seed_time, timeout) then
       verdicts[i] = 'D'
       if source then run.duplicates = run.duplicates + 1 end
     elseif refused then
@@ -59,7 +61,7 @@ local function admit(lane, header, items, once, filtered, timeout, front, delay,
     else
       verdicts[i], count = 'A', count + 1
       entries[count] = header .. item
-      if tracked then remember(run, bucket, fingerprint, '0') end
+      if tracked and not is_new then remember(run, bucket, fingerprint, '0') end
       if key then remember(run, bucket_of(run, key), key, run_time(run, now)) end
     end
   end

@@ -45,8 +45,12 @@ end
 
 local tokens = {}
 for i, ended in ipairs(args.releases) do tokens[i] = ended[1] end
+local slots, PLAIN = {}, {} -- Fetches that were granted together have the same record.
 for i, stored in ipairs(call('HMGET', SLOTS, unpack(tokens))) do
-  if stored then release(unpacked(stored), args.releases[i][2] or {}) end
+  if stored then
+    slots[stored] = slots[stored] or unpacked(stored)
+    release(slots[stored], args.releases[i][2] or PLAIN)
+  end
 end
 call('HDEL', SLOTS, unpack(tokens))
 return reply(true)

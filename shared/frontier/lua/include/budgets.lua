@@ -62,8 +62,10 @@ end
 local function free_slot(slot)
   local state = load_budget(slot.budget, slot.split)
   state.active = max(state.active - 1, 0)
-  for spider in pairs(state.blocked) do schedule_first_claim(spider, slot.budget, now) end
-  state.blocked = {}
+  for spider in pairs(state.blocked) do
+    schedule_first_claim(spider, slot.budget, now)
+    state.blocked[spider] = nil
+  end
   return state
 end
 

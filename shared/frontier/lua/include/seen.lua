@@ -6,10 +6,12 @@
 
 local BUCKET_LOAD = 48
 
+local read_number, format = struct.unpack, string.format
+
 local function bucket_of(run, fingerprint)
-  local index = struct.unpack('>I4', fingerprint) % (2 * run.span)
+  local index = read_number('>I4', fingerprint) % (2 * run.span)
   if index >= run.buckets then index = index - run.span end
-  return P .. 'seen:' .. run.id .. ':' .. index
+  return format('%sseen:%s:%d', P, run.id, index)
 end
 
 local function split_bucket(run)
@@ -17,7 +19,7 @@ local function split_bucket(run)
   local old, new = prefix .. (run.buckets - run.span), prefix .. run.buckets
   local fields, kept, moved = call('HGETALL', old), {}, {}
   for i = 1, #fields, 2 do
-    local side = struct.unpack('>I4', fields[i]) % (2 * run.span) == run.buckets and moved or kept
+    local side = read_number('>I4', fields[i]) % (2 * run.span) == run.buckets and moved or kept
     local size = #side
     side[size + 1], side[size + 2] = fields[i], fields[i + 1]
   end
@@ -28,11 +30,12 @@ local function split_bucket(run)
   if run.buckets == 2 * run.span then run.span = run.buckets end
 end
 
-local function remember(run, bucket, fingerprint, value)
-  if call('HSET', bucket, fingerprint, value) == 1 then
-    run.seen = run.seen + 1
-    if run.seen > run.buckets * BUCKET_LOAD then split_bucket(run) end
-  end
+-- Returns whether the fingerprint is new. With HSETNX as the command, only then is it written.
+local function remember(run, bucket, fingerprint, value, command)
+  if call(command or 'HSET', bucket, fingerprint, value) == 0 then return false end
+  run.seen = run.seen + 1
+  if run.seen > run.buckets * BUCKET_LOAD then split_bucket(run) end
+  return true
 end
 
 local function run_time(run, time)
@@ -43,7 +46,7 @@ end
 local function note_seen(run, entry, sign)
   if accepts(run) and #entry >= HEADER_SIZE + 10 and entry:byte(1) % 2 == TRACKED then
     local fingerprint = entry:sub(HEADER_SIZE + 1, HEADER_SIZE + 10)
-    remember(run, bucket_of(run, fingerprint), fingerprint, sign * run_time(run, now))
+    remember(run, bucket_of(run, fingerprint), fingerprint, format('%d', sign * run_time(run, now)))
   end
 end
 

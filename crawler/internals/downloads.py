@@ -1,0 +1,48 @@
+"""Parts of Scrapy's own downloader that Longline's uses too."""
+
+import ssl
+import time
+from typing import Any
+
+from scrapy import Request
+from scrapy.core.downloader import _DELAY_DEADLINE_META_KEY, _start_delay_countdown
+from scrapy.core.downloader.handlers import DownloadHandlers
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares import cookies
+from scrapy.http import Headers, Response
+from scrapy.responsetypes import responsetypes
+from scrapy.utils._download_handlers import make_response
+from scrapy.utils._ssl import _make_ssl_context
+from tldextract import TLDExtract
+
+
+def build_response(*, headers: Headers, **fields: Any) -> Response:
+    if fields["stop_download"] or fields["body_file"]:
+        return make_response(headers=headers, **fields)
+    del fields["stop_download"], fields["body_file"]
+    cls = responsetypes.from_args(headers=headers, url=fields["url"], body=fields["body"])
+    response = cls(**fields)
+    response.headers = headers  # The constructor would copy them.
+    return response
+
+
+def handler_for(handlers: DownloadHandlers, request: Request, scheme: str) -> Any:
+    return handlers._get_handler(request.meta.get("download_handler") or scheme)
+
+
+def tls_context(crawler: Crawler) -> ssl.SSLContext:
+    return _make_ssl_context(crawler.settings)
+
+
+def pop_delay(request: Request) -> float:
+    """The seconds that are left of the wait that the request's meta `delay` asked for."""
+    _start_delay_countdown(request)
+    _, deadline = request.meta.pop(_DELAY_DEADLINE_META_KEY, (0, 0))
+    return max(0.0, float(deadline) - time.time())
+
+
+def use_bundled_suffix_list() -> None:
+    """Scrapy's cookie middleware would download the public suffix list, blocking as it does."""
+    cookies._split_domain = TLDExtract(
+        suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True
+    )
