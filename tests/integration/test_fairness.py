@@ -1,10 +1,8 @@
 """Who gets a domain's budget and a worker's room."""
 
-from contextlib import closing
-
 import pytest
 
-from tests.support.name_server import NameServer
+from tests.support.name_server import dns_fixture  # noqa: F401
 from tests.support.side_by_side import own_cluster
 from tests.support.site import Reply
 from tests.support.timing import numbered, rate, times
@@ -73,12 +71,6 @@ def test_scheduler_ip_enabled_gives_each_egress_the_whole_rate(cluster, make_sit
         moments = [hit.time for hit in site.fetches() if hit.headers["User-Agent"] == name]
         assert rate(moments) == pytest.approx(5, rel=0.2)
     assert rate(times(site)) > 7
-
-
-@pytest.fixture(scope="module")
-def dns():
-    with closing(NameServer()) as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

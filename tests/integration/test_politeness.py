@@ -1,12 +1,11 @@
 """robots.txt, back-off and rules, as the sites see them. Three workers, 10 requests a second."""
 
 import time
-from contextlib import closing
 from email.utils import formatdate
 
 import pytest
 
-from tests.support.name_server import NameServer
+from tests.support.name_server import dns_fixture  # noqa: F401
 from tests.support.side_by_side import begun, own_cluster, side_by_side  # noqa: F401
 from tests.support.site import Reply, html, redirect
 from tests.support.timing import gaps, most_within, numbered, rate, times
@@ -15,12 +14,6 @@ from tests.support.waiting import wait_for
 LATE = 0.3
 """How late a busy machine may deliver one request, which shortens the gap after it."""
 NO_PRIVATE = "User-agent: *\nDisallow: /private\n"
-
-
-@pytest.fixture(scope="module")
-def dns():
-    with closing(NameServer()) as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

@@ -5,14 +5,13 @@ import gzip
 import re
 import sys
 import zlib
-from contextlib import closing
 from urllib.parse import urljoin
 
 import brotli
 import pytest
 from lxml import etree
 
-from tests.support.name_server import NameServer
+from tests.support.name_server import dns_fixture  # noqa: F401
 from tests.support.side_by_side import begun, own_cluster, side_by_side  # noqa: F401
 from tests.support.site import DOCS, Reply, html, redirect
 
@@ -20,12 +19,6 @@ if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
-
-
-@pytest.fixture(scope="module")
-def dns():
-    with closing(NameServer()) as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

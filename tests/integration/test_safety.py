@@ -5,14 +5,13 @@ import gzip
 import json
 import socket
 import time
-from contextlib import closing
 from ipaddress import ip_address
 
 import brotli
 import psutil
 import pytest
 
-from tests.support.name_server import NameServer
+from tests.support.name_server import dns_fixture  # noqa: F401
 from tests.support.side_by_side import begun, own_cluster, side_by_side  # noqa: F401
 from tests.support.site import Reply, html, redirect
 from tests.support.tls import Certificates
@@ -43,12 +42,6 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def certificates(folder):
     return Certificates(folder)
-
-
-@pytest.fixture(scope="module")
-def dns():
-    with closing(NameServer()) as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,9 @@ import socket
 import socketserver
 import struct
 import threading
+from contextlib import closing
+
+import pytest
 
 _A, _NO_SUCH_NAME = 1, 3
 
@@ -25,6 +28,12 @@ class NameServer(socketserver.UDPServer):
     def close(self):
         self.shutdown()
         self.server_close()
+
+
+@pytest.fixture(scope="module", name="dns")
+def dns_fixture():
+    with closing(NameServer()) as server:
+        yield server
 
 
 class _Handler(socketserver.BaseRequestHandler):
