@@ -14,7 +14,6 @@ from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.logformatter import LogFormatter
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
 from scrapy.spiderloader import get_spider_loader
-from scrapy.utils.misc import load_object
 
 from crawler import internals, project
 from shared.logs import log_through_stdlib
@@ -76,7 +75,7 @@ def start_urls_key(spider: Spider) -> str:
 def install_last(settings: BaseSettings) -> None:
     """Other add-ons go first, so that Longline builds on what they set."""
     addons = _component_dict(settings, "ADDONS")
-    for path in [p for p, rank in addons.items() if rank is not None and load_object(p) is Addon]:
+    for path in [p for p in addons if p in ("longline.Addon", "crawler.addon.Addon", Addon)]:
         del addons[path]
     addons[Addon] = 10**6
 
