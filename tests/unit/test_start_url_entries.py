@@ -46,6 +46,15 @@ def test_a_bad_entry_is_rejected_with_its_cause(entry, message):
         parse_entry("shelf", entry)
 
 
+def test_a_login_in_an_entry_goes_with_that_seed_alone():
+    with_login, without = (
+        parse_entry("shelf", e).seeds[0] for e in (b"http://u:p@a.test", b"a.test")
+    )
+
+    assert json.loads(with_login.options)["headers"] == {"Authorization": "Basic dTpw"}
+    assert "headers" not in json.loads(without.options)
+
+
 def test_a_command_cannot_set_a_seeds_meta():
     command = {"appid": "app", "crawlid": "c", "url": "a.test", "seed_request": {"meta": {}}}
 
