@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from tests.endurance.faults import server_faults, service_faults
+from tests.endurance.faults import filling, server_faults, service_faults
 from tests.endurance.ledger import Ledger
 from tests.endurance.rig import mishaps, own_cluster
 from tests.endurance.web import serve_graph
@@ -83,6 +83,7 @@ def run_chaos(cluster, harms, *, pages, faults, seed, lease_timeout=LEASE_TIMEOU
 def run_on_own_servers(*, lease_timeout=LEASE_TIMEOUT, **options):
     with own_cluster() as (cluster, redis, kafka):
         harms = server_faults(redis, lease_timeout) + server_faults(kafka, lease_timeout)
+        harms.append(filling(cluster.redis, harms[0].target))
         return run_chaos(cluster, harms, lease_timeout=lease_timeout, **options)
 
 

@@ -48,6 +48,17 @@ def server_faults(server, lease_timeout):
     return _faults_of(server.name, lambda: server, server.start, lease_timeout)
 
 
+def filling(client, target):
+    """Leaves Redis without room, too briefly for the overflow to be given up."""
+
+    def act(draw):
+        client.config_set("maxmemory", 1_000_000)
+        time.sleep(draw.uniform(2, 4))
+        client.config_set("maxmemory", 0)
+
+    return Fault("fill Redis", target, act)
+
+
 def service_faults(cluster, service, lease_timeout):
     """For one of the cluster's services, and whichever process takes its place."""
     lives = [service]

@@ -50,7 +50,9 @@ class Graph:
         first, draw = ROOTS + node * _FAN_OUT, random.Random(node)
         shared = range(ROOTS, size, 3)
         nodes = [*range(first, min(first + _FAN_OUT, size)), node]
-        nodes += draw.choices(shared, k=2) if shared else []
+        # A URL that has failed is open to a later seed, so a second link could add a failure.
+        others = draw.choices(shared, k=2) if shared else []
+        nodes += [n for n in others if self.kind(crawl, size, n) not in ("dropped", "private")]
         return [self.url(crawl, size, other) for other in nodes]
 
     def expected(self, crawl, size):

@@ -1,0 +1,46 @@
+"""What is left once crawls have ended."""
+
+import time
+
+import psutil
+import pytest
+
+from redis_monitor.judging import judge
+from shared.frontier.crawls import Crawl, Run
+from shared.settings import Settings
+from tests.endurance.web import serve_graph
+from tests.support.faults import counts, leftover_keys, totals
+from tests.support.waiting import wait_for
+
+
+@pytest.mark.timeout(240)
+def test_nothing_is_left_of_thousands_of_domains_once_their_timers_have_run_out(cluster):
+    cluster.start(DUPEFILTER_TIMEOUT=1, ROBOTSTXT_CACHE_TIME=5)
+    worker = psutil.Process(cluster.running("crawler")[0].pid)
+    memory = worker.memory_info().rss
+
+    def connections_to(port):
+        return [c for c in worker.net_connections() if c.raddr and c.raddr.port == port]
+
+    with serve_graph(seed=1, hosts=5_000) as graph:
+        cluster.crawl(*(graph.url(0, 1, node, "missing") for node in range(5_000)))
+        assert counts(cluster.finished(timeout=180)) == totals(seeds=5_000, pages=5_000)
+
+        wait_for(lambda: cluster.redis.dbsize() <= 10, 60)
+        assert leftover_keys(cluster.redis) == []
+        wait_for(lambda: not connections_to(graph.port), 40)
+    assert worker.memory_info().rss - memory < 150e6
+
+
+def test_a_crawl_stopped_while_no_monitor_ran_keeps_its_counts_for_the_reply():
+    def may_forget(now):
+        verdict, _ = judge(crawl, [Run()], quiet=True, now=now, drained=0, settings=Settings())
+        return verdict.forget
+
+    back = int(time.time() * 1000)
+    ids = dict.fromkeys(("id", "appid", "crawlid", "spiderid"), "x")
+    ones = dict.fromkeys(("version", "opened", "changed", "fed", "fed_at", "seeds", "announced"), 1)
+    rest = {"expires": 0, "max_pages": 0, "domain_max_pages": 0, "grants": [], "feeders": {}}
+    crawl = Crawl(**ids, **ones, **rest, state="closed", reason="stopped", finished_at=back)
+
+    assert (may_forget(back + 1_000), may_forget(back + 100_000)) == (False, True)
