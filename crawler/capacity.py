@@ -28,6 +28,8 @@ class Capacity:
         """Leases in any stage, up to their acknowledgement."""
         self.response_bytes = 0
         """In callbacks and pipelines."""
+        self.is_crowded = False
+        """So many downloads have stalled that no domain may start a second one here."""
 
     def room(self, on_network_since: Collection[float], unconfirmed_bytes: int) -> int:
         """`on_network_since` has the start of each download that may stall, oldest first."""
@@ -37,10 +39,12 @@ class Capacity:
         ):
             return 0
         free = self._concurrency - self.downloading - self.reserved
+        stalled = 0
         if free < MAX_TAKE:
             early = time.monotonic() - STALLED_AFTER
-            free += sum(1 for _ in itertools.takewhile(lambda t: t < early, on_network_since))
-        return max(0, min(free, self._max_held - self.held - self.reserved, MAX_TAKE))
+            stalled = sum(1 for _ in itertools.takewhile(lambda t: t < early, on_network_since))
+        self.is_crowded = stalled >= self._max_held // 4
+        return max(0, min(free + stalled, self._max_held - self.held - self.reserved, MAX_TAKE))
 
     def reserve(self, count: int) -> int:
         self._was_full |= count == 0

@@ -32,9 +32,9 @@ class Taking:
         self._shards_down: set[int] = set()
         self.name = f"{spider_key(uplink.spider)} {uplink.node.id}"
         """What the frontier knows the worker by."""
-        policy = policy_of(uplink.settings, crawler.settings, uplink.spider)
+        self._policy = policy_of(uplink.settings, crawler.settings, uplink.spider)
         for shard in self._store.shards:
-            uplink.exchanges.append(Exchange(self._store, shard, self.name, policy, self))
+            uplink.exchanges.append(Exchange(self._store, shard, self.name, self._policy, self))
         capacity.on_room = self.wake
 
     async def run(self) -> None:
@@ -56,6 +56,7 @@ class Taking:
         if not self._engine.running or self._engine.paused or self._dispatcher.is_isolating:
             return self._capacity.reserve(0)
         room = self._capacity.room(self._on_network.values(), self._uplink.sink.pending_bytes)
+        self._policy["crowded"] = self._capacity.is_crowded
         # No shard gets all of the room, or it could keep the others waiting.
         return self._capacity.reserve(math.ceil(room / math.sqrt(len(self._store.shards))))
 

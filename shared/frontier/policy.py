@@ -49,6 +49,7 @@ def policy(
         "split": split,
         "shared_lanes": settings.scheduler_ip_enabled,
         "robots": robots,
+        "crowded": False,
         "project": project.arguments(),
         "hosts": {host: limit.arguments() for host, limit in (hosts or {}).items()},
         "start_pace": None if start_pace is None else start_pace * 1000,

@@ -94,17 +94,16 @@ def test_a_small_crawl_takes_turns_with_a_huge_one_on_the_same_domain(shared, ma
 
 
 def test_hanging_domains_leave_room_for_the_others(shared, make_site):
-    hanging, healthy = (
-        [make_site(default=Reply(delay=60)) for _ in range(4)],
-        make_site(default="ok"),
-    )
+    """Eight fetches on each would be more than the 128 that this worker may hold."""
+    hanging = [make_site(default=Reply(delay=60)) for _ in range(20)]
+    healthy = make_site(default="ok")
     shared.crawl(*[url for site in hanging for url in numbered(site.origin, 50)], crawlid="hanging")
-    wait_for(lambda: sum(len(site.fetches()) for site in hanging) >= 16)
+    wait_for(lambda: all(site.fetches() for site in hanging))
 
     shared.crawl(*numbered(healthy.origin, 100), crawlid="healthy")
 
     assert shared.finished("healthy", timeout=20)["pages"] == 100
-    assert max(len(site.fetches()) for site in hanging) == 8
+    assert sum(len(site.fetches()) for site in hanging) < 100
     shared.ask(action="stop", crawlid="hanging")
 
 

@@ -9,7 +9,7 @@
 local worker, spider, policy = args.worker, args.taker, args.policy
 local TURNS, TRACKS, HUNGRY = P .. 'turns:' .. spider, P .. 'tracks:' .. spider, P .. 'hungry:' .. spider
 local SLOTS, LEASES = P .. 'slots:' .. worker, P .. 'leases:' .. worker
-local MAX_STEPS, MAX_WAIT, START = 200, 1000, '-'
+local MAX_STEPS, MAX_WAIT, CROWDED_WAIT, START = 200, 1000, 500, '-'
 local want, steps, grants, options, slots, leases = args.want, 0, {}, {}, {}, {}
 
 local function ring_alarms()
@@ -97,7 +97,10 @@ local function wait_for(track, budget, state, time, interval)
     -- Workers behind other addresses read the same schedule, and their turn may come sooner.
     time = min(time or math.huge, now + min(max(interval / 8, 10), 1000))
   end
-  if time then return call('ZADD', P .. 'ready:' .. track, time, budget) end
+  if time then
+    call('ZADD', P .. 'ready:' .. track, time, budget)
+    return
+  end
   state.blocked[spider] = true
   call('ZREM', P .. 'ready:' .. track, budget)
 end
@@ -112,8 +115,15 @@ local function lease_politely(run, record, track, budget, domain, name, room, sc
   end
   local time = opening(state, spider, concurrency)
   if not time or time > now then
-    wait_for(track, budget, state, time, interval)
-    return
+    return wait_for(track, budget, state, time, interval)
+  end
+  if policy.crowded then
+    -- Slow sites are filling this worker, so the rest of its room goes one to a budget.
+    concurrency = 1
+    if state.active > 0 then
+      state.blocked[spider] = true
+      return wait_for(track, budget, state, now + CROWDED_WAIT, interval)
+    end
   end
   if policy.robots and (origin.valid or 0) <= now then
     return await_robots(run, record.lane, budget, name, state)
@@ -132,6 +142,7 @@ local function lease_politely(run, record, track, budget, domain, name, room, sc
     time = now, due = state.due, interval = interval,
   }))
   if gone then return end
+  tight = tight and not policy.crowded -- A worker that is not crowded may have the next.
   wait_for(track, budget, state, not tight and (interval > 0 and state.due or now) or nil, interval)
   return true
 end
