@@ -10,7 +10,15 @@ from types import SimpleNamespace
 import psutil
 import pytest
 from kafka import TopicPartition, codec, errors
-from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ResourcePattern,
+    ResourceType,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
 from kafka.partitioner import murmur2
 
 from benchmarks.certificates import Authority
@@ -42,7 +50,10 @@ def broker(tmp_path_factory):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": "ca.pem",
         "listener.name.ssl.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256",
+        "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": (
+            "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+        ),
         "listener.name.sasl_ssl.plain.sasl.jaas.config": (
             f"org.apache.kafka.common.security.plain.PlainLoginModule required {_LOGINS};"
         ),
@@ -82,6 +93,19 @@ def test_a_crawl_runs_over_tls_and_sasl(broker, make_cluster, redis_url, make_si
     assert cluster.finished()["pages"] == 1
     assert cluster.pages[0]["body"] == "hello"
     assert not any("secret" in service.log for service in cluster.services)
+
+
+def test_scram_is_a_login(broker):
+    login = UserScramCredentialUpsertion("owner", ScramMechanism.SCRAM_SHA_256, "right-secret")
+    broker.admin.alter_user_scram_credentials([login])
+    settings = settings_for(broker, KAFKA_SASL_MECHANISM="SCRAM-SHA-256")
+
+    def connect():
+        with suppress(errors.KafkaTimeoutError, LonglineError):  # The login takes a moment.
+            return kafka.open_admin(settings)
+
+    with closing(wait_for(connect)) as admin:
+        assert kafka.ensure_topic(admin, settings, settings.incoming_topic).partitions == [0]
 
 
 def test_a_client_certificate_is_a_login(broker):
