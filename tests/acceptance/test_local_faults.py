@@ -103,7 +103,7 @@ def test_a_crawl_killed_again_and_again_resumes_to_the_same_pages(
     assert (other.status, "an interrupted crawl with other seeds" in other.stderr) == (1, True)
     assert (result.status, saved_urls()) == (0, urls_of(site))
     assert "400 pages, 0 failed" in result.stderr
-    assert len(site.fetches("/0")) == 1
+    assert len(site.fetches("/0")) <= 2  # The second kill may have found it in flight.
 
 
 def test_a_completed_crawl_starts_afresh_unless_it_is_incremental(crawl, make_site, saved_urls):
