@@ -6,6 +6,7 @@ import signal
 import time
 from contextlib import asynccontextmanager
 
+import psutil
 import pytest
 
 from benchmarks.certificates import Authority
@@ -44,8 +45,13 @@ def written(server, store):
 
 def refusal(**settings):
     async def connect():
-        async with opened(**settings):
-            pass
+        files = psutil.Process().num_fds()
+        try:
+            async with opened(**settings):
+                pass
+        finally:
+            # Closing a TLS connection takes a round trip, for which the loop must still run.
+            await asyncio.to_thread(wait_for, lambda: psutil.Process().num_fds() <= files)
 
     with pytest.raises(LonglineError) as raised:
         asyncio.run(connect())
