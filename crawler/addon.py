@@ -1,7 +1,6 @@
 """The Scrapy add-on that makes any crawler a Longline worker."""
 
 import contextlib
-import gc
 import logging
 import os
 import resource
@@ -111,7 +110,7 @@ class Addon:
         settings.setdict(fixed, "cmdline")
         _install_components(settings)
         internals.use_bundled_suffix_list()
-        _prepare_process()
+        _allow_many_connections()
 
 
 def _install_components(settings: BaseSettings) -> None:
@@ -138,9 +137,7 @@ def _component_dict(settings: BaseSettings, name: str) -> dict[Any, Any]:
     return own
 
 
-def _prepare_process() -> None:
-    # A page's objects are freed by their reference counts; frequent collections only cost time.
-    gc.set_threshold(20_000, 10, 10)
+def _allow_many_connections() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for wanted in (_MAX_FILES, hard, 10_240):  # The last is macOS's limit.
         if 0 <= soft < wanted:

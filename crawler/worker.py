@@ -1,7 +1,6 @@
 """One crawler process's part in the cluster: joining, taking work, and leaving cleanly."""
 
 import asyncio
-import gc
 import logging
 from typing import TYPE_CHECKING, Self, cast
 
@@ -138,7 +137,6 @@ class Worker:
         }
         if node.health:
             node.health.read_gauges = self._read_gauges
-        gc.freeze()  # What start-up made is here to stay, so no collection need look at it again.
         node.ready()
 
     async def _leave_when_closing(self, dispatcher: Dispatcher, taking: Taking) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextlib
+import gc
 import os
 import secrets
 import signal
@@ -66,6 +67,10 @@ class Node:
     def ready(self) -> None:
         """Join the cluster's list of processes."""
         self.waiting.pop("start-up", None)
+        # What start-up made is here to stay, and nearly all that follows is freed by its
+        # reference count, so frequent collections would only cost time.
+        gc.freeze()
+        gc.set_threshold(20_000, 10, 10)
         self._reporting = asyncio.create_task(self._report_for_ever())
         log.info("service_ready", service=self.role, id=self.id)
 

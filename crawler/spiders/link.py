@@ -19,6 +19,10 @@ from shared.urls import FINGERPRINT_SIZE
 _DOWNLOADER = "scrapy.downloadermiddlewares"
 _SPIDER = "scrapy.spidermiddlewares"
 _EXTENSIONS = "scrapy.extensions"
+_REPLACED_MIDDLEWARES = {
+    "redirect.RedirectMiddleware": "redirects.BrowserRedirectMiddleware",
+    "httpcompression.HttpCompressionMiddleware": "compression.QuickCompressionMiddleware",
+}
 
 
 class LinkSpider(SitemapFollowing):
@@ -58,8 +62,8 @@ class LinkSpider(SitemapFollowing):
             for path in paths:
                 del crawler.settings[setting][path]
         middlewares = crawler.settings["DOWNLOADER_MIDDLEWARES_BASE"]
-        place = middlewares.pop(f"{_DOWNLOADER}.redirect.RedirectMiddleware")
-        middlewares["crawler.middlewares.redirects.BrowserRedirectMiddleware"] = place
+        for stock, own in _REPLACED_MIDDLEWARES.items():
+            middlewares[f"crawler.middlewares.{own}"] = middlewares.pop(f"{_DOWNLOADER}.{stock}")
         spider.resolver = LinkResolver(crawler.settings.getint("URLLENGTH_LIMIT"))
         return spider
 

@@ -132,3 +132,15 @@ def test_a_host_that_dies_with_very_many_urls_queued_fails_them_without_trying_e
     assert (finished["failed"], finished["pages"]) == (MANY, 0)
     assert {r["reason"] for r in shared.failures if r["crawlid"] == "dead"} == {"host_down"}
     assert len(site.hits) < 20
+
+
+def test_a_broad_crawl_asks_each_site_for_one_page_at_a_time_on_one_connection(shared, make_site):
+    sites = [make_site(default=Reply("page", delay=0.05)) for _ in range(40)]
+    shared.ask(urls=[], crawlid="spread", more=True)
+    shared.ask(action="pause", crawlid="spread")
+    shared.ask(urls=[url for site in sites for url in numbered(site.origin, 8)], crawlid="spread")
+
+    shared.ask(action="resume", crawlid="spread")
+
+    assert shared.finished("spread")["pages"] == 320
+    assert sum(site.connections for site in sites) < 2 * len(sites)

@@ -11,6 +11,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from longline.servers.child import Child, free_port
 from shared.settings import Settings
+from tests.support.redis_client import cluster_client
 from tests.support.waiting import wait_for
 
 APP = "tests"
@@ -145,6 +146,9 @@ class Cluster(Topics):
         super().__init__(kafka_hosts, f"t{secrets.token_hex(4)}")
         self.directory, self.services = directory, []
         self.redis = redis.Redis.from_url(redis_url)
+        if os.environ.get("LONGLINE_TEST_REDIS_CLUSTER") and self.redis.info()["cluster_enabled"]:
+            self.redis.close()
+            self.redis = cluster_client(redis_url)
         self.settings = FAST | {
             "REDIS_URL": redis_url,
             "KAFKA_HOSTS": kafka_hosts,

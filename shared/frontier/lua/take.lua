@@ -105,6 +105,15 @@ local function wait_for(track, budget, state, time, interval)
   call('ZREM', P .. 'ready:' .. track, budget)
 end
 
+-- Each fetch that starts beside another costs both sides a connection. That pays only for a long
+-- lane, or when there are too few due budgets to keep the worker busy.
+local URLS_PER_CONNECTION, shares = 8, {}
+
+local function worth_starting(track, lane)
+  shares[track] = shares[track] or math.ceil(want / call('ZCOUNT', P .. 'ready:' .. track, '-inf', now))
+  return max(shares[track], floor(call('LLEN', P .. 'lane:' .. lane) / URLS_PER_CONNECTION))
+end
+
 -- Lease what the budget allows from the lane. Returns true if the track should give way.
 local function lease_politely(run, record, track, budget, domain, name, room, scheduled)
   local origin, state = load_origin(name), load_budget(budget, policy.split)
@@ -130,6 +139,7 @@ local function lease_politely(run, record, track, budget, domain, name, room, sc
   end
   local start = max(time, scheduled, now - slack)
   local count = min(room, concurrency - state.active)
+  if count > 1 then count = min(count, worth_starting(track, record.lane)) end
   if interval > 0 then count = min(count, floor((now - start) / interval) + 1) end
   local entries, gone = pop(run, record.lane, budget, domain, count)
   charge(state, spider, start, interval, #entries)
