@@ -34,7 +34,7 @@ def test_the_timeout_counts_from_a_seeds_arrival_not_from_the_crawls_pace(cluste
     for second in (1, 4):
         time.sleep(max(0, start + second - time.monotonic()))
         cluster.crawl(busy.url(f"/{second}"), crawlid="busy", maxdepth=1, dedupe_timeout=2)
-        cluster.until(lambda url=busy.url(f"/{second}"): url in cluster.page_urls())
+        cluster.until(lambda path=f"/{second}": busy.url(path) in cluster.page_urls())
         cluster.until(lambda: cluster.ask(action="info", crawlid="busy")["in_flight"] == 1)
         fetches_of_a.append(len(busy.fetches("/a")))
     cluster.finished("slow")
