@@ -39,7 +39,7 @@ def link_options(work: Work) -> CrawlOptions:
     options = work.options
     if options.anchor or work.entry.kind is Kind.START:
         return options
-    return options.with_values(seed_url=work.seed_url, anchor=work.landed_url or work.url)
+    return options.with_lineage(work.seed_url, work.landed_url or work.url)
 
 
 def _profile(work: Work, options: CrawlOptions, kind: Kind, depth: int) -> Profile:
@@ -54,6 +54,7 @@ def _profile(work: Work, options: CrawlOptions, kind: Kind, depth: int) -> Profi
         options.dedupe_timeout(settings.dupefilter_timeout),
         depth,
         front=options.values["order"] == "depth" or settings.queue_order == "lifo",
+        lineage=options.lineage,
     )
 
 
@@ -164,7 +165,7 @@ class Children:
     def _lineage(self, work: Work, continues: bool) -> tuple[CrawlOptions, int]:
         options, depth = work.options, work.entry.depth
         if continues:
-            return options if options.seed_url else options.with_values(seed_url=work.url), depth
+            return options if options.seed_url else options.with_lineage(work.url), depth
         if work.entry.kind is Kind.START:
             return options, 0
         return link_options(work), depth + 1

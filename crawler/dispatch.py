@@ -30,6 +30,8 @@ log = structlog.get_logger(__name__)
 SUSPECT_STRIKES = 2
 """A request that was held by this many workers as they died runs alone. See recover.lua."""
 MAX_STRIKES = 4
+MAX_START_STRIKES = 20
+"""A start() may be endless, so it cannot run alone, and is present at other requests' crashes."""
 
 
 class Dispatcher:
@@ -63,7 +65,7 @@ class Dispatcher:
         for lease in leases:
             self._capacity.held += 1
             try:
-                options = options_from(lease.options or b"")
+                options = options_from(lease.options, lease.lineage)
                 work = Work(self._uplink, lease, Entry.decode(lease.data), options)
             except (ValueError, TypeError) as error:
                 self.spawn(self._run_unreadable(lease, error))
@@ -74,12 +76,14 @@ class Dispatcher:
         self._try_next_suspect()
 
     def _route(self, work: Work) -> None:
-        strikes = work.entry.strikes
+        strikes, is_start = work.entry.strikes, work.entry.kind is Kind.START
         if work.lease.permit.fetch_robots:
             self.spawn(self._fetch_robots(work))
-        elif strikes >= MAX_STRIKES:
+        elif strikes >= (MAX_START_STRIKES if is_start else MAX_STRIKES):
             work.problem = ("worker_crash", f"{strikes} workers died or froze while running it")
             self.spawn(self._runner.run(work), work)
+        elif strikes >= SUSPECT_STRIKES and is_start:
+            self.spawn_unleased(self._begin_trial(work))
         elif strikes >= SUSPECT_STRIKES:
             self._gate.refund_unused(work)
             self._suspects.append(work)
@@ -128,14 +132,16 @@ class Dispatcher:
         self._try_next_suspect()
 
     def _try_next_suspect(self) -> None:
-        if self._suspects and not (self.tasks or self._ready or self._capacity.reserved):
+        if not self._suspects or self._trial or self._ready or self._capacity.reserved:
+            return
+        if all(work and work.entry.kind is Kind.START for work in self.tasks.values()):
             self._trial = self._suspects.popleft()
             self.spawn_unleased(self._begin_trial(self._trial))
 
     async def _begin_trial(self, work: Work) -> None:
         permit = work.lease.permit
         await self._uplink.exchanges[permit.shard].strike(permit.token, work.entry.strikes)
-        log.warning("running_suspect_alone", url=work.url, strikes=work.entry.strikes)
+        log.warning("running_suspect", url=work.url, strikes=work.entry.strikes)
         work.note_progress()
         self._prepare(work)
         self._engine.wake()

@@ -10,7 +10,7 @@ from scrapy.http import HtmlResponse, Response
 
 from crawler.options import CrawlOptions
 from crawler.work import Work
-from shared.urls import fingerprint, resolve
+from shared.urls import MAX_URL_LENGTH, fingerprint, resolve
 
 T = TypeVar("T")
 
@@ -19,6 +19,9 @@ _GROUPS = [
     ("area[href]", [("href", "./@href"), ("text", "./@alt")]),
     ("meta[name][content]", [("name", "./@name"), ("content", "./@content")]),
 ]
+_OWN_TEXT_ONLY = [("a[href]", [("href", "./@href"), ("text", "./text()")]), *_GROUPS[1:]]
+_CHECK_NESTING_PAST = 16_000_000
+_MAX_CACHED_HREF = 300
 _MAX_CACHED = 40_000
 _PATTERN_TIME, _PATTERN_TIME_PER_LINK = 0.25, 0.001
 _NOFOLLOW = re.compile(r"(?:^|,|(?<![:\s])\s)\s*(?:nofollow|none)(?:$|[\s,])", re.IGNORECASE)
@@ -40,10 +43,23 @@ class Anchors(NamedTuple):
     nofollow: bool
 
 
+def _is_deeply_nested(body: bytes, encoding: str) -> bool:
+    """Anchors that are never closed each hold the text of all that follow, without bound.
+
+    Looking for that costs a pass, which is not worth it where even the worst case is small.
+    """
+    is_wide = encoding.startswith("utf-16")
+    anchors = len(body) if is_wide else body.count(b"<a") + body.count(b"<A")
+    worst = len(body) * anchors
+    return worst > _CHECK_NESTING_PAST and bool(
+        frostwork.extract(body, ["a[href] a[href] a[href]::attr(href)"], encoding)[0]
+    )
+
+
 def find_anchors(response: HtmlResponse, agent: str) -> Anchors:
-    links, areas, metas = frostwork.extract_grouped(response.body, [], _GROUPS, response.encoding)[
-        1
-    ]
+    body, encoding = response.body, response.encoding
+    groups = _OWN_TEXT_ONLY if _is_deeply_nested(body, encoding) else _GROUPS
+    _, (links, areas, metas) = frostwork.extract_grouped(body, [], groups, encoding)
     names = ("robots", agent.lower())
     rules = [content[0] for name, content in metas if name[0].strip().lower() in names]
     return Anchors(
@@ -89,7 +105,7 @@ class LinkResolver:
         self.clear()
 
     def clear(self) -> None:
-        self._known: dict[tuple[bytes, str], dict[str, Link | None]] = {}
+        self._known: dict[tuple[bytes, str, str], dict[str, Link | None]] = {}
         self._size = 0
 
     def resolve_all(
@@ -98,13 +114,13 @@ class LinkResolver:
         """Each distinct link that the options allow, with its first text. Raises TimeoutError."""
         if self._size > _MAX_CACHED:
             self.clear()
-        page = base.partition("#")[0]
+        page = base.partition("#")[0][:MAX_URL_LENGTH]  # Links below a longer one are too long.
         folder = page[: page.partition("?")[0].rfind("/") + 1]
         root = folder[: folder.find("/", 8)]
-        by_folder = self._known.setdefault((options.text, folder), {})
-        by_root = self._known.setdefault((options.text, root), {})
+        by_folder = self._known.setdefault((options.text, options.scope, folder), {})
+        by_root = self._known.setdefault((options.text, options.scope, root), {})
         by_page: dict[str, Link | None] = {}
-        self._size += 2
+        self._size += 2 + len(folder) // _MAX_CACHED_HREF
         deadline = (
             time.thread_time() + _PATTERN_TIME + _PATTERN_TIME_PER_LINK * min(len(rows), 5_000)
         )
@@ -114,13 +130,13 @@ class LinkResolver:
                 href = href[: href.index("#")]
             link = by_folder.get(href, _UNKNOWN)
             if link is _UNKNOWN:
-                if href.startswith(("/", "http://", "https://")) and href.isascii():
+                if len(href) > _MAX_CACHED_HREF or not href.isascii():
+                    known = by_page
+                elif href.startswith(("/", "http://", "https://")):
                     known = by_root
                 else:
                     # An empty path, as in `?page=2`, depends on the page's own name.
-                    is_plain = (
-                        href.isascii() and href[:1] > " " and href[0] != "?" and ":" not in href
-                    )
+                    is_plain = href[:1] > " " and href[0] != "?" and ":" not in href
                     known = by_folder if is_plain else by_page
                 link = known.get(href, _UNKNOWN)
                 if link is _UNKNOWN:

@@ -1,6 +1,8 @@
 """A crawl's options as a worker uses them, and which links they let through."""
 
+import copy
 import time
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -17,26 +19,29 @@ _META_FIELDS = (
     *("allowed_domains", "allow_regex", "deny_regex", "deny_extensions", "attrs"),
 )
 _IGNORED_EXTENSIONS = frozenset(extension.rpartition(".")[2] for extension in IGNORED_EXTENSIONS)
+_SCOPE_OF: dict[str, Callable[[str], str]] = {"domain": site_of, "host": host_of}
 
 
 class CrawlOptions:
-    """A command's options, to which a seed's descendants add `seed_url` and `anchor`.
+    """A command's options, to which a seed's descendants add their lineage: `seed_url`, `anchor`.
 
     The anchor is where the seed landed. A request without one is a seed, or a seed's redirect.
     """
 
     def __init__(self, text: bytes) -> None:
-        self.text = text
-        self._given: dict[str, Any] = from_json(text)
-        self.values = _DEFAULTS | self._given
-        self.seed_url: str | None = self.values.get("seed_url")
-        self.anchor: str | None = self.values.get("anchor")
-        self.has_secrets = bool(self.values["headers"] or self.values["cookie"])
-        self._allow = list(map(compile_pattern, self.values["allow_regex"] or ()))
-        self._deny = list(map(compile_pattern, self.values["deny_regex"] or ()))
+        self.text, self.lineage = text, b""
+        self.values = values = _DEFAULTS | from_json(text)
+        self.seed_url: str | None = None
+        self.anchor: str | None = None
+        self.has_secrets = bool(values["headers"] or values["cookie"])
+        self._domains = frozenset(values["allowed_domains"] or ())
+        given = values["deny_extensions"]
+        self._extensions = None if given is None else frozenset(given)
+        self._allow = list(map(compile_pattern, values["allow_regex"] or ()))
+        self._deny = list(map(compile_pattern, values["deny_regex"] or ()))
 
-    def with_values(self, **values: str) -> "CrawlOptions":
-        return options_from(to_json(self._given | values))
+    def with_lineage(self, seed_url: str, anchor: str | None = None) -> "CrawlOptions":
+        return options_from(self.text, to_json([seed_url, anchor]))
 
     def meta(self) -> dict[str, Any]:
         """The crawl fields of `response.meta`, as a copy that a spider may change."""
@@ -52,26 +57,25 @@ class CrawlOptions:
         return resolve(self.anchor or "")
 
     @cached_property
-    def _domains(self) -> tuple[str, ...]:
-        return tuple(f".{host}" for host in self.values["allowed_domains"] or ())
-
-    @cached_property
-    def _extensions(self) -> frozenset[str] | None:
-        given = self.values["deny_extensions"]
-        return None if given is None else frozenset(given)
+    def scope(self) -> str:
+        """What the anchor comes to under the command's `scope`. A link must come to the same."""
+        scope = self.values["scope"]
+        if scope != "prefix":
+            return "" if scope == "all" else _SCOPE_OF[scope](self.anchor_url.origin)
+        origin, path = self.anchor_url
+        return origin.partition("//")[2] + path[: path.partition("?")[0].rindex("/") + 1]
 
     def _in_scope(self, url: Url) -> bool:
         scope = self.values["scope"]
-        if scope == "all":
-            return True
-        origin, path = self.anchor_url
-        if scope == "domain":
-            return site_of(url.origin) == site_of(origin)
-        if scope == "host":
-            return url.origin == origin or host_of(url.origin) == host_of(origin)
-        folder = path[: path.partition("?")[0].rindex("/") + 1]
-        same_server = url.origin.partition("//")[2] == origin.partition("//")[2]
-        return same_server and url.path.startswith(folder)
+        if scope == "prefix":
+            return str(url).partition("//")[2].startswith(self.scope)
+        return scope == "all" or _SCOPE_OF[scope](url.origin) == self.scope
+
+    def _is_on_allowed_domain(self, url: Url) -> bool:
+        host = host_of(url.origin)
+        while host and host not in self._domains:
+            host = host.partition(".")[2]
+        return bool(host)
 
     def allows(self, url: Url, *, skip_media: bool, deadline: float | None = None) -> bool:
         """Whether a link is in scope and passes the filters. Needs an anchor.
@@ -81,7 +85,7 @@ class CrawlOptions:
         """
         if not self._in_scope(url):
             return False
-        if self._domains and not f".{host_of(url.origin)}".endswith(self._domains):
+        if self._domains and not self._is_on_allowed_domain(url):
             return False
         denied = self._extensions
         if denied is None and skip_media:
@@ -98,5 +102,9 @@ class CrawlOptions:
 
 
 @lru_cache(maxsize=1024)
-def options_from(text: bytes) -> CrawlOptions:
-    return CrawlOptions(text)
+def options_from(text: bytes, lineage: bytes = b"") -> CrawlOptions:
+    if not lineage:
+        return CrawlOptions(text)
+    options = copy.copy(options_from(text, b""))
+    options.lineage, (options.seed_url, options.anchor) = lineage, from_json(lineage)
+    return options

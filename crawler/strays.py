@@ -23,7 +23,7 @@ from shared.frontier.leases import Lease, Permit
 
 def stray_work(uplink: Uplink, run: str = "", seed_time: float = 0) -> Work:
     """Stands for a `start()` that nobody leased. Nothing replays it, so its id is random."""
-    lease = Lease(Permit.decode(b"", 0, {}), run, 1, 0, NO_ORIGIN, b"", None)
+    lease = Lease(Permit.decode(b"", 0, {}), run, 1, 0, NO_ORIGIN, b"", b"")
     entry = Entry(Kind.START, False, 0, b"", seed_time, 0, secrets.token_bytes(18))
     return Work(uplink, lease, entry, options_from(to_json(default_crawl(uplink.spider))))
 

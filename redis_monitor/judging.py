@@ -50,7 +50,7 @@ def judge(
     if crawl.max_pages and not crawl.full:
         verdict.full = totals.pages >= crawl.max_pages
         if any(run.starved for run in runs):
-            verdict.shards = [(run.granted, run.returned, run.starved) for run in runs]
+            verdict.shards = [(r.granted, r.returned, r.starved, r.used) for r in runs]
     if crawl.expires:
         # Seeds that are being written are still counted as expired, unless their intake has died.
         deadline = max(

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from tldextract import TLDExtract
 
 MAX_URL_LENGTH = 16_384
-MAX_HOST_LENGTH = 255
+MAX_ORIGIN_LENGTH = 270
+"""A scheme, the longest name that DNS can hold, and a port."""
 FINGERPRINT_SIZE = 10
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d+(?:[/?#]|$))")
@@ -41,8 +42,10 @@ def resolve(reference: str, base: str = "about:blank") -> Url:
     origin = href[:start]
     if "@" in origin:
         origin = origin[: origin.index("/") + 2] + origin.rpartition("@")[2]
-    if len(href) > MAX_URL_LENGTH or start > MAX_HOST_LENGTH + 1000:
+    if len(href) > MAX_URL_LENGTH:
         raise ValueError(f"a URL may have {MAX_URL_LENGTH:,} characters at most")
+    if len(origin) > MAX_ORIGIN_LENGTH or not _is_plausible(origin):
+        raise ValueError("not a valid host name")
     return Url(origin, href[start:].partition("#")[0])
 
 
@@ -57,8 +60,6 @@ def parse_seed(text: str) -> tuple[Url, str | None]:
         url = resolve(text)
     except ValueError as error:
         raise ValueError(str(error).replace("Invalid URL", "not a valid URL")) from None
-    if not _is_plausible(url.origin):
-        raise ValueError("not a valid host name")
     if "@" in text and ((parts := ada_url.URL(text)).username or parts.password):
         return url, unquote(f"{parts.username}:{parts.password}")
     return url, None
@@ -66,8 +67,8 @@ def parse_seed(text: str) -> tuple[Url, str | None]:
 
 @lru_cache(maxsize=16_384)
 def _is_plausible(origin: str) -> bool:
-    """The URL standard allows commas, quotes and semicolons in a host; no DNS name has them."""
-    return re.fullmatch(r"\[.+\]|[\w-]+(\.[\w-]+)*", host_of(origin)) is not None
+    """The URL standard allows hosts that no DNS name can be, such as `...` or `a.org,b.org`."""
+    return re.fullmatch(r"\[.+\]|(?!-$)[\w-]+(\.[\w-]+)*", host_of(origin)) is not None
 
 
 def _plain_escape(match: re.Match[str]) -> str:

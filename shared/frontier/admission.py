@@ -34,9 +34,11 @@ class Batch:
         if group is None:
             group = self._groups[profile, origin] = Group(profile, origin)
             self.cost += GROUP_COST
+            self._size += len(profile.lineage) + len(origin)
             if profile.options not in self._options:
+                # The first set comes on top: a large one must not leave room for one request only.
+                self._size += len(profile.options) if self._options else 0
                 self._options.add(profile.options)
-                self._size += len(profile.options)
         group.items.append(item)
         if once:
             group.once.append(once)

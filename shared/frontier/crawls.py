@@ -80,6 +80,7 @@ class Run(BaseModel):
     """The longest dedupe timeout that the run has used."""
     granted: int = 0
     returned: int = 0
+    used: int = 0
     busy: bool = False
     starved: bool = False
     oldest: int | None = None

@@ -8,6 +8,9 @@ An entry is a header that its whole group shares, then its own item:
               SEED     a tag (8) that its command gives it, then the path and query
               REQUEST  its id (16), then its URL and the rest of the Scrapy request, each packed
               START    a tag (8); it stands for a call of the spider's `start()`
+
+An options id names a command's options as JSON or, for a seed's descendants, `>` followed by the id
+of those options and the seed's lineage. So any number of seeds share one copy of the options.
 """
 
 import struct
@@ -28,6 +31,8 @@ MAX_RANK = 2**40
 
 _HEADER = struct.Struct(">BB8sdI")
 _TRACKED = 1
+_OPTIONS_ID_SIZE = 8
+_DERIVED = b">"
 
 
 class Kind(IntEnum):
@@ -64,8 +69,17 @@ class Entry(NamedTuple):
         return cls(kind, tracked, strikes, options_id, seed_time, depth, data[_HEADER.size :])
 
 
-def options_id_of(data: bytes) -> bytes:
-    return data[2:10]
+@lru_cache(maxsize=64)
+def _options_id(options: bytes) -> bytes:
+    return digest(options, _OPTIONS_ID_SIZE)
+
+
+def options_of(data: bytes, stored: dict[bytes, Any]) -> tuple[bytes, bytes]:
+    """An encoded entry's options and lineage, out of those that take.lua gave with it."""
+    text = stored.get(data[2 : 2 + _OPTIONS_ID_SIZE]) or b""
+    if not text.startswith(_DERIVED):
+        return text, b""
+    return stored.get(text[1 : 1 + _OPTIONS_ID_SIZE]) or b"", text[1 + _OPTIONS_ID_SIZE :]
 
 
 def id_of(run: str, kind: Kind, seed_time: float, item: bytes) -> bytes:
@@ -118,6 +132,8 @@ class Profile(NamedTuple):
     delay: float = 0
     continues: bool = False
     """A redirect or a retry: it takes its parent's place, so a full Redis admits it."""
+    lineage: bytes = b""
+    """For a seed's descendants, what they know of that seed, as JSON."""
 
 
 @dataclass(slots=True)
@@ -149,8 +165,11 @@ def admit_arguments(groups: list[Group]) -> dict[str, Any]:
     for group in groups:
         p = group.profile
         if (shared := encoded.get(p)) is None:
-            options_id = digest(p.options, 8)
+            options_id = _options_id(p.options)
             options[options_id] = p.options
+            if p.lineage:
+                derived = _DERIVED + options_id + p.lineage
+                options[options_id := digest(derived, _OPTIONS_ID_SIZE)] = derived
             flags, rank = p.kind << 1 | p.tracked, max(-MAX_RANK, min(p.rank, MAX_RANK))
             shared = encoded[p] = (
                 f"{p.run} {spider_key(p.spider)} {p.priority} {rank}",

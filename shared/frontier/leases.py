@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
-from shared.frontier.entries import options_id_of
+from shared.frontier.entries import options_of
 
 
 class Permit(NamedTuple):
@@ -51,7 +51,8 @@ class Lease(NamedTuple):
     origin: str
     data: bytes
     """The entry, still encoded."""
-    options: bytes | None
+    options: bytes
+    lineage: bytes = b""
 
 
 def decode_leases(shard: int, grants: list[Any], options: Any) -> list[Lease]:
@@ -60,9 +61,9 @@ def decode_leases(shard: int, grants: list[Any], options: Any) -> list[Lease]:
         run, _, priority, rank, _, origin = lane.decode().split(" ")
         shared = Permit.decode(b"", shard, details)[1:]
         for data, token in zip(entries, tokens, strict=True):
-            text = options.get(options_id_of(data)) or None
+            text = options_of(data, options)
             permit = Permit(token, *shared)
-            leases.append(Lease(permit, run, int(priority), int(rank), origin, data, text))
+            leases.append(Lease(permit, run, int(priority), int(rank), origin, data, *text))
     return leases
 
 

@@ -63,7 +63,7 @@ class Verdict:
     retire: bool = False
     forget: bool = False
     full: bool = False
-    shards: list[tuple[int, int, bool]] | None = None
+    shards: list[tuple[int, int, bool, int]] | None = None
 
 
 async def conclude(store: Store, verdicts: Sequence[Verdict]) -> None:

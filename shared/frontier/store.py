@@ -19,7 +19,7 @@ On every shard:
     turns:SPIDER          zset    the tracks that are due, by priority and then by turn
     parked:RUN            set     claims set aside while the run is paused or at a page cap
     delayed:RUN           zset    entries waiting for a retry
-    alarms                zset    runs with delayed entries, and origins with robots.txt to retry
+    alarms                zset    runs with delayed entries; origins to retry, or with lanes to wake
     domains:RUN           zset    domains by the number of entries queued
     site:RUN:DOMAIN       hash    the domain's lanes, each with its budget
     seen:RUN:N            hash    one bucket of fingerprints

@@ -210,7 +210,12 @@ def test_a_cap_gives_exactly_that_many_pages_despite_redirects(shared, make_site
 
 def test_a_broken_link_costs_neither_its_page_nor_its_neighbours(shared, make_site, crawlid):
     site = make_site(
-        {"/": html("/a", "http://[oops", "javascript:x()", "file:///etc/hosts", "/b")}, default=""
+        {
+            "/": html(
+                "/a", "http://[oops", "javascript:x()", "http://.../", "file:///etc/hosts", "/b"
+            )
+        },
+        default="",
     )
 
     shared.crawl(site.url(), crawlid=crawlid, maxdepth=1)
@@ -299,3 +304,59 @@ def test_a_paused_crawl_leaves_its_domain_to_others_until_it_resumes(shared, mak
 
     shared.ask(action="resume", crawlid=crawlid)
     assert shared.finished(crawlid)["pages"] == 1
+
+
+def test_a_cap_from_a_later_command_counts_the_pages_so_far(shared, make_site, crawlid):
+    site = make_site(default="page")
+    shared.crawl(*(site.url(f"/{n}") for n in range(5)), crawlid=crawlid)
+    shared.finished(crawlid)
+
+    shared.crawl(*(site.url(f"/{n}") for n in range(5, 20)), crawlid=crawlid, max_pages=7)
+    finished = shared.finished(crawlid, count=2)
+
+    assert (finished["reason"], finished["pages"], len(site.fetches())) == ("capped", 7, 7)
+
+
+def test_many_seeds_share_one_copy_of_their_options(shared, make_site, crawlid):
+    slow = make_site(default="page")
+    site = make_site(default=lambda hit: html(slow.url(hit.path)))
+    shared.ask(action="blacklist-update", domain=slow.address)
+    seeds = [site.url(f"/{n}") for n in range(50)]
+
+    shared.crawl(*seeds, crawlid=crawlid, maxdepth=1, attrs={"note": "x" * 50_000})
+    shared.until(lambda: shared.ask(action="info", crawlid=crawlid)["pages"] == 50)
+    stored = [
+        text for key in shared.redis.scan_iter("*:options:*") for text in shared.redis.hvals(key)
+    ]
+    shared.ask(action="blacklist-remove", domain=slow.address)
+    shared.finished(crawlid)
+
+    assert 50_000 < sum(map(len, stored)) < 150_000
+    linked = [page for page in pages_of(shared, crawlid) if page["depth"] == 1]
+    assert sorted(page["seed_url"] for page in linked) == sorted(seeds)
+    assert {len(page["attrs"]["note"]) for page in linked} == {50_000}
+
+
+def test_hundreds_of_crawls_can_wait_for_one_robots_txt(shared, make_site, crawlid):
+    site = make_site({"/robots.txt": Reply("", 404, delay=1)}, default="page")
+
+    shared.send(*({"url": site.url(f"/{n}"), "crawlid": f"{crawlid}-{n}"} for n in range(200)))
+
+    shared.until(lambda: len(site.fetches()) == 200)
+    assert len(site.fetches("/robots.txt")) == 1
+
+
+def test_a_rule_for_a_host_does_not_cut_short_its_retry_after(shared, make_site, crawlid):
+    site = make_site(default=Reply("", 429, {"Retry-After": 3}), address="127.0.0.1")
+    host = f"www.{crawlid}.localhost"
+    shared.crawl(f"http://{host}:{site.port}/first", crawlid=crawlid)
+    shared.until(
+        lambda: shared.ask(action="info", crawlid=crawlid)["total_pending"] and site.fetches()
+    )
+    site.default = "page"
+    shared.crawl(f"http://{host}:{site.port}/second", crawlid=crawlid)
+
+    shared.ask(action="domain-update", domain=host, hits=100, window=1)
+    shared.finished(crawlid)
+
+    assert site.fetches()[1].time - site.fetches()[0].time >= 3

@@ -186,6 +186,26 @@ def test_requests_that_kill_or_hang_their_worker_fail_and_their_neighbours_do_no
     assert "5 pages, 2 failed" in result.stderr
 
 
+def test_a_start_that_outlasts_a_killing_request_is_neither_blamed_nor_waited_for(
+    crawl, make_site, spider
+):
+    site = make_site(default="")
+    spider.write_text(f"""{SPIDER}
+    async def start(self):
+        yield scrapy.Request("{site.url("/kills")}")
+        while "worker_crash" not in open("failures.jsonl").read():
+            await asyncio.sleep(0.05)
+        yield scrapy.Request("{site.url("/after")}")
+""")
+
+    result = crawl("--spider", spider)
+
+    assert [(f["url"], f["reason"]) for f in result.failures] == [
+        (site.url("/kills"), "worker_crash")
+    ]
+    assert result.page_urls() == [site.url("/after")]
+
+
 def test_a_callback_that_blocks_the_loop_does_not_hold_its_crawl(crawl, make_site, spider):
     site = make_site({"/blocks": ""})
 

@@ -38,6 +38,12 @@ def test_urls_that_a_server_can_tell_apart_stay_apart(first, second):
     assert fingerprint(resolve(first)) != fingerprint(resolve(second))
 
 
+@pytest.mark.parametrize("href", ["http://.../", "//.", "http://%2e/", "//a..b", "//" + "a" * 300])
+def test_a_host_that_no_name_server_could_know_is_no_link(href):
+    with pytest.raises(ValueError, match="host"):
+        resolve(href, "http://example.org/")
+
+
 def test_method_and_body_are_part_of_a_requests_identity():
     url = resolve("http://example.org/")
     requests = [("GET", b""), ("POST", b""), ("POST", b"a"), ("POST", b"b")]
@@ -98,3 +104,4 @@ def test_a_resolved_link_is_stable_and_safe_in_a_lanes_name(href):
     assert resolve(str(url)) == url
     assert url.path.startswith("/") and str(url).isascii()
     assert not set(" #") & set(str(url)) and "@" not in url.origin
+    assert domain_of(url.origin).strip(".-")

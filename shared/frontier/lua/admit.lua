@@ -20,12 +20,16 @@ end
 
 local stored_options = {}
 
-local function enqueue(run, lane, header, entries, front, delay)
-  local options = header:sub(3, 10)
-  if not stored_options[run.id .. options] then
-    stored_options[run.id .. options] = true
-    call('HSETNX', P .. 'options:' .. run.id, options, args.options[options])
+local function store_options(run, id)
+  if id and not stored_options[run.id .. id] then
+    stored_options[run.id .. id] = true
+    call('HSETNX', P .. 'options:' .. run.id, id, args.options[id])
+    store_options(run, base_of(args.options[id]))
   end
+end
+
+local function enqueue(run, lane, header, entries, front, delay)
+  store_options(run, header:sub(3, 10))
   local _, _, domain = parse_lane(lane)
   count_admitted(run, #entries)
   count_queued(run, domain, #entries)

@@ -3,19 +3,19 @@
 --
 -- args: verdicts, each with the run's id, the `fed` and `version` that the review saw, and any of:
 --   finished (the event) with its signature; expire; retire; forget; full; shards (each
---   {granted, returned, starved}) to share out max_pages
+--   {granted, returned, starved, used}) to share out max_pages
 -- result: true. A verdict on a run that has changed since its review does nothing.
 
 local function share_out(crawl, shards)
   local pool = crawl.max_pages
   for i, shard in ipairs(shards) do
     crawl.grants[i] = crawl.grants[i] or 0
-    pool = pool - crawl.grants[i] + shard[2]
+    pool = pool - max(crawl.grants[i] - shard[2], shard[4])
   end
   for i, shard in ipairs(shards) do
     if shard[3] and shard[1] == crawl.grants[i] and pool > 0 then
       local share = math.ceil(pool / #shards)
-      crawl.grants[i], pool = crawl.grants[i] + share, pool - share
+      crawl.grants[i], pool = max(crawl.grants[i], shard[2] + shard[4]) + share, pool - share
       ping(crawl.id)
     end
   end

@@ -1,4 +1,4 @@
---@include lanes rules
+--@include budgets
 -- After a rule has changed, move a run's lanes on one domain to the budgets that now cover them,
 -- and schedule those budgets afresh.
 --
@@ -16,6 +16,9 @@ for _, wanted in ipairs(args.sites) do
     local _, spider = parse_track(track)
     local budget = budget_of(domain, origin)
     if budget ~= old then
+      -- What the site has asked for still stands.
+      local hold = load_budget(old, '').hold
+      if hold > now then load_budget(budget, '').hold = max(load_budget(budget, '').hold, hold) end
       close_lane(lane, old)
       call('HSET', site, lane, budget)
       open_lane(lane, budget)

@@ -18,6 +18,8 @@ local function ring_alarms()
     call('ZREM', P .. 'alarms', alarm)
     if kind == 'origin' then
       end_robots_wait(name)
+    elseif kind == 'waiters' then
+      wake_waiters(name)
     elseif accepts(load_run(name)) then
       local delayed = P .. 'delayed:' .. name
       for _, member in ipairs(call('ZRANGEBYSCORE', delayed, '-inf', now, 'LIMIT', 0, 25)) do
@@ -31,11 +33,15 @@ local function ring_alarms()
   end
 end
 
-local function grant(run, lane, entries, tokens, details)
-  for _, entry in ipairs(entries) do
-    local id = entry:sub(3, 10)
-    if options[id] == nil then options[id] = call('HGET', P .. 'options:' .. run.id, id) end
+local function add_options(run, id)
+  if id and not options[id] then
+    options[id] = call('HGET', P .. 'options:' .. run.id, id)
+    add_options(run, base_of(options[id]))
   end
+end
+
+local function grant(run, lane, entries, tokens, details)
+  for _, entry in ipairs(entries) do add_options(run, entry:sub(3, 10)) end
   grants[#grants + 1] = {lane, entries, tokens, details}
   want = want - #entries
 end
@@ -188,7 +194,7 @@ local function visit(track, budget, scheduled)
     run.capping = true
     return park(run, track, budget)
   end
-  local record = {lane = lane, placed = run.max_pages > 0 or nil, capped = places < math.huge and domain or nil}
+  local record = {lane = lane, placed = true, capped = places < math.huge and domain or nil}
   local origin = load_origin(name)
   local notice = down_notice(origin, policy.robots)
   if not notice and origin.excuse then

@@ -1,5 +1,6 @@
 -- Page caps. A lease takes a place, and gives it back unless it ends as a page. The Redis monitor
--- shares a crawl's `max_pages` out among the shards as grants.
+-- shares a crawl's `max_pages` out among the shards as grants. Places are counted without a cap too,
+-- since a later command may set one.
 
 local function places_left(run)
   return run.max_pages > 0 and run.granted - run.returned - run.used or math.huge

@@ -2,7 +2,7 @@
 -- What the cluster knows of an origin: its robots.txt, and whether it answers.
 
 local origins, changed_origins = {}, {}
-local SILENCE_MEMORY, DOWN_TIME = 180000, 60000
+local SILENCE_MEMORY, DOWN_TIME, WAITERS_AT_ONCE = 180000, 60000, 50
 
 local function load_origin(name)
   if not origins[name] then
@@ -43,14 +43,19 @@ local function note_silence(name, patience, notice)
   return origin
 end
 
--- End the wait for robots.txt, and put the lanes that waited back in their rotation.
-local function end_robots_wait(name)
-  change_origin(name).fetching = nil
-  for _, lane in ipairs(call('SMEMBERS', P .. 'waiters:' .. name)) do
+-- Put lanes that waited for robots.txt back in their rotation, leaving any excess to an alarm.
+local function wake_waiters(name)
+  local lanes = call('SPOP', P .. 'waiters:' .. name, WAITERS_AT_ONCE)
+  for _, lane in ipairs(lanes) do
     local budget = call('HGET', site_key(lane), lane)
     if budget then open_lane(lane, budget, true) end
   end
-  call('DEL', P .. 'waiters:' .. name)
+  if #lanes == WAITERS_AT_ONCE then call('ZADD', P .. 'alarms', now, 'waiters ' .. name) end
+end
+
+local function end_robots_wait(name)
+  change_origin(name).fetching = nil
+  wake_waiters(name)
 end
 
 savers[#savers + 1] = function()

@@ -45,14 +45,27 @@ local function hold(run, entry, count)
   held[references] = (held[references] or 0) + count
 end
 
+-- The id of the options that a seed's descendants add their lineage to, if `stored` is such a set.
+local function base_of(stored)
+  return stored and stored:sub(1, 1) == '>' and stored:sub(2, 9)
+end
+
+local function hold_options(id, options, count)
+  local total = call('HINCRBY', P .. 'holds:' .. id, options, count)
+  if total > 0 and total ~= count then return end
+  local stored = call('HGET', P .. 'options:' .. id, options)
+  if base_of(stored) then hold_options(id, base_of(stored), total > 0 and 1 or -1) end
+  if total <= 0 then
+    call('HDEL', P .. 'holds:' .. id, options)
+    call('HDEL', P .. 'options:' .. id, options)
+  end
+end
+
 local function save_holds(id, held)
   local key = P .. 'holds:' .. id
   for references, count in pairs(held) do
     local options, seed_time = struct.unpack('>c8d', references)
-    if call('HINCRBY', key, options, count) <= 0 then
-      call('HDEL', key, options)
-      call('HDEL', P .. 'options:' .. id, options)
-    end
+    hold_options(id, options, count)
     local second = floor(seed_time / 1000) .. 's'
     local total = call('HINCRBY', key, second, count)
     if total <= 0 then

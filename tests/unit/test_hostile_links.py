@@ -1,0 +1,36 @@
+"""Pages built, or broken, so that finding their links would take a worker for ever."""
+
+import time
+
+import pytest
+from scrapy.http import HtmlResponse
+
+from crawler.links import LinkResolver, find_anchors
+from crawler.options import options_from
+
+
+def links_of(body, encoding="utf-8"):
+    """The page's links with their texts. Fails if they take over five seconds of CPU."""
+    started = time.process_time()
+    response = HtmlResponse("http://example.org/", body=body.encode(encoding))
+    rows = find_anchors(response, "Longline").rows
+    found = LinkResolver(2083).resolve_all(rows, response.base_url, "utf-8", options_from(b"{}"))
+    assert time.process_time() - started < 5
+    return {link.url: text for link, text in found.items()}
+
+
+@pytest.mark.parametrize(("tag", "encoding"), [("a", "utf-8"), ("A", "utf-8"), ("a", "utf-16")])
+def test_anchors_that_are_never_closed_each_keep_their_own_text(tag, encoding):
+    links = links_of("".join(f"<{tag} href=/{n}>text {n}<div>" for n in range(10_000)), encoding)
+    assert links == {f"http://example.org/{n}": f"text {n}" for n in range(10_000)}
+
+
+def test_a_large_page_with_sound_anchors_keeps_the_text_of_their_children():
+    links = links_of("".join(f"<p><a href=/{n}>see <b>this</b> page</a>" for n in range(10_000)))
+    assert (len(links), set(links.values())) == (10_000, {"see this page"})
+
+
+def test_a_huge_base_costs_no_more_than_the_longest_url():
+    anchors = "".join(f"<a href={n}></a>" for n in range(20_000))
+    body = f'<base href="/{"x/" * 1_000_000}">{anchors}<a href="/kept">kept</a>'
+    assert links_of(body) == {"http://example.org/kept": "kept"}
