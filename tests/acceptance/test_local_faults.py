@@ -189,7 +189,7 @@ def test_requests_that_kill_or_hang_their_worker_fail_and_their_neighbours_do_no
 def test_a_start_that_outlasts_a_killing_request_is_neither_blamed_nor_waited_for(
     crawl, make_site, spider
 ):
-    site = make_site(default="")
+    site = make_site(default="page")
     spider.write_text(f"""{SPIDER}
     async def start(self):
         yield scrapy.Request("{site.url("/kills")}")

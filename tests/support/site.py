@@ -56,7 +56,8 @@ class Site:
 
     def __init__(self, pages=None, *, default=None, folder=None, address=None, port=0, tls=None):
         self.pages = dict(pages or {})
-        self.default = default or (self._file if folder else Reply("not found", 404))
+        missing = self._file if folder else Reply("not found", 404)
+        self.default = missing if default is None else default
         self.folder = folder
         self.hits = []
         self.connections = self.most_at_once = self._at_once = 0
