@@ -19,6 +19,7 @@ from benchmarks.crawl import measure_crawls
 from benchmarks.frontier import measure_frontier
 from benchmarks.idle import measure_idle
 from benchmarks.intake import measure_intake
+from benchmarks.interfaces import measure_interfaces
 from benchmarks.latency import measure_latency
 from benchmarks.medians import format_figure
 from benchmarks.memory import measure_memory
@@ -39,6 +40,7 @@ BENCHMARKS: dict[str, Callable[[Options, Backends], Iterator[Result]]] = {
     "latency": measure_latency,
     "control": measure_control,
     "idle": measure_idle,
+    "interfaces": measure_interfaces,
     "memory": measure_memory,
 }
 _USUAL = [name for name in BENCHMARKS if name != "memory"]

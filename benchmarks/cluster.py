@@ -59,6 +59,9 @@ class Cluster:
     redis: RedisProbe
     pids: dict[str, list[int]]
     """By role, with Redis and Kafka."""
+    settings: dict[str, str]
+    """With which another process finds it."""
+    rest_url: str
     _services: list[_Service]
 
     def check(self) -> None:
@@ -112,15 +115,15 @@ def running_cluster(
     with ExitStack() as stack:
         redis = stack.enter_context(backends.new_redis(durable=True))
         topics = stack.enter_context(closing(Topics(backends.kafka.hosts)))
-        environment = {
-            **bare_environment(),
+        rest_port = free_port()
+        shared = {
             "REDIS_URL": redis.url,
             "KAFKA_HOSTS": backends.kafka.hosts,
             "KAFKA_TOPIC_PREFIX": topics.prefix,
             "KAFKA_GROUP": topics.prefix,
             **settings,
         }
-        commands = [(REST, ["rest", "-s", f"REST_PORT={free_port()}"])] if rest else []
+        commands = [(REST, ["rest", "-s", f"REST_PORT={rest_port}"])] if rest else []
         commands += [(REDIS_MONITOR, ["redis-monitor"]), (KAFKA_MONITOR, ["kafka-monitor"])]
         commands += [(WORKER, ["crawler", *arguments])] * workers
         services = []
@@ -130,7 +133,7 @@ def running_cluster(
             log = directory / f"{port}.log"
             child = Child(
                 [sys.executable, "-m", "longline", *command],
-                env={**environment, "HEALTH_PORT": str(port)},
+                env={**bare_environment(), **shared, "HEALTH_PORT": str(port)},
                 cwd=directory,
                 log=log,
             )
@@ -139,4 +142,5 @@ def running_cluster(
         for service in services:
             service.wait_until_ready()
         topics.connect()
-        yield Cluster(topics, stack.enter_context(RedisProbe(redis.url)), pids, services)
+        probe = stack.enter_context(RedisProbe(redis.url))
+        yield Cluster(topics, probe, pids, shared, f"http://127.0.0.1:{rest_port}", services)
