@@ -15,6 +15,9 @@ from benchmarks.result import Result
 from benchmarks.web import Web
 from benchmarks.workloads import Workload
 
+_CARELESS = dict.fromkeys(("ROBOTSTXT_OBEY", "COOKIES_ENABLED", "METAREFRESH_ENABLED"), "false")
+"""What can be turned off, to show what it costs."""
+
 _Crawl = Callable[[Workload, Web, Backends], tuple[list[Page], Usage]]
 
 
@@ -33,12 +36,15 @@ def _crawlers(workload: Workload, options: Options) -> list[tuple[str, _Crawl]]:
     for name in workload.crawlers:
         if name not in options.crawlers:
             continue
+        if name == "longline-careless":
+            crawlers.append((name, partial(crawl_with_longline, workers=1, settings=_CARELESS)))
+            continue
         if name != "longline":
             crawlers.append((name, partial(crawl_with_peer, peer=name)))
             continue
         for workers in options.workers:
             label = name if workers == 1 else f"{name} x{workers}"
-            crawlers.append((label, partial(crawl_with_longline, workers=workers)))
+            crawlers.append((label, partial(crawl_with_longline, workers=workers, settings={})))
     return crawlers
 
 

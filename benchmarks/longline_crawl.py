@@ -19,11 +19,13 @@ _SPIDER = Path(__file__).with_name("crawl_spider.py")
 
 
 def crawl_with_longline(
-    workload: Workload, web: Web, backends: Backends, workers: int
+    workload: Workload, web: Web, backends: Backends, workers: int, settings: dict[str, str]
 ) -> tuple[list[Page], Usage]:
     arguments = ["--spider", str(_SPIDER)] if workload.crawl_spider else []
     commands = list(_commands(workload, web))
-    with running_cluster(backends, _settings(workload, web), workers, arguments) as cluster:
+    with running_cluster(
+        backends, _settings(workload, web) | settings, workers, arguments
+    ) as cluster:
         meter = Meter({**cluster.pids, "nginx": [web.pid]})
         cluster.topics.send(commands)
         _wait_until_finished(cluster, meter, workload.deadline)

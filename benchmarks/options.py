@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-CRAWLERS = ("longline", "scrapy-redis", "scrapy", "crawlee", "crawlee-parsel")
+CRAWLERS = ("longline", "longline-careless", "scrapy-redis", "scrapy", "crawlee", "crawlee-parsel")
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from benchmarks.medians import format_figure, medians
 from benchmarks.result import Result
 
 _WIDTH = 600
-_BARS_START = 120
-_LONGEST_BAR = 420
+_BARS_START = 140
+_LONGEST_BAR = 400
 _ROW = 22
 
 

@@ -18,7 +18,13 @@ class Workload:
     """The folder that each address serves."""
     seeds: list[str]
     """Each is an address and a path. The test web adds the scheme and the port."""
-    crawlers: tuple[str, ...] = ("longline", "scrapy-redis", "scrapy", "crawlee")
+    crawlers: tuple[str, ...] = (
+        "longline",
+        "longline-careless",
+        "scrapy-redis",
+        "scrapy",
+        "crawlee",
+    )
     follow_links: bool = False
     crawl_spider: bool = False
     """Run `crawl_spider.py` in place of each crawler's own way of following links."""

@@ -182,11 +182,19 @@ def _refuse_proxys_own(response: aiohttp.ClientResponse) -> None:
         raise ProxyError(f"the proxy answered {response.status} {response.reason}")
 
 
+def _detail(error: Exception) -> str:
+    """aiohttp's own text for a failed connection has the address of an object in it."""
+    if not isinstance(error, aiohttp.ClientConnectorError):
+        return str(error) or type(error).__name__
+    cause = getattr(error, "certificate_error", None) or error.os_error
+    return f"{error.host}:{error.port}: {str(cause) or 'closed during the TLS handshake'}"
+
+
 def _translated(
     error: Exception, seconds: float, *, is_late: bool, proxy: Proxy | None
 ) -> Exception:
     """The exception that Scrapy's retry middleware and users' errbacks expect."""
-    detail = str(error) or type(error).__name__
+    detail = _detail(error)
     if isinstance(error, aiohttp.ClientSSLError):
         is_proxys = proxy and (error.host, error.port) == (proxy.url.raw_host, proxy.url.port)
         return ProxyError(detail) if is_proxys else TlsError(detail)
@@ -202,6 +210,6 @@ def _translated(
         cause = error.os_error.__cause__ or error.os_error
         is_missing = bool(cause.args) and cause.args[0] in _NAME_NOT_FOUND
         return (NoSuchHost if is_missing else exceptions.CannotResolveHostError)(detail)
-    if isinstance(error, aiohttp.ClientConnectorError):
+    if isinstance(error, aiohttp.ClientConnectorError) and error.errno:
         return exceptions.DownloadConnectionRefusedError(detail)
     return exceptions.DownloadFailedError(detail)

@@ -224,6 +224,8 @@ def test_a_certificate_must_be_trusted_and_for_the_host(case, certificates, tmp_
     assert list(case.pages()) == [good.url()]
     assert case.reasons() == dict.fromkeys(bad, "tls")
     assert stranger.hits == impostor.hits == []
+    details = {f["url"]: f["detail"] for f in case.cluster.failures}
+    assert f"{stranger.address}:{stranger.port}: [SSL: CERTIFICATE_" in details[stranger.url()]
 
 
 def streamed(head, piece, count, pause=0):
