@@ -35,7 +35,7 @@ def _run(pages_per_site: int, backends: Backends) -> Iterator[Result]:
     seeds = [f"{address}/0.html" for address in sites]
     workload = Workload("memory", sites, seeds, follow_links=True, pages_per_site=pages_per_site)
     with Web(backends.new_directory(), workload) as web:
-        pages, usage = crawl_with_longline(workload, web, backends, workers=1)
+        pages, usage = crawl_with_longline(workload, web, backends, workers=1, settings={})
     expected = {web.url(f"{site}/{n}.html") for site in sites for n in range(pages_per_site)}
 
     times = sorted(page.delivered for page in pages)
