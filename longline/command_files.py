@@ -1,6 +1,5 @@
-"""What `feed` is given: JSON Lines, a JSON array, indented objects, or a list of seeds."""
+"""Commands as JSON Lines, as a JSON array, or as indented objects."""
 
-import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -8,9 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from longline.client.batch import Batch
-from longline.inputs import Lines, content_of, seeds_in
-from shared.errors import LonglineError
+from longline.inputs import BadLines, Entry, Lines, check_text, content_of
 from shared.parsing import Rejected
 
 _JSON_START = re.compile(r"\{|\[(?![\da-fA-F:]+:[\da-fA-F]*\])")  # Not an IPv6 address.
@@ -21,75 +18,80 @@ def is_json(text: str) -> bool:
     return _JSON_START.match(text.lstrip()) is not None
 
 
-def read_commands(lines: Lines, name: str, defaults: dict[str, Any], batch: Batch) -> None:
-    """Check and add every command. Of the `defaults`, an action takes only `appid`."""
-    rest = itertools.dropwhile(lambda line: not content_of(line[1]), lines)
-    if (first := next(rest, None)) is None:
-        raise LonglineError(f"There is no command or URL in {name}.")
-    all_lines = itertools.chain([first], rest)
-    if not is_json(content_of(first[1])):
-        return _read_seeds(all_lines, name, defaults, batch)
-    own = {key: defaults[key] for key in defaults.keys() & {"appid"}}
-    for number, message in _values(all_lines, name):
-        try:
-            if not isinstance(message, dict):
-                raise Rejected("a command is a JSON object, and this is another kind of value")
-            batch.add((own if message.keys() & {"action", "stats"} else defaults) | message)
-        except Rejected as error:
-            raise Rejected(f"{name}, line {number}: {error}") from None
-    if not batch.commands:
-        raise LonglineError(f"There is no command in {name}.")
-    return None
+def commands_in(lines: Lines, bad: BadLines) -> Iterator[Entry]:
+    for number, value in _values(lines, bad):
+        if isinstance(value, dict):
+            yield Entry(number, value)
+        else:
+            bad.add(number, "a command is a JSON object, and this is another kind of value")
 
 
-def _read_seeds(lines: Lines, name: str, fields: dict[str, Any], batch: Batch) -> None:
-    if not fields.keys() >= {"appid", "crawlid"}:
-        raise LonglineError(
-            f"No JSON command starts {name}. If it is a list of seeds, give --appid and --crawlid."
-        )
-    batch.add_seeds(fields, seeds_in(lines, name))
-    if not batch.seeds:
-        raise LonglineError(f"There is no URL in {name}.")
+def _values(lines: Lines, bad: BadLines) -> Iterator[tuple[int, Any]]:
+    """A line that is no whole object is read with those up to the next that starts one.
 
-
-def _values(lines: Iterator[tuple[int, str]], name: str) -> Iterator[tuple[int, Any]]:
-    """A line at a time, until one is not a whole object. The rest is then read at once."""
+    An array is read with all that follows it.
+    """
+    block: list[str] = []
+    first, is_array = 0, False
     for number, line in lines:
+        if block and (is_array or not line.startswith("{")):
+            block.append(line)
+            continue
+        if block:
+            yield from _spread("".join(block), first, bad)
+            block = []
         if not (text := content_of(line)):
             continue
         try:
+            check_text(text)
             value = from_json(text, allow_inf_nan=False) if text[0] != "[" else None
         except ValueError:
             value = None
         if value is None:
-            yield from _spread(line + "".join(more for _, more in lines), number, name)
-            return
-        yield number, value
+            block, first, is_array = [line], number, text[0] == "["
+        else:
+            yield number, value
+    yield from _spread("".join(block), first, bad)
 
 
 def _refuse(constant: str) -> None:
     raise Rejected(f"{constant} is not valid JSON: write a number, or null")
 
 
-def _spread(text: str, first: int, name: str) -> Iterator[tuple[int, Any]]:
+def _spread(text: str, first: int, bad: BadLines) -> Iterator[tuple[int, Any]]:
     """The values of a text, and the members of its outermost arrays, with their line numbers."""
     decode, number, counted = json.JSONDecoder(parse_constant=_refuse).raw_decode, first, 0
-    position, in_array = 0, False
+    position, in_array, is_intact = 0, False, True
     while (gap := _BETWEEN.match(text, position)) and (position := gap.end()) < len(text):
         if text[position] == ("]" if in_array else "["):
             position, in_array = position + 1, not in_array
             continue
         number, counted = number + text.count("\n", counted, position), position
         try:
-            value, position = decode(text, position)
-        except json.JSONDecodeError as error:
-            place = f"line {first + error.lineno - 1}, column {error.colno}"
-            problem = f"{error.msg.removesuffix(' at')} at {place}"
-            raise Rejected(f"{name}, line {number}: not valid JSON ({problem})") from None
-        except Rejected as error:
-            raise Rejected(f"{name}, line {number}: {error}") from None
-        except (ValueError, RecursionError):
-            raise Rejected(f"{name}, line {number}: a value is too deep or too long") from None
-        yield number, value
-    if in_array:
-        raise Rejected(f"{name} ends before its array does. Is it cut short?")
+            value, end = decode(text, position)
+            check_text(text[position:end])
+        except (ValueError, Rejected, RecursionError) as error:
+            bad.add(number, _cause(error, first))
+            position, is_intact = _end_of_broken(text, position), False
+        else:
+            position = end
+            yield number, value
+    if in_array and is_intact:
+        bad.add(number, "the file ends before its array does. Is it cut short?")
+
+
+def _cause(error: Exception, first: int) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        place = f"line {first + error.lineno - 1}, column {error.colno}"
+        return f"not valid JSON ({error.msg.removesuffix(' at')} at {place})"
+    return "a value is too deep or too long" if isinstance(error, RecursionError) else str(error)
+
+
+def _end_of_broken(text: str, position: int) -> int:
+    """The end of its line, or of the last line of an indented object."""
+    indent = position - text.rfind("\n", 0, position) - 1
+    deeper = rf"|[ \t]{{{indent + 1}}}" if text.startswith("{\n", position) else ""
+    inner = r'[ \t]*["}\]]' + deeper
+    broken = re.compile(rf".*(?:\n(?:{inner}).*)*").match(text, position)
+    assert broken
+    return broken.end()

@@ -1,11 +1,9 @@
-"""The files that users bring: their lines, and lists of seeds as people save and type them."""
+"""The files that users bring: their lines, the bad ones, and a seed as people type it."""
 
-import csv
-import itertools
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
@@ -19,19 +17,54 @@ _URL_BYTES_PER_COMMAND = 300_000
 Lines = Iterable[tuple[int, str]]
 """Lines with their numbers."""
 
-_HEADING = re.compile(
-    r"((seed|start|page)[ _-]?)?(url|uri|link|seed|address|(web ?)?site|domain|host)s?:?", re.I
-)
 # The shape of nearly every seed. Whatever has it is valid, and needs no tidying and no parser.
 _PLAIN = re.compile(
     r"https?://(?:(?!xn--)[a-z0-9-]{1,63}\.){1,3}[a-z]{2,20}(?:/[!#-~]{0,2000})?(?<![,;])"
 )
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_NOT_UTF8 = "not UTF-8 text. Save it as plain text in UTF-8."
 _PADDING = " \t\n\xa0\u200b\u200e\u200f\u2060\ufeff"
 _WRAPPED = re.compile(r""""((?:[^"]|"")*)"|'([^']*)'|<(.*)>|\u201c(.*)\u201d""")
-_EXCEL_HINT = re.compile(r"sep=.$")
 _COMMENT = re.compile(r"(^|\s+)#.*")
 _BARE_HOST = re.compile(r"(?!localhost(/|$))[^.:/]+(/.*)?|[^:/]*@.*|[\d.]{1,6}")
+
+
+class Entry(NamedTuple):
+    """A command, or a table's row with its `url` and `attrs`."""
+
+    number: int
+    fields: dict[str, Any]
+    is_row: bool = False
+
+
+class BadLines:
+    """The lines of one file that are left out, and why."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.causes: list[tuple[int, str]] = []
+
+    def add(self, number: int, cause: object) -> None:
+        self.causes.append((number, "".join(filter(str.isprintable, str(cause)))))
+
+    def error(self, number: int, cause: object) -> LonglineError:
+        return LonglineError(f"{self.name}, line {number}: {cause}")
+
+    def nothing_usable(self) -> LonglineError:
+        if not self.causes:
+            return LonglineError(f"There is no command or URL in {self.name}.")
+        number, cause = self.causes[0]
+        others = f" (none of its {len(self.causes):,} entries is usable)" * (len(self.causes) > 1)
+        return self.error(number, cause + others)
+
+    def report(self) -> None:
+        for number, cause in sorted(self.causes):
+            print(self.error(number, cause), file=sys.stderr)
+
+    @property
+    def summary(self) -> str:
+        count = len(self.causes)
+        return f"Left out {count:,} bad line{'s' * (count != 1)} of {self.name}."
 
 
 def name_of(file: str) -> str:
@@ -42,19 +75,29 @@ def read_lines(file: str) -> Iterator[tuple[int, str]]:
     """The lines of a UTF-8 file, or of standard input for `-`."""
     source = sys.stdin.fileno() if file == "-" else file
     try:
-        with open(source, encoding="utf-8-sig", errors="surrogateescape") as stream:  # noqa: PTH123
-            yield from checked_lines(stream, name_of(file))
+        # Standard input stays open: libuv aborts if a socket of its own gets descriptor 0.
+        with open(  # noqa: PTH123
+            source, encoding="utf-8-sig", errors="surrogateescape", closefd=file != "-"
+        ) as stream:
+            yield from numbered(stream, name_of(file))
     except OSError as error:
         raise LonglineError(f"Cannot read {name_of(file)}: {error.strerror}.") from None
 
 
-def checked_lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(lines, 1):
-        if ("\0" in line or not line.isascii()) and _NOT_TEXT.search(line):
-            raise LonglineError(
-                f"{name}, line {number}: not UTF-8 text. Save it as plain text in UTF-8."
-            )
-        yield number, line
+def numbered(lines: Iterable[str], name: str) -> Iterator[tuple[int, str]]:
+    """A first line that shows UTF-16 or a binary format condemns the whole file."""
+    rest = enumerate(lines, 1)
+    if first := next(rest, None):
+        if "\0" in first[1] or first[1].startswith(("\udcff\udcfe", "\udcfe\udcff")):
+            raise LonglineError(f"{name}, line 1: {_NOT_UTF8}")
+        yield first
+        yield from rest
+
+
+def check_text(text: str) -> None:
+    """Raises ValueError if the file had bytes here that are not UTF-8."""
+    if ("\0" in text or not text.isascii()) and _NOT_TEXT.search(text):
+        raise ValueError(_NOT_UTF8)
 
 
 def content_of(line: str) -> str:
@@ -69,66 +112,28 @@ def check_url(text: str) -> None:
         parse_seed(text)
 
 
-def seeds_in(lines: Lines, name: str) -> Iterator[str]:
-    """One URL a line, or a table whose heading names its URL column. Each is checked."""
-    for number, line in _without_heading(iter(lines), name):
-        if _PLAIN.fullmatch(text := line.rstrip("\n")):
-            yield text
-        elif not _is_empty(text):
-            try:
-                yield _tidied(content_of(text))
-            except ValueError as error:
-                raise LonglineError(f"{name}, line {number}: {_shown(text)}: {error}") from None
+def is_bare_word(text: str) -> bool:
+    """Something that would pass for a host's name, and hardly is one."""
+    return _BARE_HOST.fullmatch(text) is not None
 
 
-def _is_empty(line: str) -> bool:
+def is_empty(line: str) -> bool:
     """A spreadsheet saves an empty row as its delimiters."""
     return not content_of(line).strip(',;"\t ')
 
 
-def _without_heading(lines: Iterator[tuple[int, str]], name: str) -> Lines:
-    filled = (line for line in lines if not (_is_empty(line[1]) or _EXCEL_HINT.match(line[1])))
-    if (first := next(filled, None)) is None:
-        return ()
-    delimiter = max("\t;,", key=first[1].count)
-    cells = [content_of(cell) for _, row in _rows([first], delimiter, name) for cell in row]
-    columns = [index for index, cell in enumerate(cells) if _HEADING.fullmatch(cell)]
-    if not columns or "://" in first[1]:
-        return itertools.chain([first], lines)
-    if len(cells) == 1:
-        return lines
-    columns = [index for index in columns if "url" in cells[index].lower()] or columns
-    if len(columns) > 1:
-        found = " and ".join(cells[index] for index in columns)
-        raise LonglineError(f"{name}, line {first[0]}: {found} could each hold the seeds.")
-    return _column(_rows(lines, delimiter, name), columns[0], len(cells), name)
-
-
-def _rows(lines: Lines, delimiter: str, name: str) -> Iterator[tuple[int, list[str]]]:
-    """Each with the number of its last line. An unclosed quote must not swallow later rows."""
-    number = 0
-
-    def texts() -> Iterator[str]:
-        nonlocal number
-        for number, line in lines:  # noqa: B007
-            yield line.rstrip(" \n") + "\n"
-
+def seed_in(line: str, *, is_cell: bool = False) -> str:
+    """The checked URL of a line, or nothing for an empty one. Raises ValueError."""
+    if _PLAIN.fullmatch(text := line.rstrip("\n")):
+        return text
+    if is_empty(text):
+        return ""
+    check_text(text)
     try:
-        for row in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
-            yield number, row
-    except csv.Error as error:
-        raise LonglineError(f"{name}, line {number}: a quote is misplaced ({error}).") from None
-
-
-def _column(rows: Iterable[tuple[int, list[str]]], column: int, width: int, name: str) -> Lines:
-    for number, cells in rows:
-        if len(cells) <= column or any(cells[width:]):
-            if not _is_empty("".join(cells)):
-                raise LonglineError(
-                    f"{name}, line {number}: {len(cells)} cells under a heading of {width}."
-                )
-        elif cell := content_of(cells[column]):
-            yield number, '"' + cell.replace('"', '""') + '"'
+        content = content_of(text)
+        return _tidied('"' + content.replace('"', '""') + '"' if is_cell else content)
+    except ValueError as error:
+        raise ValueError(f"{shown(text)}: {error}") from None
 
 
 def _tidied(text: str) -> str:
@@ -143,25 +148,14 @@ def _tidied(text: str) -> str:
         )
     elif text.endswith((",", ";")):
         raise ValueError(f"remove the last `{text[-1]}`, or quote the URL if that is part of it")
-    if _BARE_HOST.fullmatch(text):
+    if is_bare_word(text):
         raise ValueError("not a URL. Start a remark with #, or such a host's name with http://")
     check_url(text)
     return text
 
 
-def _shown(text: str) -> str:
+def shown(text: str) -> str:
     return repr(mask_credentials(text.strip())[:80])
-
-
-def read_seeds(urls: list[str], file: str | None) -> list[str]:
-    """The URLs given directly, then those of the file, each once. All are checked first."""
-    for url in urls:
-        try:
-            check_url(url)
-        except ValueError as error:
-            raise LonglineError(f"{_shown(url)}: {error}") from None
-    listed = () if file is None else seeds_in(read_lines(file), name_of(file))
-    return list(dict.fromkeys(itertools.chain(map(str.strip, urls), listed)))
 
 
 def seed_commands(fields: dict[str, Any], urls: Iterable[str]) -> Iterator[bytes]:

@@ -36,18 +36,21 @@ def feed(
     from pydantic_core import to_json
 
     from longline.client.client import Client
-    from longline.command_files import read_commands
+    from longline.client.filling import fill
+    from longline.inputs import BadLines
 
     ids = {"appid": appid, "crawlid": crawlid}
     defaults = _object(fields) | {name: value for name, value in ids.items() if value is not None}
     name, lines = _open(source)
+    bad, errors = BadLines(name), []
     with (
         Client(settings=settings_from(overrides), timeout=timeout) as client,
         client.batch() as batch,
     ):
         with _progress() as progress:
             task = progress.add_task("Checking", total=None)
-            read_commands(_counting(lines, progress, task), name, defaults, batch)
+            fill(batch, _counting(lines, progress, task), defaults, bad)
+            bad.report()
             commands = iter(batch)
             if not check:
                 progress.update(task, description="Sending", total=batch.size, completed=0)
@@ -57,16 +60,19 @@ def feed(
         if check:
             for command in commands:
                 emit(command)
-            return
-        if sys.stderr.isatty():
+            replies = iter(())
+        elif sys.stderr.isatty():
             sent = [counted(batch.commands, "command")] * bool(batch.commands)
             note(f"Sent {', '.join([*sent, counted(batch.seeds, 'seed')])}.")
-        errors = []
         for reply in replies:
             emit(to_json(reply))
             errors += [reply["error"]] if reply.get("action") == "rejected" else []
+    if bad.causes:
+        note(bad.summary)
     if errors:
         raise LonglineError(f"The cluster rejected {counted(len(errors), 'command')}: {errors[0]}")
+    if bad.causes:
+        raise typer.Exit(1)
 
 
 def _object(text: str) -> dict[str, Any]:
@@ -81,10 +87,10 @@ def _object(text: str) -> dict[str, Any]:
 
 def _open(source: str) -> tuple[str, "Lines"]:
     from longline.command_files import is_json
-    from longline.inputs import checked_lines, name_of, read_lines
+    from longline.inputs import name_of, numbered, read_lines
 
     if is_json(source) or source.startswith(("http://", "https://")):
-        return "the argument", checked_lines(io.StringIO(source, newline=None), "the argument")
+        return "the argument", numbered(io.StringIO(source, newline=None), "the argument")
     return name_of(source), read_lines(source)
 
 

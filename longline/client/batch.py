@@ -60,6 +60,7 @@ class Batch:
         checked = map(self._checked, urls, map("urls[{}]".format, itertools.count()))
         for data in seed_commands(fields | {"more": True, "uuid": None}, checked):
             self._write(data)
+        self._write_gathered()
         self._write(encode(fields | {"urls": []}))
 
     def _checked(self, url: Any, field: str) -> str:

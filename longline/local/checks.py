@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from longline.inputs import read_seeds
 from longline.local import output
 from longline.local.launch import Plan
 from shared.actions import Actions
@@ -22,13 +21,9 @@ def check_options(plan: Plan, actions: Actions) -> None:
         raise LonglineError(f"{_FLAGS.get(field.partition('[')[0], field)}: {rule}") from None
 
 
-def checked_seeds(plan: Plan) -> list[str]:
-    seeds = read_seeds(plan.urls, plan.seed_file)
-    if plan.seed_file is not None and not seeds:
-        raise LonglineError(f"{plan.seed_file} has no URL in it.")
+def check_inputs_are_kept(plan: Plan) -> None:
     _refuse_to_overwrite(plan, plan.seed_file, "the seeds")
     _refuse_to_overwrite(plan, None if plan.is_built_in else plan.spider, "the spider")
-    return seeds
 
 
 def _refuse_to_overwrite(plan: Plan, name: str | None, content: str) -> None:

@@ -4,15 +4,17 @@ import asyncio
 import signal
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import uvloop
 from redis.exceptions import RedisError
 
+from kafka_monitor.intake import parse_for_intake
 from longline.local import checks, output, summary
 from longline.local.feeding import Feeder, parts_of
 from longline.local.launch import Plan
+from longline.local.seeds import Key, LocalSeeds
 from longline.local.state import Attempt
 from longline.local.supervisor import Supervisor
 from longline.local.workers import Workers
@@ -50,12 +52,14 @@ class LocalCrawl:
         configure_logging(self._node.settings)
         self._actions = load_actions(self._node.settings)
         checks.check_options(plan, self._actions)
-        self._seeds = checks.checked_seeds(plan)
-        fresh = Attempt.of(self._seeds, plan.options, Path(plan.spider).name, plan.arguments)
+        checks.check_inputs_are_kept(plan)
+        parse = partial(parse_for_intake, actions=self._actions, settings=self._node.settings)
+        self._seeds = seeds = LocalSeeds(plan, parse)
+        fresh = Attempt.of(seeds.identity, plan.options, Path(plan.spider).name, plan.arguments)
         self._attempt = fresh.interrupted(directory) or fresh
         self._is_resumed = self._attempt is not fresh
         self._is_incremental = self._node.settings.dupefilter_timeout == 0 and bool(plan.state)
-        self._ids: dict[str, Any] = {}
+        self._keys: set[Key] = set()
         """Empty until the files are ready for output."""
         self._reason: str | None = None
 
@@ -77,9 +81,9 @@ class LocalCrawl:
             if stop.is_set():
                 summary.say("Stopping. Press Ctrl-C again to stop at once.")
                 stop.clear()
-            if not self._ids and supervisor.has_worker_left:
+            if not self._keys and supervisor.has_worker_left:
                 raise LonglineError("The spider closed before the crawl began.")
-            if not self._ids:
+            if not self._keys:
                 return INTERRUPTED
             await run_together(asyncio.to_thread(self._workers.stop), self._kill_on(stop))
             return await self._conclude(supervisor, time.monotonic() - started)
@@ -100,13 +104,15 @@ class LocalCrawl:
         # A mistake in a spider or a setting must stop the workers before a file is emptied.
         is_known = plan.is_built_in and plan.files == ["-"]
         ids = default_crawl(plan.spider if is_known else await self._spider_name())
+        self._seeds.keep_those_of(ids["spiderid"])
+        self._seeds.bad.report()
         for name in plan.files:
             output.prepare(name, keep=self._is_resumed or self._is_incremental)
         self._attempt.save(self._directory)
-        self._ids = ids
+        self._keys = self._seeds.crawls(ids)
         self._allow_output()
-        options = plan.options | {"dont_filter": self._is_incremental}
-        feeder = Feeder(self._node, self._actions, ids)
+        options = ids | plan.options | {"dont_filter": self._is_incremental}
+        feeder = Feeder(self._node, self._actions, self._keys)
         self._reason = await feeder.run(self._attempt.source, options, self._seeds)
 
     async def _take_over_state(self) -> None:
@@ -116,7 +122,7 @@ class LocalCrawl:
         if self._is_resumed:
             summary.say("Resuming the interrupted crawl.")
             return
-        for crawl, totals in await parts_of(store, {}):
+        for crawl, totals in await parts_of(store):
             # A cap that has been reached would admit nothing more.
             if self._is_incremental and crawl.state != "closed" and not crawl.full:
                 self._attempt.before[crawl.id] = totals._asdict()
@@ -129,16 +135,19 @@ class LocalCrawl:
         return str(running[0]["spider"])
 
     async def _totals(self) -> dict[str, int]:
-        parts = await parts_of(self._node.store, self._ids)
-        before = self._attempt.before.get(parts[0][0].id, {}) if parts else {}
-        return {name: total - before.get(name, 0) for name, total in _sum(parts).items()}
+        parts = await parts_of(self._node.store, self._keys)
+        before = [self._attempt.before.get(crawl.id, {}) for crawl, _ in parts]
+        return {
+            name: total - sum(earlier.get(name, 0) for earlier in before)
+            for name, total in _sum(parts).items()
+        }
 
     async def _show_progress(self) -> None:
         progress = summary.Progress()
         try:
             while True:
                 await asyncio.sleep(0.5)
-                if self._ids and progress.is_shown(self._plan.output):
+                if self._keys and progress.is_shown(self._plan.output):
                     progress.show(await self._totals())
         finally:
             progress.clear()
@@ -159,6 +168,8 @@ class LocalCrawl:
             elif not supervisor.has_worker_left:
                 reason += ". With --state it could resume."
         summary.say(summary.describe(totals, seconds, reason, await nodes.recent_failures(store)))
+        if self._seeds.bad.causes:
+            summary.say(self._seeds.bad.summary)
         if not (self._reason or supervisor.has_worker_left):
             return INTERRUPTED
         return 0 if totals["pages"] or totals["items"] else 1

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from kafka_monitor.intake import Intake
-from longline.inputs import seed_commands
+from longline.local.seeds import IDS, Key, LocalSeeds
 from redis_monitor.service import monitor
 from shared.actions import Actions
 from shared.actions.info import Part, read_totals, state_of
@@ -34,61 +34,70 @@ class _LocalSink(FileSink):
                 self.replies.put_nowait(from_json(record.value))
 
 
-async def parts_of(store: Store, ids: dict[str, Any]) -> list[Part]:
-    """The crawl's latest run with its totals, or nothing before its first seed."""
-    return await read_totals(store, await crawls.find_runs(store, **ids))
+async def parts_of(store: Store, keys: set[Key] | None = None) -> list[Part]:
+    """The latest run of these crawls, or of all, with its totals. It starts at its first seed."""
+    parts = await read_totals(store, await crawls.find_runs(store))
+    return [part for part in parts if keys is None or _key_of(part[0]) in keys]
+
+
+def _key_of(run: crawls.Crawl) -> Key:
+    return run.appid, run.crawlid, run.spiderid
 
 
 class Feeder:
-    """The cluster's own intake and Redis monitor, for one crawl."""
+    """The cluster's own intake and Redis monitor, for the crawls of one `longline crawl`."""
 
-    def __init__(self, node: Node, actions: Actions, ids: dict[str, Any]) -> None:
-        self._node, self._store, self._actions, self._ids = node, node.store, actions, ids
+    def __init__(self, node: Node, actions: Actions, keys: set[Key]) -> None:
+        self._node, self._store, self._actions, self._keys = node, node.store, actions, keys
         self._sink = _LocalSink(node.settings)
         self._reason = ""
 
-    async def run(self, source: str, options: dict[str, Any], seeds: list[str]) -> str:
+    async def run(self, source: str, fields: dict[str, Any], seeds: LocalSeeds) -> str:
         """Returns why the crawl ended. Seeds that Redis already has from `source` are left out."""
         await self._sink.open()
         try:
             # Before the monitor starts, which would retire a run that has lain idle for long.
-            if await self._feed(source, self._ids | options, seeds):
+            if await self._feed(source, fields, seeds):
                 reviewing = monitor(self._node, self._sink, self._actions)
                 await run_together(reviewing, self._wait_until_finished())
             return self._reason or "stopped"
         finally:
             await self._sink.close()
 
-    async def _feed(self, source: str, fields: dict[str, Any], seeds: list[str]) -> bool:
+    async def _feed(self, source: str, fields: dict[str, Any], seeds: LocalSeeds) -> bool:
         """False if the spider had closed the crawl before it was interrupted."""
         store, intake = self._store, Intake(self._node, self._sink, self._actions)
         cursor = await crawls.cursor_of(store, source)
         if cursor.mark is None:
-            await intake.apply(cursor, enumerate(_commands(fields, seeds)))
+            await intake.apply(cursor, enumerate(seeds.commands(fields)))
             return True
-        if any(crawl.state == "closed" for crawl, _ in await parts_of(store, self._ids)):
+        if any(crawl.state == "closed" for crawl, _ in await parts_of(store, self._keys)):
             return False
-        await intake.apply(cursor, enumerate(_commands(fields, seeds)))
+        await intake.apply(cursor, enumerate(seeds.commands(fields)))
         # An empty command, so that `finished` comes even if it came before the interruption.
         nudge = crawls.Cursor(f"resume {secrets.token_hex(6)}", None)
-        await intake.apply(nudge, [(0, to_json(fields | {"urls": []}))])
+        named: list[dict[str, Any]] = [dict(zip(IDS, key, strict=True)) for key in self._keys]
+        await intake.apply(nudge, enumerate(to_json(fields | ids | {"urls": []}) for ids in named))
         await crawls.forget_source(store, nudge.source)
         return True
 
     async def _wait_until_finished(self) -> None:
+        events: dict[Key, dict[str, Any]] = {}
         while not self._reason:
             reply = await self._sink.replies.get()
             if reply["action"] == "rejected":
                 raise LonglineError(reply["error"])
+            if reply["action"] != "finished":
+                continue
+            if (key := tuple(reply[name] for name in IDS)) in self._keys:
+                events[key] = reply
             # A saved state may still hold the `finished` of an earlier run or attempt.
-            if reply["action"] == "finished" and all(
-                _is_ended_by(reply, part) for part in await parts_of(self._store, self._ids)
+            if len(events) == len(self._keys) and all(
+                _is_ended_by(events[_key_of(part[0])], part)
+                for part in await parts_of(self._store, self._keys)
             ):
-                self._reason = reply["reason"]
-
-
-def _commands(fields: dict[str, Any], seeds: list[str]) -> list[bytes]:
-    return list(seed_commands(fields, seeds)) or [to_json(fields)]
+                reasons = {event["reason"] for event in events.values()}
+                self._reason = min(reasons - {"done"}, default="done")
 
 
 def _is_ended_by(event: dict[str, Any], part: Part) -> bool:

@@ -217,10 +217,13 @@ def test_dump_follows_new_records_until_it_is_interrupted(running, run):
     assert "did you mean failed?" in run("dump", "-t", "faild").error
 
 
-def test_feed_sends_nothing_of_a_bad_file_and_fails_on_a_rejection(run, client, tmp_path):
-    good = json.dumps({"appid": APP, "crawlid": "unsent", "spiderid": "absent"})
-    assert run("feed", "-", stdin=f"{good}\n{{}}\n").error.startswith("standard input, line 2: ")
-    assert client.info("unsent").state == "unknown"
+def test_feed_sends_the_rest_of_a_bad_file_and_fails_on_a_rejection(run, tmp_path):
+    good = json.dumps({"appid": APP, "crawlid": "rest", "urls": []})
+    fed = run("feed", "-", "--wait", stdin=f"{{}}\n{good}\n")
+    named, count = fed.stderr.splitlines()
+    assert named.startswith("standard input, line 1: ")
+    assert (fed.returncode, count) == (1, "Left out 1 bad line of standard input.")
+    assert json.loads(fed.stdout)["crawlid"] == "rest"
 
     (plugin := tmp_path / "plugin.py").write_text(
         "import typing, longline\nclass Hi(longline.Action):\n    action: typing.Literal['hi']\n"

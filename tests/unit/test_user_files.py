@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 import longline
 from longline import inputs
-from longline.command_files import read_commands
-from longline.inputs import read_lines, read_seeds
+from longline.client.filling import fill
+from longline.inputs import BadLines, read_lines
+from longline.seed_files import read_entries
 from shared.urls import parse_seed
 
 A, B = "https://a.example/x?q=1,2", "https://b.example/café#top"
@@ -30,10 +31,18 @@ def save(tmp_path, monkeypatch):
     return save
 
 
-def batch_of(file, **defaults):
+def read_seeds(file):
+    bad = BadLines(file)
+    entries = list(read_entries(read_lines(file), bad))
+    if bad.causes:
+        raise bad.error(*bad.causes[0])
+    return list(dict.fromkeys(e if isinstance(e, str) else e.fields["url"] for e in entries))
+
+
+def batch_of(file, bad=None, **defaults):
     batch = longline.Client(settings={"KAFKA_HOSTS": ""}).batch()
     try:
-        read_commands(read_lines(file), file, defaults, batch)
+        fill(batch, read_lines(file), defaults, bad or BadLines(file))
     except BaseException:
         batch.__exit__()
         raise
@@ -55,14 +64,14 @@ def commands_in(file, **defaults):
         f"URL\n{A}\n{B}\n",
         f'"url"\n"{A}"\n""\n"{B}"\n',
         f"<{A}>\n'{B}',\n",
-        f'name,Start URL,note\nA,"{A}",x\n,,\n"B, too",{B},\nC,,none yet\n',
+        f'name,Start URL,note\nA,"{A}",x\n,,\n"B, too",{B},\n# no, more\n',
         f'sep=;\nurl;note\n{A};"two\nlines.example"\n{B};\n',
         f"site;url\nA;{A}\nB;{B}\n",
         f"note\turl\n\t{A}\nb\t{B}\n",
     ],
 )
 def test_a_seed_list_gives_the_same_urls_however_it_was_saved(save, text):
-    assert read_seeds([], save(text)) == [A, B]
+    assert read_seeds(save(text)) == [A, B]
 
 
 @pytest.mark.parametrize(
@@ -78,20 +87,22 @@ def test_a_seed_list_gives_the_same_urls_however_it_was_saved(save, text):
         ("someone@a.example\n", "line 1: .*not a URL"),
         ("ftp://user:secret@a.example/\n", r"line 1: 'ftp://\*\*\*@a.example/': only http"),
         (f"url,name\n{A},a\n", "line 2: 3 cells under a heading of 2"),
-        (f'url,note\n{B},"open\n{B},b\n', "line 3: a quote is misplaced"),
-        (f'url,note\n"{B}\n{B}",b\n', "line 3: .*one URL a line or cell"),
+        (f'url,note\n{B},"open\n{B},b\n', "line 2: a quote is misplaced"),
+        (f'url,note\n"{B}\n{B}",b\n', "line 2: .*one URL a line or cell"),
+        (f"Homepage,Name\n{B},b\n", "line 2: .*no column headed `url`"),
+        ("url,a,a\n", "line 1: two columns"),
         ("link,site\n", "line 1: link and site could each"),
     ],
 )
 def test_a_seed_list_that_could_be_misread_is_refused_with_its_line(save, content, message):
     with pytest.raises(longline.LonglineError, match=f"^f, {message}"):
-        read_seeds([], save(content))
+        read_seeds(save(content))
 
 
 def test_hosts_without_a_scheme_and_quoted_oddities_are_seeds(save):
     seeds = ["a.example", "localhost", "box:8080/x", "[::1]:80", "http://box"]
     text = "\n".join([*seeds, '"http://a.example/a b,"'])
-    assert read_seeds([], save(text)) == [*seeds, "http://a.example/a b,"]
+    assert read_seeds(save(text)) == [*seeds, "http://a.example/a b,"]
 
 
 @settings(max_examples=50, deadline=None, database=None)
@@ -134,8 +145,42 @@ def test_commands_are_the_same_however_they_are_laid_out(save, text):
     ],
 )
 def test_a_bad_command_is_refused_with_its_line(save, text, message):
+    def read():
+        commands_in(save(text), bad=(bad := BadLines("f")))
+        raise bad.error(*bad.causes[0])
+
     with pytest.raises(longline.LonglineError, match=message):
-        commands_in(save(text))
+        read()
+
+
+LAST = json.dumps({"url": B})
+INDENTED = json.dumps([FIRST, {"urls": [A], "attrs": {"k": [{"n": 0}]}}, {"url": B}], indent=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        (f"Title\n{A}\nftp://x.example\n\udce9.example\n{B}", [1, 3, 4]),
+        (f'Title\nurl,n\n"{A}",1\n{B}\n{B},"open\n{B},\udce9\n,3\n{B},2', [1, 4, 5, 6, 7]),
+        (f'{ONE}\n{{"url":\nwords\n5\n{{"url": "\udce9"}}\n{{"x": 1}}\n{LAST}', [2, 3, 4, 5, 6]),
+        (INDENTED.replace('"urls":', '"urls"'), [7]),
+    ],
+)
+def test_each_bad_line_is_named_and_the_rest_go_on(save, text, numbers):
+    bad = BadLines("f")
+    sent = commands_in(save(text.encode(errors="surrogateescape")), bad=bad, **IDS)
+
+    assert [url for c in sent for url in c.get("urls", [c.get("url")])] == [A, B]
+    assert [number for number, _ in bad.causes] == numbers
+
+
+def test_a_tables_other_cells_are_text_in_attrs_over_the_defaults(save):
+    file = save(f"sku,url,note\n007,{B},\n")
+
+    assert commands_in(file, **IDS, attrs={"sku": 1, "by": 2}) == [
+        IDS | {"url": B, "more": True, "attrs": {"sku": "007", "note": "", "by": 2}},
+        IDS | {"urls": [], "attrs": {"sku": 1, "by": 2}},
+    ]
 
 
 def test_only_neighbours_that_differ_in_nothing_but_their_url_travel_together(save):
