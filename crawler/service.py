@@ -4,7 +4,8 @@ import importlib
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
@@ -17,6 +18,7 @@ from scrapy.utils.project import get_project_settings
 from scrapy.utils.spider import iter_spider_classes
 
 from crawler.addon import apply_environment, install_last, longline_settings, scrapy_setting_names
+from crawler.import_errors import showing_only_user_frames
 from crawler.spiders.link import LinkSpider
 from crawler.spiders.wandering import WanderingSpider
 from crawler.worker import Worker
@@ -42,11 +44,18 @@ def run_crawler(spider: str, arguments: Mapping[str, str], overrides: Mapping[st
         return _run(spider, arguments, overrides)
 
 
+@contextmanager
+def _importing() -> Iterator[None]:
+    with showing_only_user_frames(), explaining_old_imports():
+        yield
+
+
 def _run(spider: str, arguments: Mapping[str, str], overrides: Mapping[str, str]) -> bool:
     is_built_in = spider in BUILT_IN
     # A built-in spider takes a project's settings only when told to, not by the folder it runs in.
     has_project = not is_built_in or bool(os.environ.get("SCRAPY_SETTINGS_MODULE"))
-    settings = _project_settings(spider) if has_project else ScrapySettings()
+    with _importing():
+        settings = _project_settings(spider) if has_project else ScrapySettings()
     if not has_project:
         _refuse_unknown_settings(overrides)
         settings.set("TWISTED_REACTOR_ENABLED", False, "addon")
@@ -55,14 +64,17 @@ def _run(spider: str, arguments: Mapping[str, str], overrides: Mapping[str, str]
     own = longline_settings(settings)
     install_last(settings)
     settings.setdict({"LOG_LEVEL": own.log_level, "LOG_INSTALL_ROOT_HANDLER": False}, "cmdline")
-    process = AsyncCrawlerProcess(settings)
+    with _importing():  # It loads every spider of a project.
+        process = AsyncCrawlerProcess(settings)
     configure_logging(own, file=settings["LOG_FILE"])
     for name in ("scrapy", *_START_UP_LOGGERS):
         is_noise = name != "scrapy" and own.log_level == "INFO"
         logging.getLogger(name).setLevel("WARNING" if is_noise else own.log_level)
     if is_built_in:  # It sends no Referer, which the redirect middlewares would warn about.
         logging.getLogger("scrapy.downloadermiddlewares.redirect").setLevel(logging.ERROR)
-    crawler = process.create_crawler(BUILT_IN.get(spider) or _find_spider(spider, settings))
+    with _importing():
+        found = BUILT_IN.get(spider) or _find_spider(spider, settings)
+    crawler = process.create_crawler(found)
     crawling = process.crawl(crawler, **arguments)
     process.start()
     if crawling.done() and not crawling.cancelled() and (error := crawling.exception()):

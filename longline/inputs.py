@@ -76,7 +76,7 @@ def read_lines(file: str) -> Iterator[tuple[int, str]]:
     source = sys.stdin.fileno() if file == "-" else file
     try:
         # Standard input stays open: libuv aborts if a socket of its own gets descriptor 0.
-        with open(  # noqa: PTH123
+        with open(
             source, encoding="utf-8-sig", errors="surrogateescape", closefd=file != "-"
         ) as stream:
             yield from numbered(stream, name_of(file))

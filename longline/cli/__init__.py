@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import cast
+from typing import Annotated, cast
 
 import typer
 
@@ -18,6 +18,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"longline {version('longline')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 for command in (crawl.crawl, up.up, feed.feed, dump.dump, status.status, doctor.doctor):
     app.command()(command)
 control.add_control_commands(app)

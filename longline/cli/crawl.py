@@ -1,6 +1,8 @@
 """`longline crawl`"""
 
 import math
+import os
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +10,7 @@ from typing import Annotated
 import typer
 
 from longline.cli.options import Overrides, SpiderArguments, SpiderName, pairs
+from longline.cli.terminal import note, printable
 from shared.errors import LonglineError
 
 
@@ -53,6 +56,12 @@ def crawl(
     is_built_in = spider in ("link", "wandering")
     if is_built_in and not urls and from_file is None:
         raise LonglineError("Give a URL to crawl, or --from-file, or --spider.")
+    for url in urls or ():
+        _check_argument(url)
+    for name in filter(None, (output, failures)):
+        _check_output(name, state)
+    if any(name and name.lower().endswith(".json") for name in (output, failures)):
+        note("Note: the .json file will hold JSON Lines, one object a line, and not an array.")
     settings = pairs(overrides, "-s")
     if rate is not None:
         if not math.isfinite(rate):
@@ -81,3 +90,37 @@ def crawl(
         failures,
     )
     raise typer.Exit(run_crawl(plan))
+
+
+def _check_argument(url: str) -> None:
+    """A file's or a spider's name would pass for a host's."""
+    if "://" in url:
+        return
+    if os.path.isfile(url):  # noqa: PTH113  (Path.is_file raises for a long name.)
+        advice = f"is a file. Use {'--spider' if url.endswith('.py') else '--from-file'} {url}"
+    elif re.fullmatch(r"[\w-]+", url) and url.lower() != "localhost":
+        advice = f"is not a URL. For a spider, use --spider {url}"
+    else:
+        return
+    raise LonglineError(printable(f"{url} {advice}, or write http://{url} for a host."))
+
+
+def _check_output(name: str, state: Path | None) -> None:
+    """Before the workers start, each of which would report it in its log."""
+    path = Path(name)
+    if path.suffix.lower() in (".csv", ".tsv", ".xml"):
+        raise LonglineError(
+            f"{name} would hold JSON Lines. Name it {path.with_suffix('.jsonl')}, or use Scrapy's "
+            "FEEDS setting for other formats."
+        )
+    will_be_made = state and state.resolve().is_relative_to(path.parent.resolve())
+    if not (path.parent.is_dir() or will_be_made):
+        problem = f"there is no folder {path.parent}"
+    elif name != "-" and path.is_dir():
+        problem = "it is a folder"
+    else:
+        known = path if path.exists() else path.parent
+        if name == "-" or not known.exists() or os.access(known, os.W_OK):
+            return
+        problem = "permission denied"
+    raise LonglineError(f"Cannot write to {name}: {problem}.")

@@ -13,7 +13,7 @@ from longline.client.channel import Channel
 from longline.client.crawl import Crawl
 from longline.client.exchange import IDS, Exchange, Watch
 from longline.client.results import Info, Unreachable
-from longline.client.topics import KafkaChannel
+from longline.client.topics import KafkaChannel, Offsets
 from shared.actions import load_actions
 from shared.errors import LonglineError
 from shared.parsing import Rejected
@@ -70,9 +70,7 @@ class Client:
             else:
                 batch.add_seeds(message, urls)
             exchange = self._exchange
-            channel, starts = exchange.channel, {}
-            if isinstance(channel, KafkaChannel):
-                starts = {stream: channel.ends(stream) for stream in ("crawled", "failed")}
+            starts = self._ends_of("crawled", "failed")
             watch = exchange.watch(ids)
             try:
                 self._exchange_for_reply(uuid, batch)
@@ -146,6 +144,7 @@ class Client:
         With `wait`, the result yields each reply and then each crawl's `finished`.
         """
         exchange, uuids, watches = self._exchange, dict[str, None](), dict[Any, Watch]()
+        starts = self._ends_of("failed") if wait else {}
         try:
             for command in batch:
                 message = from_json(command)
@@ -163,10 +162,15 @@ class Client:
             exchange.channel.flush()
         except Unreachable as error:
             raise Unreachable(f"{error} Some of the commands may have been sent.") from None
-        return self._outcomes(uuids, watches)
+        return self._outcomes(uuids, watches, starts)
+
+    def _ends_of(self, *streams: str) -> dict[str, Offsets]:
+        """Where the next results will be. Nothing without Kafka."""
+        channel = self._exchange.channel
+        return {s: channel.ends(s) for s in streams} if isinstance(channel, KafkaChannel) else {}
 
     def _outcomes(
-        self, uuids: Iterable[str], watches: dict[Any, Watch]
+        self, uuids: Iterable[str], watches: dict[Any, Watch], starts: dict[str, Offsets]
     ) -> Iterator[dict[str, Any]]:
         for uuid in uuids:
             yield (reply := self._exchange.reply(uuid))
@@ -175,7 +179,7 @@ class Client:
                 watches.pop(key, None)
         for watch in watches.values():
             yield {"action": "finished"} | Crawl(
-                self, self._exchange, watch, {}
+                self, self._exchange, watch, starts
             ).wait().model_dump()
 
     def close(self) -> None:

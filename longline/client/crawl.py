@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from longline.client.exchange import Exchange, Watch
+from longline.client.exchange import Exchange, Watch, log
 from longline.client.results import Failure, Finished, Info, Page, Unreachable
 from longline.client.topics import KafkaChannel, Offsets, Reader, object_in
 from shared.errors import LonglineError
@@ -26,6 +26,7 @@ class Crawl:
     ) -> None:
         self._client, self._exchange, self._watch, self._starts = client, exchange, watch, starts
         self._ends: dict[str, Offsets] = {}
+        self._is_explained = False
         self.appid = watch.ids["appid"]
         self.crawlid = watch.ids["crawlid"]
         self.spiderid = watch.ids["spiderid"]
@@ -49,7 +50,8 @@ class Crawl:
 
     def items(self) -> Iterator[dict[str, Any]]:
         """Any spider's records as they were published, each once."""
-        return self._read("crawled")
+        yield from self._read("crawled")
+        self._explain_if_empty()
 
     def failures(self) -> Iterator[Failure]:
         """Why each request that gave no page did not."""
@@ -62,7 +64,26 @@ class Crawl:
             if timeout is not None and time.monotonic() > started + timeout:
                 raise TimeoutError(f"The crawl {self.crawlid} has not finished in {timeout:g} s.")
         assert self._watch.finished
+        self._explain_if_empty()
         return self._watch.finished
+
+    def _explain_if_empty(self) -> None:
+        """Log once why a finished crawl gave nothing."""
+        ended = self._watch.finished
+        if self._is_explained or not ended or ended.pages or ended.items:
+            return
+        self._is_explained = True
+        if ended.failed or ended.skipped:
+            counts = f"{ended.failed:,} failed, {ended.skipped:,} skipped"
+            example = "".join(filter(str.isprintable, self._a_failure()))[:500]
+            log.warning("The crawl %s gave no page (%s). %s", self.crawlid, counts, example)
+
+    def _a_failure(self) -> str:
+        if "failed" in self._starts:
+            with suppress(Unreachable):
+                for failure in self.failures():
+                    return f"{failure.reason}: {failure.url}: {failure.detail}"
+        return "`longline status --why` lists recent failures."
 
     def info(self) -> Info:
         return self._client.info(self.crawlid, spiderid=self.spiderid)

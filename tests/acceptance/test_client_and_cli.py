@@ -188,6 +188,18 @@ def test_feed_waits_for_a_crawl_and_dump_prints_it(run, make_site):
     assert {first, second["body"]} == {html("/a"), "é"}
 
 
+def test_feed_says_why_a_crawl_gave_no_page(run, make_site):
+    site = make_site({"/robots.txt": "User-agent: *\nDisallow: /"})
+
+    fed = run("feed", site.url(), "--appid", APP, "--crawlid", "empty", "--wait")
+
+    assert f"gave no page (0 failed, 1 skipped). robots: {site.url()}: " in fed.stderr
+
+
+def test_the_version_is_printed():
+    assert longline("--version", settings={}).stdout.startswith("longline 0.")
+
+
 def test_dump_follows_new_records_until_it_is_interrupted(running, run):
     topic = f"{running.prefix}.odd"
     running.ask(action="info")

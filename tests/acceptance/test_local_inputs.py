@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.local import run_crawl
 from tests.support.site import Reply, html
 
@@ -36,3 +38,33 @@ def test_commands_keep_their_own_fields_and_are_all_waited_for(tmp_path, make_si
     }
     for said in ("line 2: an action", "line 4: spiderid", "3 pages", "Left out 2 bad lines"):
         assert said in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["seeds.txt"], "Use --from-file seeds.txt"),
+        (["myspider"], "use --spider myspider"),
+        (["--spider", "bad.py"], "bad.py, line 2: SyntaxError: "),
+        (["--spider", "bad.py", "-o", "no/x.jsonl"], "there is no folder no."),
+        (["--spider", "bad.py", "-o", "x.csv"], "Name it x.jsonl"),
+    ],
+)
+def test_a_slip_gets_one_line_that_says_what_to_do(tmp_path, arguments, message):
+    (tmp_path / "seeds.txt").touch()
+    (tmp_path / "bad.py").write_text("import scrapy\ndef (\n")
+
+    result = run_crawl(tmp_path, *arguments)
+
+    (line,) = result.stderr.splitlines()
+    assert (result.status, line.startswith("Error: "), message in line) == (1, True, True)
+
+
+def test_a_failed_import_shows_only_the_users_frames(tmp_path):
+    (tmp_path / "bad.py").write_text("import json\njson.loads('x')\n")
+
+    said = run_crawl(tmp_path, "--spider", "bad.py", "-o", "x.json").stderr
+
+    assert (said.count('File "'), said.count("JSON Lines")) == (1, 1)
+    assert 'bad.py", line 2' in said
+    assert "JSONDecodeError" in said
