@@ -1,5 +1,6 @@
 """The `longline` command. Each subcommand imports what it needs only when it runs."""
 
+import gc
 import os
 import sys
 from typing import Annotated, cast
@@ -51,6 +52,7 @@ for service in (
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports make no garbage. A service lowers it once it is ready.
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="longline", standalone_mode=False))
     except _UsageError as error:
