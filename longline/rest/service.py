@@ -78,6 +78,11 @@ class _Server(uvicorn.Server):
         """Signals are left to `serve`, as in every service."""
         yield
 
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second, which is much of what an idle service costs."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(0.5)
+
 
 async def _serve(app: ASGIApp, listener: socket.socket) -> None:
     config = uvicorn.Config(

@@ -10,7 +10,7 @@ from shared.frontier.store import Store
 
 ADMITTED, DUPLICATE, NO_ROOM = b"ADF"
 
-MAX_CALL_COST = 2_000
+MAX_CALL_COST = 1_000
 GROUP_COST = 6
 """Opening a lane costs Redis about as much as this many entries."""
 MAX_CALL_BYTES = 150_000
