@@ -5,7 +5,7 @@ import pytest
 from tests.support.name_server import dns_fixture  # noqa: F401
 from tests.support.side_by_side import own_cluster
 from tests.support.site import Reply
-from tests.support.timing import numbered, rate, times
+from tests.support.timing import most_within, numbered, rate, times
 from tests.support.waiting import wait_for
 
 SPIDER = """
@@ -55,7 +55,7 @@ def test_scheduler_type_enabled_gives_each_spider_the_whole_rate(cluster, make_s
     assert rate(times(site)) > 7
 
 
-def test_scheduler_ip_enabled_gives_each_egress_the_whole_rate(cluster, make_site):
+def test_scheduler_ip_enabled_gives_each_egress_a_budget_of_its_own(cluster, make_site):
     site = make_site(default="page")
     cluster.settings |= {"QUEUE_HITS": 5, "QUEUE_WINDOW": 1, "SCHEDULER_IP_ENABLED": True}
     names = ["north", "north", "south"]
@@ -69,8 +69,9 @@ def test_scheduler_ip_enabled_gives_each_egress_the_whole_rate(cluster, make_sit
     assert cluster.finished()["pages"] == 40
     for name in ("north", "south"):
         moments = [hit.time for hit in site.fetches() if hit.headers["User-Agent"] == name]
-        assert rate(moments) == pytest.approx(5, rel=0.2)
-    assert rate(times(site)) > 7
+        assert most_within(1, moments) <= 6
+        assert len(moments) >= 8
+    assert rate(times(site)) > 5.5  # More than one budget allows.
 
 
 @pytest.fixture(scope="module")

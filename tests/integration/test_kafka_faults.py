@@ -2,11 +2,12 @@
 
 import signal
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
 from kafka import KafkaAdminClient
+from kafka.errors import TopicAlreadyExistsError
 
 from longline.servers.kafka import KafkaServer
 from tests.support.faults import counts, distinct_urls, totals
@@ -85,7 +86,8 @@ def test_a_recreated_command_topic_is_read_from_its_start(cluster, make_site, ad
     monitor.send_signal(signal.SIGSTOP)
     admin.delete_topics([topic])
     wait_for(lambda: topic not in admin.list_topics())
-    admin.create_topics({topic: {"num_partitions": 1, "replication_factor": 1}})
+    with suppress(TopicAlreadyExistsError):  # A client that asks for a topic can create it too.
+        admin.create_topics({topic: {"num_partitions": 1, "replication_factor": 1}})
     cluster.send(*({"crawlid": "new", "url": site.url(f"/{n}")} for n in range(5)))
     monitor.send_signal(signal.SIGCONT)
 
