@@ -10,16 +10,15 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from longline import Client, LonglineError, Rejected, Unreachable
 from longline.servers.child import free_port
-from tests.support import servers
-from tests.support.cluster import APP, LONGLINE, Cluster, clean_environment
+from tests.support.cluster import APP, LONGLINE, clean_environment
 from tests.support.commands import closed_ports, longline
+from tests.support.side_by_side import own_cluster
 from tests.support.site import Reply, html
 from tests.support.waiting import wait_for
 
@@ -39,10 +38,7 @@ class Own(scrapy.Spider):
 @pytest.fixture(scope="module")
 def running(kafka_hosts, tmp_path_factory):
     directory = tmp_path_factory.mktemp("cluster")
-    with (
-        servers.redis_server(directory / "redis") as redis,
-        closing(Cluster(kafka_hosts, redis.url, directory)) as cluster,
-    ):
+    with own_cluster(kafka_hosts, directory) as cluster:
         (directory / "own.py").write_text(SPIDER)
         own = cluster.spawn("crawler", "--spider", str(directory / "own.py"))
         cluster.start()

@@ -2,13 +2,11 @@
 
 import signal
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
-from tests.support import servers
-from tests.support.cluster import Cluster
 from tests.support.faults import Held, counts, distinct_urls, totals
+from tests.support.side_by_side import own_cluster
 from tests.support.site import Reply, html
 from tests.support.waiting import wait_for
 
@@ -16,10 +14,7 @@ from tests.support.waiting import wait_for
 @pytest.fixture(scope="module")
 def monitors(kafka_hosts, tmp_path_factory):
     directory = tmp_path_factory.mktemp("worker-faults")
-    with (
-        servers.redis_server(directory / "redis") as redis,
-        closing(Cluster(kafka_hosts, redis.url, directory)) as cluster,
-    ):
+    with own_cluster(kafka_hosts, directory) as cluster:
         yield cluster.start(workers=0, LEASE_TIMEOUT=2, DOMAIN_CONCURRENCY=20, RETRY_TIMES=1)
 
 
