@@ -27,7 +27,7 @@ from benchmarks.options import CRAWLERS, Options
 from benchmarks.plot import svg
 from benchmarks.report import markdown
 from benchmarks.result import Result
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError
 
 BENCHMARKS: dict[str, Callable[[Options, Backends], Iterator[Result]]] = {
     "follow": partial(measure_crawls, workloads.follow),

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from longline.servers.kafka import KafkaServer
-from longline.servers.redis import RedisServer
+from longline.local.servers.kafka import KafkaServer
+from longline.local.servers.redis import RedisServer
 
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "LD_LIBRARY_PATH")
 

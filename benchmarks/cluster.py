@@ -14,7 +14,7 @@ from benchmarks.errors import RunError
 from benchmarks.meter import WORKER
 from benchmarks.redis_probe import RedisProbe
 from benchmarks.topics import Message, Topics
-from longline.servers.child import Child, free_port
+from longline.local.processes.child import Child, free_port
 
 CRAWL = {"appid": "benchmark", "crawlid": "crawl"}
 LOOPBACK_ONLY = {"ALLOWED_NETWORKS": "127.0.0.0/8"}

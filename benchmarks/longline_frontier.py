@@ -11,17 +11,17 @@ import uvloop
 from scrapy import Request
 
 from benchmarks.peers.channel import Channel
-from crawler.capacity import MAX_TAKE
-from shared.frontier import admission, crawls
-from shared.frontier.admission import ADMITTED, Batch
-from shared.frontier.entries import Entry, Kind, Profile, id_of, split_item
-from shared.frontier.exchange import Exchange
-from shared.frontier.leases import FETCHED, Lease, Outcome
-from shared.frontier.policy import policy
-from shared.frontier.store import HOME, Store
-from shared.node import run_together
-from shared.settings import Settings
-from shared.urls import domain_of, fingerprint, resolve
+from longline_crawler.worker.capacity import MAX_TAKE
+from longline_shared.frontier import admission, cursors
+from longline_shared.frontier.admission import ADMITTED, AdmitBatch
+from longline_shared.frontier.entries import Entry, Kind, Profile, id_of, split_item
+from longline_shared.frontier.leases import FETCHED, Lease, Outcome
+from longline_shared.frontier.policy import policy
+from longline_shared.frontier.shard_client import ShardClient
+from longline_shared.frontier.store import HOME, Store
+from longline_shared.service.tasks import run_together
+from longline_shared.settings import Settings
+from longline_shared.urls import domain_of, fingerprint, resolve
 
 _IDS: dict[str, Any] = {"appid": "benchmark", "crawlid": "crawl", "spiderid": "link"}
 _LINKS_PER_PAGE = 100
@@ -35,7 +35,7 @@ class InstantWorker:
     def __init__(self, store: Store, profile: Profile) -> None:
         self._store, self._profile = store, profile
         limits = policy(store.settings, profile.spider, robots=True)
-        self.exchange = Exchange(store, HOME, f"{profile.spider} benchmark", limits, self)
+        self.shard_client = ShardClient(store, HOME, f"{profile.spider} benchmark", limits, self)
         self.taken: list[str] = []
         self._wanted = 0
         self._has_all = asyncio.Event()
@@ -46,10 +46,10 @@ class InstantWorker:
         verdicts: deque[asyncio.Future[list[bytes]]] = deque()
         admitted = 0
         for start in range(0, len(urls), _LINKS_PER_PAGE):
-            batch = Batch()
+            batch = AdmitBatch()
             for url in map(resolve, urls[start : start + _LINKS_PER_PAGE]):
                 batch.add(self._profile, url.origin, fingerprint(url) + url.path.encode())
-            verdicts.append(self.exchange.admit(batch))
+            verdicts.append(self.shard_client.admit(batch))
             is_last = start + _LINKS_PER_PAGE >= len(urls)
             while len(verdicts) > (0 if is_last else _PAGES_AT_ONCE):
                 admitted += b"".join(await verdicts.popleft()).count(ADMITTED)
@@ -59,10 +59,10 @@ class InstantWorker:
         """Lease, release and acknowledge `count` requests. Return how many Redis still holds."""
         async with self._tasks:
             self._wanted = count
-            self.exchange.wake()
+            self.shard_client.wake()
             await self._has_all.wait()
         # Calls go out in order, so the acknowledgements are in once this is answered.
-        await self.exchange.read_robots("")
+        await self.shard_client.read_robots("")
         return await admission.pending(self._store)
 
     # The exchange's side. See `exchange.Taker`.
@@ -74,14 +74,14 @@ class InstantWorker:
         for lease in leases:
             token = lease.permit.token
             if lease.permit.fetch_robots:
-                self._tasks.create_task(self.exchange.store_robots(token, **_NO_RULES))
+                self._tasks.create_task(self.shard_client.store_robots(token, **_NO_RULES))
                 continue
             entry = Entry.decode(lease.data)
             id_of(lease.run, entry.kind, entry.seed_time, entry.item)
             url, _ = split_item(lease.origin, entry.kind, entry.item)
             self.taken.append(Request(url, meta={"verbatim_url": True}).url)
-            self.exchange.release(lease.permit, None)
-            self.exchange.acknowledge(Outcome(token, 1, FETCHED))
+            self.shard_client.release(lease.permit, None)
+            self.shard_client.acknowledge(Outcome(token, 1, FETCHED))
         if leases and len(self.taken) >= self._wanted:
             self._has_all.set()
 
@@ -91,9 +91,9 @@ class InstantWorker:
 
 
 async def _open_run(store: Store) -> Profile:
-    cursor, wanted = crawls.Cursor("benchmark", None), crawls.Wanted(**_IDS)
-    now, (run,) = await crawls.open_runs(store, cursor, [wanted])
-    await crawls.record_fed(store, cursor, 1, [crawls.Fed(run.id, run.version)])
+    cursor, wanted = cursors.Cursor("benchmark", None), cursors.Opening(**_IDS)
+    now, (run,) = await cursors.open_runs(store, cursor, [wanted])
+    await cursors.finish_seeding(store, cursor, 1, [cursors.Seeded(run.id, run.version)])
     timeout = store.settings.dupefilter_timeout
     return Profile(run.id, run.spiderid, 1, orjson.dumps(_IDS), now, Kind.LINK, timeout, depth=1)
 
@@ -114,7 +114,7 @@ async def main() -> None:
     store = await Store.open(settings)
     domain_of("https://example.com")  # Loads the public suffix list, which is part of start-up.
     worker = InstantWorker(store, await _open_run(store))
-    await run_together(worker.exchange.run(), _steps(channel, worker))
+    await run_together(worker.shard_client.run(), _steps(channel, worker))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError
 
 _REQUIREMENTS = Path(__file__).parent / "peers" / "requirements.txt"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.backends import Backends, bare_environment
 from benchmarks.errors import RunError
-from longline.servers.child import Child
+from longline.local.processes.child import Child
 
 
 class Program(ExitStack):

@@ -7,9 +7,9 @@ from typing import Any
 
 from redis import Redis
 
-from shared.frontier import admission
-from shared.frontier.store import Store
-from shared.settings import Settings
+from longline_shared.frontier import admission
+from longline_shared.frontier.store import Store
+from longline_shared.settings import Settings
 
 _LOGGED_FROM_MICROSECONDS = 200
 

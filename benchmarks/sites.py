@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError
 
 _FOLDERS = ("postgresql-doc-*/html", "python3-doc/html", "sqlite3")
 

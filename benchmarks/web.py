@@ -8,9 +8,9 @@ from pathlib import Path
 
 from benchmarks.certificates import Authority
 from benchmarks.workloads import Workload
-from longline.servers.child import free_port
-from longline.servers.server import Server
-from shared.errors import LonglineError
+from longline.local.processes.child import free_port
+from longline.local.servers.server import Server
+from longline_shared.errors import LonglineError
 
 _ECHO_MODULE = Path("/usr/lib/nginx/modules/ngx_http_echo_module.so")
 # One certificate for every address would make each handshake far dearer than a real one.

@@ -6,32 +6,29 @@ Each public name is imported on first use, so that a program pays only for what 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from longline.shadowing import refuse_shadowed_packages
-
 if TYPE_CHECKING:
-    from crawler.addon import Addon
     from longline.client.client import Client
     from longline.client.crawl import Crawl
-    from longline.client.results import Failure, Finished, Info, Page, Unreachable
-    from shared.actions import Action, Cluster
-    from shared.errors import LonglineError
-    from shared.parsing import Rejected
-    from shared.signals import crawl_finished
+    from longline_crawler.addon import Addon
+    from longline_shared.actions.base import Action, Cluster
+    from longline_shared.errors import LonglineError, Rejected, Unreachable
+    from longline_shared.protocol.messages import Failure, Finished, Info, Page
+    from longline_shared.signals import crawl_finished
 
 _HOMES = {
-    "Action": "shared.actions",
-    "Addon": "crawler.addon",
+    "Action": "longline_shared.actions.base",
+    "Addon": "longline_crawler.addon",
     "Client": "longline.client.client",
-    "Cluster": "shared.actions",
+    "Cluster": "longline_shared.actions.base",
     "Crawl": "longline.client.crawl",
-    "Failure": "longline.client.results",
-    "Finished": "longline.client.results",
-    "Info": "longline.client.results",
-    "LonglineError": "shared.errors",
-    "Page": "longline.client.results",
-    "Rejected": "shared.parsing",
-    "Unreachable": "longline.client.results",
-    "crawl_finished": "shared.signals",
+    "Failure": "longline_shared.protocol.messages",
+    "Finished": "longline_shared.protocol.messages",
+    "Info": "longline_shared.protocol.messages",
+    "LonglineError": "longline_shared.errors",
+    "Page": "longline_shared.protocol.messages",
+    "Rejected": "longline_shared.errors",
+    "Unreachable": "longline_shared.errors",
+    "crawl_finished": "longline_shared.signals",
 }
 
 __all__ = [
@@ -49,8 +46,6 @@ __all__ = [
     "Unreachable",
     "crawl_finished",
 ]
-
-refuse_shadowed_packages()
 
 
 def __getattr__(name: str) -> Any:

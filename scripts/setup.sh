@@ -65,7 +65,7 @@ want_kafka() {
     [[ -n ${KAFKA_HOME-} ]] || have mvn || want maven maven
 }
 
-# Looks where longline/servers/programs.py does, for Java 17 or later.
+# Looks where longline/local/servers/programs.py does, for Java 17 or later.
 have_java() {
     local java recent='version "(1[7-9]|[2-9][0-9])'
     for java in "${JAVA_HOME:+$JAVA_HOME/bin/}java" java \

@@ -8,7 +8,7 @@ from typing import Annotated, cast
 import typer
 
 from longline.cli import control, crawl, doctor, dump, feed, import_rules, services, status, up
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError
 
 # Typer exports this class only as a base, and its releases keep it in different modules.
 _UsageError = cast(type[typer.BadParameter], typer.BadParameter.__base__)

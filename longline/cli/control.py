@@ -6,7 +6,7 @@ import typer
 
 from longline.cli.options import Overrides, settings_from
 from longline.cli.terminal import Timeout, counted
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError
 
 _HELP = {
     "stop": "Drop what a crawl has queued, and end it.",

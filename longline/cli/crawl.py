@@ -11,7 +11,7 @@ import typer
 
 from longline.cli.options import Overrides, SpiderArguments, SpiderName, pairs
 from longline.cli.terminal import note, printable
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError
 
 
 class Scope(StrEnum):
@@ -51,7 +51,7 @@ def crawl(
     overrides: Overrides = None,
 ) -> None:
     """Crawl on this machine, without Kafka, and write JSON Lines."""
-    from longline.local.launch import Plan, run_crawl
+    from longline.local.crawl.plan import Plan, run_crawl
 
     is_built_in = spider in ("link", "wandering")
     if is_built_in and not urls and from_file is None:

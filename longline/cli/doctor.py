@@ -8,7 +8,7 @@ from longline.cli.terminal import Timeout, printable
 
 def doctor(timeout: Timeout = 15, overrides: Overrides = None) -> None:
     """Check the settings, servers, topics and services, and say what to fix."""
-    from longline.diagnosis import diagnose
+    from longline.cli.doctor_checks import diagnose
 
     is_well = True
     for level, subject, text in diagnose(settings_from(overrides), timeout):

@@ -8,7 +8,7 @@ import typer
 
 from longline.cli.options import Overrides, settings_from
 from longline.cli.terminal import counted, emit, note
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError
 
 
 def _switch(help: str, *names: str) -> typer.models.OptionInfo:
@@ -37,7 +37,7 @@ def dump(
     overrides: Overrides = None,
 ) -> None:
     """Print a topic's records as JSON Lines, and follow it until Ctrl-C."""
-    from longline.dumping import Dump, Format, topic_names
+    from longline.cli.topic_dump import Dump, Format, topic_names
 
     if no_body and just_body:
         raise LonglineError("Give --no-body or --just-body, not both.")

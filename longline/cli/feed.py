@@ -10,12 +10,12 @@ import typer
 
 from longline.cli.options import Overrides, settings_from
 from longline.cli.terminal import Timeout, counted, emit, note
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from longline.inputs import Lines
+    from longline.inputs.lines import Lines
 
 
 def feed(
@@ -37,7 +37,7 @@ def feed(
 
     from longline.client.client import Client
     from longline.client.filling import fill
-    from longline.inputs import BadLines
+    from longline.inputs.lines import BadLines
 
     ids = {"appid": appid, "crawlid": crawlid}
     defaults = _object(fields) | {name: value for name, value in ids.items() if value is not None}
@@ -86,8 +86,8 @@ def _object(text: str) -> dict[str, Any]:
 
 
 def _open(source: str) -> tuple[str, "Lines"]:
-    from longline.command_files import is_json
-    from longline.inputs import name_of, numbered, read_lines
+    from longline.inputs.json_commands import is_json
+    from longline.inputs.lines import name_of, numbered, read_lines
 
     if is_json(source) or source.startswith(("http://", "https://")):
         return "the argument", numbered(io.StringIO(source, newline=None), "the argument")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from longline.cli.options import Overrides, settings_from
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError
 
 
 def import_rules(
@@ -15,8 +15,8 @@ def import_rules(
 ) -> None:
     """Carry over Scrapy Cluster's throttles and blacklist. All are checked before any is sent."""
     from longline.client.client import Client
-    from longline.rule_files import rule_commands
-    from shared.parsing import Rejected
+    from longline.inputs.rule_yaml import rule_commands
+    from longline_shared.errors import Rejected
 
     with Client(settings=settings_from(overrides)) as client, client.batch() as batch:
         try:

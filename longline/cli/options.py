@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError
 
 if TYPE_CHECKING:
-    from shared.settings import Settings
+    from longline_shared.settings import Settings
 
 Overrides = Annotated[
     list[str] | None,
@@ -31,13 +31,11 @@ def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
 
 def settings_from(overrides: list[str] | None) -> "Settings":
     """For a subcommand that runs no spider, and so knows every setting that it can be given."""
-    from shared.leftovers import ADVICE, explain_leftover
-    from shared.settings import Settings, did_you_mean
+    from longline_shared.migration.settings import ADVICE, explain_leftover
+    from longline_shared.settings import Settings, refuse_unknown_settings
 
     given = pairs(overrides, "-s")
-    for name in given.keys() - Settings.names():
-        if name in ADVICE:
-            raise LonglineError(explain_leftover(name))
-        hint = did_you_mean(name.upper(), Settings.names())
-        raise LonglineError(f"There is no setting {name} for this command{hint}.")
+    for name in given.keys() & ADVICE:
+        raise LonglineError(explain_leftover(name))
+    refuse_unknown_settings(given, Settings.names(), "this command")
     return Settings.load(given)

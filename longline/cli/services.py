@@ -9,26 +9,24 @@ from longline.cli.options import Overrides, SpiderArguments, SpiderName, pairs, 
 
 def kafka_monitor(overrides: Overrides = None) -> None:
     """Validate commands from Kafka and apply them to the frontier."""
-    from kafka_monitor.service import run_kafka_monitor
-    from shared.node import serve
+    from longline_kafka_monitor.service import run_kafka_monitor
+    from longline_shared.service.process import serve
 
     serve("kafka-monitor", settings_from(overrides), run_kafka_monitor)
 
 
 def redis_monitor(overrides: Overrides = None) -> None:
     """Answer actions, recover leases, and announce finished crawls."""
-    from longline.start_urls.feeder import feed_start_urls
-    from redis_monitor.service import run_redis_monitor
-    from shared.node import serve
+    from longline_redis_monitor.service import run_redis_monitor
+    from longline_shared.service.process import serve
 
-    settings = settings_from(overrides)
-    serve("redis-monitor", settings, lambda node: run_redis_monitor(node, feed_start_urls))
+    serve("redis-monitor", settings_from(overrides), run_redis_monitor)
 
 
 def rest(overrides: Overrides = None) -> None:
     """Serve the REST API and the dashboard."""
     from longline.rest.service import run_rest
-    from shared.node import serve
+    from longline_shared.service.process import serve
 
     serve("rest", settings_from(overrides), run_rest, connect=False)
 
@@ -45,6 +43,6 @@ def crawler(
         from longline.local.workers import Workers, run_workers
 
         raise typer.Exit(run_workers(Workers(workers, spider, given, settings)))
-    from crawler.service import run_crawler
+    from longline_crawler.service import run_crawler
 
     raise typer.Exit(0 if run_crawler(spider, given, settings) else 1)

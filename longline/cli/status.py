@@ -10,7 +10,7 @@ from longline.cli.options import Overrides, settings_from
 from longline.cli.terminal import emit
 
 if TYPE_CHECKING:
-    from shared.frontier.store import Store
+    from longline_shared.frontier.store import Store
 
 
 def status(
@@ -29,10 +29,10 @@ def status(
     from rich.console import Console
     from rich.live import Live
 
-    from longline.cli.tables import render
+    from longline.cli.status_tables import render
     from longline.client.direct import reaching_redis
-    from longline.overview import Overview, read_overview
-    from shared.frontier.store import Store
+    from longline_shared.frontier.store import Store
+    from longline_shared.status.overview import Overview, read_overview
 
     async def read(store: "Store") -> Overview:
         return await read_overview(store, appid, crawlid, max_crawls=limit, leases=why or as_json)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError
 
 Timeout = Annotated[
     float,

@@ -7,17 +7,16 @@ from typing import Any, Self
 
 from pydantic_core import from_json
 
-from kafka_monitor.intake import parse_for_intake
-from longline.client.batch import Batch, encode
 from longline.client.channel import Channel
 from longline.client.crawl import Crawl
-from longline.client.exchange import IDS, Exchange, Watch
-from longline.client.results import Info, Unreachable
+from longline.client.replies import IDS, ReplyTracker, Watch
 from longline.client.topics import KafkaChannel, Offsets
-from shared.actions import load_actions
-from shared.errors import LonglineError
-from shared.parsing import Rejected
-from shared.settings import Settings, did_you_mean
+from longline.inputs.command_spool import CommandSpool, encode
+from longline_shared.actions.plugins import load_actions
+from longline_shared.errors import Rejected, Unreachable
+from longline_shared.protocol.messages import Info
+from longline_shared.protocol.parsing import parse_for_intake
+from longline_shared.settings import Settings, refuse_unknown_settings
 
 
 class Client:
@@ -35,14 +34,12 @@ class Client:
         timeout: float = 30,
     ) -> None:
         if not isinstance(settings, Settings):
-            for name in set(settings or ()) - set(Settings.names()):
-                hint = did_you_mean(name.upper(), Settings.names())
-                raise LonglineError(f"There is no setting {name}{hint}.")
+            refuse_unknown_settings(settings or (), Settings.names())
             settings = Settings.load(settings)
         self.appid, self.settings, self.timeout = appid, settings, timeout
         self._actions = load_actions(settings)
         self._parse = partial(parse_for_intake, actions=self._actions, settings=settings)
-        self._opened: Exchange | None = None
+        self._opened: ReplyTracker | None = None
 
     def crawl(
         self, urls: str | Iterable[str] | None = None, *, crawlid: str | None = None, **fields: Any
@@ -132,12 +129,16 @@ class Client:
             self._parse(command)
         return self._exchange_for_reply(uuid, [command])
 
-    def batch(self) -> Batch:
+    def batch(self) -> CommandSpool:
         """An empty batch of raw commands, for `send`."""
-        return Batch(self._parse)
+        return CommandSpool(self._parse)
 
     def send(
-        self, batch: Batch, *, wait: bool = False, progress: Callable[[int], None] | None = None
+        self,
+        batch: CommandSpool,
+        *,
+        wait: bool = False,
+        progress: Callable[[int], None] | None = None,
     ) -> Iterator[dict[str, Any]]:
         """Send commands of any app, telling `progress` the size of each.
 
@@ -196,7 +197,7 @@ class Client:
         self.close()
 
     @property
-    def _exchange(self) -> Exchange:
+    def _exchange(self) -> ReplyTracker:
         if self._opened is None:
             channel: Channel
             if self.settings.kafka_hosts:
@@ -205,7 +206,7 @@ class Client:
                 from longline.client.direct import RedisChannel
 
                 channel = RedisChannel(self.settings, self.timeout)
-            self._opened = Exchange(channel, self.timeout)
+            self._opened = ReplyTracker(channel, self.timeout)
         return self._opened
 
     def _exchange_for_reply(self, uuid: str, commands: Iterable[bytes]) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from longline.client.exchange import Exchange, Watch, log
-from longline.client.results import Failure, Finished, Info, Page, Unreachable
+from longline.client.replies import ReplyTracker, Watch, log
 from longline.client.topics import KafkaChannel, Offsets, Reader, object_in
-from shared.errors import LonglineError
+from longline_shared.errors import LonglineError, Unreachable
+from longline_shared.protocol.messages import Failure, Finished, Info, Page
 
 if TYPE_CHECKING:
     from longline.client.client import Client
@@ -22,7 +22,7 @@ class Crawl:
     """
 
     def __init__(
-        self, client: "Client", exchange: Exchange, watch: Watch, starts: dict[str, Offsets]
+        self, client: "Client", exchange: ReplyTracker, watch: Watch, starts: dict[str, Offsets]
     ) -> None:
         self._client, self._exchange, self._watch, self._starts = client, exchange, watch, starts
         self._ends: dict[str, Offsets] = {}

@@ -11,16 +11,17 @@ from typing import Any, TypeVar
 from pydantic_core import from_json
 from redis.exceptions import RedisError
 
-from kafka_monitor.intake import Intake
 from longline.client.channel import Channel
-from longline.client.results import Unreachable
-from shared.actions import load_actions
-from shared.frontier import connection, crawls
-from shared.frontier.store import Store
-from shared.node import Node
-from shared.settings import Settings
-from shared.sinks import open_sink
-from shared.sinks.redis import REPLIES_KEY
+from longline_shared.actions.plugins import load_actions
+from longline_shared.errors import Unreachable
+from longline_shared.frontier import cursors
+from longline_shared.frontier.redis import connection
+from longline_shared.frontier.store import Store
+from longline_shared.intake.intake import Intake
+from longline_shared.service.process import ServiceProcess
+from longline_shared.settings import Settings
+from longline_shared.sinks import open_sink
+from longline_shared.sinks.redis import REPLIES_KEY
 
 T = TypeVar("T")
 
@@ -49,7 +50,7 @@ class RedisChannel(Channel):
 
     def __init__(self, settings: Settings, timeout: float) -> None:
         self._settings, self._timeout = settings, timeout
-        self._node, self._actions = Node("client", settings), load_actions(settings)
+        self._process, self._actions = ServiceProcess("client", settings), load_actions(settings)
         self._commands: list[bytes] = []
         self._size = 0
         self._seen: set[bytes] | None = None
@@ -57,7 +58,7 @@ class RedisChannel(Channel):
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         try:
-            self._node.store = self._run(Store.open(settings))
+            self._process.store = self._run(Store.open(settings))
         except BaseException:
             self.close()
             raise
@@ -72,7 +73,7 @@ class RedisChannel(Channel):
             self._seen = set(self._run(self._kept_replies()))
 
     async def _kept_replies(self) -> list[bytes]:
-        return list(await self._node.store.redis.lrange(REPLIES_KEY, 0, -1))
+        return list(await self._process.store.redis.lrange(REPLIES_KEY, 0, -1))
 
     def send(self, appid: str, command: bytes) -> None:
         self._commands.append(command)
@@ -86,11 +87,11 @@ class RedisChannel(Channel):
             self._run(self._apply(commands))
 
     async def _apply(self, commands: list[bytes]) -> None:
-        sink = await open_sink(self._node, "redis")
-        cursor = crawls.Cursor(f"client {secrets.token_hex(6)}", None)
+        sink = await open_sink(self._process, "redis")
+        cursor = cursors.Cursor(f"client {secrets.token_hex(6)}", None)
         try:
-            await Intake(self._node, sink, self._actions).apply(cursor, enumerate(commands))
-            await crawls.forget_source(self._node.store, cursor.source)
+            await Intake(self._process, sink, self._actions).apply(cursor, enumerate(commands))
+            await cursors.forget_source(self._process.store, cursor.source)
         finally:
             await sink.close()
 
@@ -103,7 +104,7 @@ class RedisChannel(Channel):
 
     def close(self) -> None:
         with suppress(Unreachable):
-            self._run(self._node.close())
+            self._run(self._process.close())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()

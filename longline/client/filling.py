@@ -4,23 +4,22 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from longline.client.batch import Batch
-from longline.inputs import BadLines, Entry, Lines
-from longline.seed_files import read_entries
-from shared.errors import LonglineError
-from shared.parsing import Rejected
+from longline.inputs.command_spool import CommandSpool
+from longline.inputs.lines import BadLines, InputRow, Lines
+from longline.inputs.reader import read_entries
+from longline_shared.errors import LonglineError, Rejected
 
 
-def fill(batch: Batch, lines: Lines, defaults: dict[str, Any], bad: BadLines) -> None:
+def fill(batch: CommandSpool, lines: Lines, defaults: dict[str, Any], bad: BadLines) -> None:
     """Add every good line. Of the `defaults`, an action takes only `appid`."""
     entries = read_entries(lines, bad)
     if (first := next(entries, None)) is None:
         raise bad.nothing_usable()
     entries = itertools.chain([first], entries)
-    if isinstance(first, Entry) and not first.is_row:
+    if isinstance(first, InputRow) and not first.is_row:
         own = {key: defaults[key] for key in defaults.keys() & {"appid"}}
         for entry in entries:
-            assert isinstance(entry, Entry)
+            assert isinstance(entry, InputRow)
             is_action = entry.fields.keys() & {"action", "stats"}
             _add(batch, entry.number, (own if is_action else defaults) | entry.fields, bad)
     elif defaults.keys() >= {"appid", "crawlid"}:
@@ -35,7 +34,7 @@ def fill(batch: Batch, lines: Lines, defaults: dict[str, Any], bad: BadLines) ->
 
 
 def _adding_rows(
-    batch: Batch, entries: Iterable[str | Entry], defaults: dict[str, Any], bad: BadLines
+    batch: CommandSpool, entries: Iterable[str | InputRow], defaults: dict[str, Any], bad: BadLines
 ) -> Iterator[str]:
     """The plain URLs. A row has `attrs` of its own, and so needs a command of its own."""
     fields = {key: value for key, value in defaults.items() if key != "uuid"} | {"more": True}
@@ -47,7 +46,7 @@ def _adding_rows(
             _add(batch, entry.number, fields | entry.fields | {"attrs": attrs}, bad)
 
 
-def _add(batch: Batch, number: int, message: dict[str, Any], bad: BadLines) -> None:
+def _add(batch: CommandSpool, number: int, message: dict[str, Any], bad: BadLines) -> None:
     try:
         batch.add(message)
     except Rejected as error:

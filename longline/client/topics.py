@@ -9,9 +9,10 @@ from kafka import TopicPartition, errors
 from pydantic_core import from_json
 
 from longline.client.channel import Channel
-from longline.client.results import Unreachable
-from shared import kafka
-from shared.settings import Settings
+from longline_shared.errors import Unreachable
+from longline_shared.kafka import clients
+from longline_shared.kafka.topics import ensure_topic
+from longline_shared.settings import Settings
 
 Offsets = dict[Any, int]
 
@@ -50,7 +51,7 @@ class Reader:
     def __init__(self, settings: Settings, timeout: float) -> None:
         self._settings, self._timeout_ms = settings, int(timeout * 1000)
         with reaching_kafka(settings):
-            self._consumer = kafka.open_consumer(
+            self._consumer = clients.open_consumer(
                 settings, auto_offset_reset="earliest", fetch_max_wait_ms=100
             )
 
@@ -88,10 +89,10 @@ class KafkaChannel(Channel):
             "monitor and the Redis monitor run. `longline doctor` says what is missing."
         )
         with reaching_kafka(settings), ExitStack() as opened:
-            self._admin = kafka.open_admin(settings)
+            self._admin = clients.open_admin(settings)
             opened.callback(self._admin.close)
-            kafka.ensure_topic(self._admin, settings, settings.incoming_topic)
-            self._producer = kafka.open_producer(
+            ensure_topic(self._admin, settings, settings.incoming_topic)
+            self._producer = clients.open_producer(
                 settings,
                 linger_ms=5,
                 batch_size=256_000,
@@ -109,7 +110,7 @@ class KafkaChannel(Channel):
     def _partitions(self, stream: str) -> list[Any]:
         name = self._settings.topic(stream)
         with reaching_kafka(self._settings):
-            topic = kafka.ensure_topic(self._admin, self._settings, name)
+            topic = ensure_topic(self._admin, self._settings, name)
         return [TopicPartition(name, number) for number in topic.partitions]
 
     def listen(self) -> None:

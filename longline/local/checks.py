@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from longline.local import output
-from longline.local.launch import Plan
-from shared.actions import Actions
-from shared.commands import default_crawl
-from shared.errors import LonglineError
-from shared.parsing import Rejected, parse_message
+from longline.local.crawl import output
+from longline.local.crawl.plan import Plan
+from longline_shared.actions.base import Actions
+from longline_shared.errors import LonglineError, Rejected
+from longline_shared.protocol.commands import default_crawl
+from longline_shared.protocol.parsing import parse_message
 
 _FLAGS = {"allow_regex": "--allow", "deny_regex": "--deny", "sitemaps": "--sitemaps"}
 

@@ -5,21 +5,20 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from longline.client.batch import encode
-from longline.inputs import (
+from longline.inputs.command_spool import encode
+from longline.inputs.lines import (
     BadLines,
-    Entry,
+    InputRow,
     check_url,
     name_of,
     read_lines,
     seed_commands,
     shown,
 )
-from longline.local.launch import Plan
-from longline.seed_files import read_entries
-from shared.commands import default_crawl
-from shared.errors import LonglineError
-from shared.parsing import Rejected
+from longline.inputs.reader import read_entries
+from longline.local.crawl.plan import Plan
+from longline_shared.errors import LonglineError, Rejected
+from longline_shared.protocol.commands import default_crawl
 
 Key = tuple[str, ...]
 """A crawl's `appid`, `crawlid` and `spiderid`."""
@@ -32,7 +31,7 @@ class LocalSeeds:
 
     def __init__(self, plan: Plan, parse: Callable[[bytes], object]) -> None:
         self.bad = BadLines(name_of(plan.seed_file or ""))
-        self._commands: list[Entry] = []
+        self._commands: list[InputRow] = []
         self._has_file = plan.seed_file is not None
         for url in plan.urls:
             try:
@@ -49,7 +48,7 @@ class LocalSeeds:
             try:
                 fields = _own_fields(entry.fields)
                 parse(encode(defaults | fields))
-                self._commands.append(Entry(entry.number, fields))
+                self._commands.append(InputRow(entry.number, fields))
             except Rejected as error:
                 self.bad.add(entry.number, error)
         self._urls = list(dict.fromkeys(urls))

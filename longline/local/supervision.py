@@ -5,9 +5,9 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 
-from longline.servers.child import Child
-from longline.servers.server import Server
-from shared.errors import LonglineError
+from longline.local.processes.child import Child
+from longline.local.servers.server import Server
+from longline_shared.errors import LonglineError
 
 _STEADY_SECONDS = 60
 _LONGEST_PAUSE = 30

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from longline.local import summary
+from longline.local.crawl import summary
+from longline.local.servers.redis import RedisServer
 from longline.local.workers import Workers
-from longline.servers.redis import RedisServer
-from shared.errors import LonglineError
-from shared.frontier import reviews
-from shared.frontier.store import Store
-from shared.sinks.file import OUTPUT_FAILED
+from longline_shared.errors import LonglineError
+from longline_shared.frontier import reviews
+from longline_shared.frontier.store import Store
+from longline_shared.sinks.file import OUTPUT_FAILED
 
 _MAX_IDLE_DEATHS = 3
 

@@ -14,16 +14,16 @@ from functools import partial
 from pathlib import Path
 
 from longline.client.direct import reaching_redis
+from longline.local.processes.child import Child, free_port
+from longline.local.servers.kafka import KafkaServer
+from longline.local.servers.redis import RedisServer
 from longline.local.supervision import Supervised, stop_together
 from longline.local.workers import DRAIN_SECONDS, longline_command
-from longline.overview import read_nodes
-from longline.servers.child import Child, free_port
-from longline.servers.kafka import KafkaServer
-from longline.servers.redis import RedisServer
-from shared import rendezvous
-from shared.errors import LonglineError
-from shared.frontier.store import Store
-from shared.settings import Settings, did_you_mean
+from longline_shared.errors import LonglineError
+from longline_shared.frontier.store import Store
+from longline_shared.service import discovery
+from longline_shared.settings import Settings, refuse_unknown_settings
+from longline_shared.status.overview import read_processes
 
 _USUAL_PORTS = {"kafka": 9092, "redis": 6379, "rest": 5343}
 _START_SECONDS = 180
@@ -79,7 +79,7 @@ def _start(layout: Layout, stack: ExitStack) -> list[Supervised]:
         "REST_PORT": str(ports["rest"]),
     }
     settings = Settings.load(layout.settings | fixed)
-    is_first = stack.enter_context(rendezvous.announce(addresses))
+    is_first = stack.enter_context(discovery.announce(addresses))
     directory = _directory(layout.state, is_first, stack)
     servers = [
         RedisServer(directory / "redis", port=ports["redis"]),
@@ -100,7 +100,7 @@ def _start(layout: Layout, stack: ExitStack) -> list[Supervised]:
         services.append(Supervised(f"The service {command[0]}", start))
     with reaching_redis(settings):
         asyncio.run(_wait_until_listed(settings, services))
-    if not is_first or any(name in os.environ for name in rendezvous.ADDRESSES):
+    if not is_first or any(name in os.environ for name in discovery.ADDRESSES):
         exports = " ".join(f"{name}={value}" for name, value in addresses.items())
         _say(f"For other commands to use this cluster, run: export {exports}")
     print(
@@ -112,14 +112,12 @@ def _start(layout: Layout, stack: ExitStack) -> list[Supervised]:
 
 
 def _check_settings(layout: Layout) -> None:
-    for name in layout.settings.keys() & rendezvous.ADDRESSES:
+    for name in layout.settings.keys() & discovery.ADDRESSES:
         raise LonglineError(
             f"`up` runs its own servers, so it takes --kafka-port and --redis-port, not {name}."
         )
-    # A worker checks the other names, which may be Scrapy's.
-    for name in () if layout.workers else layout.settings.keys() - Settings.names():
-        hint = did_you_mean(name.upper(), Settings.names())
-        raise LonglineError(f"There is no setting {name} for a cluster without workers{hint}.")
+    if not layout.workers:  # A worker checks the other names, which may be Scrapy's.
+        refuse_unknown_settings(layout.settings, Settings.names(), "a cluster without workers")
 
 
 def _choose_ports(wanted: dict[str, int | None]) -> dict[str, int]:
@@ -156,7 +154,7 @@ def _directory(state: Path | None, is_first: bool, stack: ExitStack) -> Path:
             raise LonglineError(f"Cannot use {state} for --state: {error.strerror}.") from None
         return state
     # Under a fixed name, what a killed `up` leaves behind goes at the next start.
-    scratch = rendezvous.folder() / "up" if is_first else Path(tempfile.mkdtemp(prefix="longline-"))
+    scratch = discovery.folder() / "up" if is_first else Path(tempfile.mkdtemp(prefix="longline-"))
     if is_first:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -182,7 +180,7 @@ async def _wait_until_listed(settings: Settings, services: list[Supervised]) -> 
     try:
         while True:
             # Redis may still list a process that an earlier `up` had, with the same id.
-            listed = {n.pid for n in await read_nodes(store) if n.started_at > started - 5}
+            listed = {n.pid for n in await read_processes(store) if n.started_at > started - 5}
             for service in services:
                 if service.process.poll() is not None:
                     raise LonglineError(f"{service.name} did not start: see its message above.")

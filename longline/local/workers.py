@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Mapping
 
-from longline.servers.child import Child
+from longline.local.processes.child import Child
 
 DRAIN_SECONDS = 45
 

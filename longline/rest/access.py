@@ -7,9 +7,9 @@ import secrets
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from longline.rest.envelope import Failure, Problem
-from shared.errors import LonglineError
-from shared.settings import Settings
+from longline.rest.envelope import ApiError, Problem
+from longline_shared.errors import LonglineError
+from longline_shared.settings import Settings
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -56,17 +56,17 @@ def check_access(path: str, headers: Headers, token: str) -> None:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         matches = secrets.compare_digest(given.strip().encode(), token.encode())
         if not is_static and not (matches and scheme.lower() == "bearer"):
-            raise Failure(Problem.NO_TOKEN, "send the header `Authorization: Bearer REST_TOKEN`")
+            raise ApiError(Problem.NO_TOKEN, "send the header `Authorization: Bearer REST_TOKEN`")
         return
     host = headers.get("host", "")
     named = _HOST.fullmatch(host)
     if not (named and is_loopback(named["v6"] or named["name"])):
         cause = "Host: must be localhost or a loopback address, unless REST_TOKEN is set"
-        raise Failure(Problem.FOREIGN, cause)
+        raise ApiError(Problem.FOREIGN, cause)
     own_origin = headers.get("origin") in (None, f"http://{host}")
     own_page = headers.get("sec-fetch-site") in (None, "none", "same-origin")
     if not is_static and not (own_origin and own_page):
-        raise Failure(Problem.FOREIGN, "Origin: must be this service's own")
+        raise ApiError(Problem.FOREIGN, "Origin: must be this service's own")
 
 
 class Guard:
@@ -84,6 +84,6 @@ class Guard:
         answer = self._app
         try:
             check_access(scope["path"], Headers(scope=scope), self._token)
-        except Failure as failure:
+        except ApiError as failure:
             answer = failure.response()
         await answer(scope, receive, send_with_headers)

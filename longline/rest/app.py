@@ -12,8 +12,8 @@ from starlette.types import ASGIApp
 
 from longline.rest.access import Guard
 from longline.rest.bodies import describe
-from longline.rest.envelope import Failed, Failure, Problem
-from shared.frontier.connection import OUTAGES
+from longline.rest.envelope import ApiError, Failed, Problem
+from longline_shared.frontier.redis.connection import OUTAGES
 
 _MEDIA_TYPES = {
     ".html": "text/html",
@@ -38,7 +38,7 @@ def build_app(token: str, *routers: APIRouter) -> ASGIApp:
     for router in routers:
         app.include_router(router, dependencies=security)
     app.include_router(_dashboard_routes())
-    for kind in (Failure, HTTPException, RequestValidationError, *OUTAGES, Exception):
+    for kind in (ApiError, HTTPException, RequestValidationError, *OUTAGES, Exception):
         app.add_exception_handler(kind, _answer_error)
     return Guard(app, token)
 
@@ -58,21 +58,21 @@ def _dashboard_routes() -> APIRouter:
     @router.get("/ui/{name}")
     async def file(name: str) -> Response:
         if name not in static:
-            raise Failure(Problem.NO_ENDPOINT)
+            raise ApiError(Problem.NO_ENDPOINT)
         return Response(static[name], media_type=_MEDIA_TYPES.get(PurePath(name).suffix))
 
     return router
 
 
 async def _answer_error(request: Request, error: Exception) -> Response:
-    if isinstance(error, Failure):
+    if isinstance(error, ApiError):
         return error.response()
     if isinstance(error, RequestValidationError):
-        return Failure(Problem.BAD_REQUEST, describe(error.errors()[0])).response()
+        return ApiError(Problem.BAD_REQUEST, describe(error.errors()[0])).response()
     if isinstance(error, HTTPException):
         is_usual = request.method in ("GET", "POST")
-        return Failure(Problem.NO_ENDPOINT if is_usual else Problem.BAD_METHOD).response()
+        return ApiError(Problem.NO_ENDPOINT if is_usual else Problem.BAD_METHOD).response()
     # Starlette raises an unexpected error again after this answer, and uvicorn logs it.
-    return Failure(
+    return ApiError(
         Problem.NO_REDIS if isinstance(error, OUTAGES) else Problem.UNEXPECTED
     ).response()

@@ -6,8 +6,8 @@ from fastapi import Request
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
-from longline.rest.envelope import Failure, Problem
-from shared.commands import MAX_COMMAND_BYTES
+from longline.rest.envelope import ApiError, Problem
+from longline_shared.protocol.commands import MAX_COMMAND_BYTES
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -16,15 +16,17 @@ async def read_body(request: Request) -> bytes:
     """A form on another site cannot send this content type, nor a script without a preflight."""
     kind = request.headers.get("content-type", "").partition(";")[0]
     if kind.strip().lower() != "application/json":
-        raise Failure(Problem.NOT_JSON, "Content-Type: must be application/json")
+        raise ApiError(Problem.NOT_JSON, "Content-Type: must be application/json")
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
             if len(body) > MAX_COMMAND_BYTES:
-                raise Failure(Problem.TOO_LARGE, f"it may take {MAX_COMMAND_BYTES:,} bytes at most")
+                raise ApiError(
+                    Problem.TOO_LARGE, f"it may take {MAX_COMMAND_BYTES:,} bytes at most"
+                )
     except ClientDisconnect:
-        raise Failure(Problem.NOT_JSON, "the body was cut short") from None
+        raise ApiError(Problem.NOT_JSON, "the body was cut short") from None
     return bytes(body)
 
 
@@ -34,7 +36,7 @@ async def read_model(request: Request, model: type[M]) -> M:
     except ValidationError as error:
         first = error.errors()[0]
         problem = Problem.BAD_REQUEST if first["loc"] else Problem.NOT_JSON
-        raise Failure(problem, describe(first)) from None
+        raise ApiError(problem, describe(first)) from None
 
 
 def describe(problem: Any) -> str:

@@ -7,13 +7,13 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from longline.rest.bodies import documented, read_body, read_model
-from longline.rest.desk import Desk
-from longline.rest.envelope import Failure, Problem, Succeeded, success
+from longline.rest.envelope import ApiError, Problem, Succeeded, success
 from longline.rest.link import Link
+from longline.rest.reply_waiter import ReplyWaiter
 from longline.rest.servers import redis_answers
-from shared.actions import Actions
-from shared.commands import AppId, CrawlCommand
-from shared.node import Node
+from longline_shared.actions.base import Actions
+from longline_shared.protocol.commands import AppId, CrawlCommand
+from longline_shared.service.process import ServiceProcess
 
 
 class Health(BaseModel):
@@ -31,7 +31,9 @@ class Poll(BaseModel):
     appid: AppId | None = None
 
 
-def command_routes(node: Node, link: Link, desk: Desk, actions: Actions) -> APIRouter:
+def command_routes(
+    process: ServiceProcess, link: Link, waiter: ReplyWaiter, actions: Actions
+) -> APIRouter:
     router, started = APIRouter(tags=["commands"]), time.monotonic()
     commands = documented(CrawlCommand, *dict.fromkeys(actions.values()))
 
@@ -39,27 +41,27 @@ def command_routes(node: Node, link: Link, desk: Desk, actions: Actions) -> APIR
     @router.post("/", include_in_schema=False)
     async def health() -> Health:
         """Which servers this process can reach. The status is 200 even if it is none."""
-        redis = await redis_answers(node)
-        needed = [redis, link.kafka_connected] if node.settings.kafka_hosts else [redis]
+        redis = await redis_answers(process)
+        needed = [redis, link.kafka_connected] if process.settings.kafka_hosts else [redis]
         return Health(
             kafka_connected=link.kafka_connected,
             redis_connected=redis,
             uptime_sec=int(time.monotonic() - started),
-            my_id=node.id,
+            my_id=process.id,
             node_health="GREEN" if all(needed) else "YELLOW" if any(needed) else "RED",
         )
 
     @router.post("/feed", response_model=Succeeded[dict[str, Any] | None], openapi_extra=commands)
     async def feed(request: Request) -> Response:
         """Send a command. With a `uuid`, `data` is its reply, or a `poll_id` if that is late."""
-        return success(await desk.feed(await read_body(request)))
+        return success(await waiter.feed(await read_body(request)))
 
     @router.post("/poll", response_model=Succeeded[dict[str, Any]], openapi_extra=documented(Poll))
     async def poll(request: Request) -> Response:
         """Collect a reply, once. `appid` is needed if several apps have used the same `uuid`."""
         asked = await read_model(request, Poll)
-        if reply := await desk.collect(asked.appid, asked.poll_id):
+        if reply := await waiter.collect(asked.appid, asked.poll_id):
             return success(reply)
-        raise Failure(Problem.NO_REPLY)
+        raise ApiError(Problem.NO_REPLY)
 
     return router

@@ -11,15 +11,15 @@ import orjson
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict
 
-from longline.overview import CrawlView, DomainView, Overview, read_overview
 from longline.rest.bodies import documented, read_model
-from longline.rest.desk import Desk
-from longline.rest.envelope import Failure, Problem, Succeeded, success
+from longline.rest.envelope import ApiError, Problem, Succeeded, success
+from longline.rest.reply_waiter import ReplyWaiter
 from longline.rest.servers import store_of
 from longline.rest.throughput import Throughput
-from shared.commands import AppId, ShortId, SpiderId
-from shared.frontier import crawls
-from shared.node import Node
+from longline_shared.frontier import runs
+from longline_shared.protocol.commands import AppId, ShortId, SpiderId
+from longline_shared.service.process import ServiceProcess
+from longline_shared.status.overview import CrawlView, DomainView, Overview, read_overview
 
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 
@@ -54,22 +54,22 @@ class Dashboard:
     uses_kafka: bool
 
 
-def crawl_routes(node: Node, desk: Desk, throughput: Throughput) -> APIRouter:
+def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throughput) -> APIRouter:
     router = APIRouter(tags=["crawls"])
 
     @router.get("/crawls", response_model=Succeeded[CrawlList])
     async def list_crawls(appid: AppId | None = None, limit: Limit = 100) -> Response:
         """Running and paused crawls first, then the newest first."""
-        found = await read_overview(store_of(node), appid, max_crawls=limit, max_domains=0)
+        found = await read_overview(store_of(process), appid, max_crawls=limit, max_domains=0)
         return success(CrawlList(found.crawl_count, found.crawls))
 
     @router.get("/crawl", response_model=Succeeded[CrawlDetail])
     async def read_crawl(appid: AppId, crawlid: ShortId, domains: Limit = 20) -> Response:
         """A crawl's progress, its largest domains, and why each of them waits."""
-        store = store_of(node)
+        store = store_of(process)
         found = await read_overview(store, appid, crawlid, max_domains=domains, leases=True)
         if not found.crawls:
-            raise Failure(Problem.NO_CRAWL)
+            raise ApiError(Problem.NO_CRAWL)
         return success(CrawlDetail(found.crawls, found.domains))
 
     @router.post(
@@ -82,17 +82,19 @@ def crawl_routes(node: Node, desk: Desk, throughput: Throughput) -> APIRouter:
     ) -> Response:
         """Send the action as a command. `data` is its reply, or a `poll_id` if that is late."""
         target = await read_model(request, Target)
-        if not await crawls.find_runs(store_of(node), **target.model_dump()):
-            raise Failure(Problem.NO_CRAWL)
+        if not await runs.find_runs(store_of(process), **target.model_dump()):
+            raise ApiError(Problem.NO_CRAWL)
         command = {**target.model_dump(), "action": action, "uuid": secrets.token_hex(16)}
-        return success(await desk.feed(orjson.dumps(command)))
+        return success(await waiter.feed(orjson.dumps(command)))
 
     @router.get("/overview", response_model=Succeeded[Dashboard])
     async def overview(
         appid: str | None = None, crawlid: str | None = None, limit: Limit = 50
     ) -> Response:
         """All that the dashboard shows. The ids narrow its crawls and domains."""
-        found = await read_overview(store_of(node), appid, crawlid, max_crawls=limit)
-        return success(Dashboard(found, list(throughput.points), bool(node.settings.kafka_hosts)))
+        found = await read_overview(store_of(process), appid, crawlid, max_crawls=limit)
+        return success(
+            Dashboard(found, list(throughput.points), bool(process.settings.kafka_hosts))
+        )
 
     return router

@@ -29,7 +29,7 @@ class Problem(Enum):
     UNEXPECTED = 500, "The request failed unexpectedly."
 
 
-class Failure(Exception):
+class ApiError(Exception):
     def __init__(self, problem: Problem, cause: str | None = None) -> None:
         super().__init__(problem, cause)
         self.problem, self.cause = problem, cause
@@ -48,7 +48,7 @@ def success(data: Any) -> Response:
 
 
 def _json(content: dict[str, Any], status: int) -> Response:
-    return Response(orjson.dumps(content), status, media_type="application/json")
+    return Response(orjson.dumps(content, default=dict), status, media_type="application/json")
 
 
 class Succeeded(BaseModel, Generic[T]):

@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 
 from kafka import TopicPartition, errors
 
-from longline.rest.envelope import Failure, Problem
-from shared import kafka
-from shared.frontier import replies
-from shared.node import Node, run_together
+from longline.rest.envelope import ApiError, Problem
+from longline_shared.frontier import replies
+from longline_shared.kafka import clients
+from longline_shared.kafka.topics import Topic, ensure_topic
+from longline_shared.service.process import ServiceProcess
+from longline_shared.service.tasks import run_together
 
 T = TypeVar("T")
 
@@ -25,15 +27,15 @@ _OUTAGES = (errors.KafkaError, OSError)
 class KafkaLink:
     """Every REST process reads every reply, outside any group, so that none depends on another."""
 
-    def __init__(self, node: Node, has_store: asyncio.Event) -> None:
-        self._node, self._settings, self._has_store = node, node.settings, has_store
-        self._outbound = node.settings.topic("outbound")
+    def __init__(self, process: ServiceProcess, has_store: asyncio.Event) -> None:
+        self._process, self._settings, self._has_store = process, process.settings, has_store
+        self._outbound = process.settings.topic("outbound")
         self._reading = ThreadPoolExecutor(1)  # A consumer blocks, and may not be shared.
         self._sending = ThreadPoolExecutor(1)  # One thread keeps commands in order.
         self._admin: Any = None
         self._producer: Any = None
         self._consumer: Any = None
-        self._topic: kafka.Topic | None = None
+        self._topic: Topic | None = None
         """The outbound topic as last seen."""
         self.kafka_connected = False
         self._reached = asyncio.Event()
@@ -42,7 +44,7 @@ class KafkaLink:
     async def send(self, appid: str, command: bytes) -> None:
         # The producer would hold the command, and send it long after its caller was told no.
         if not self.kafka_connected:
-            raise Failure(Problem.NO_KAFKA, "the command was not sent")
+            raise ApiError(Problem.NO_KAFKA, "the command was not sent")
         loop = asyncio.get_running_loop()
         outcome: asyncio.Queue[Any] = asyncio.Queue()
 
@@ -56,12 +58,12 @@ class KafkaLink:
                 if isinstance(result := await outcome.get(), Exception):
                     raise result
         except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
-            raise Failure(Problem.TOO_LARGE, "the incoming topic takes smaller records") from None
+            raise ApiError(Problem.TOO_LARGE, "the incoming topic takes smaller records") from None
         except TimeoutError:
             cause = "no acknowledgement within KAFKA_FEED_TIMEOUT; the command may still arrive"
-            raise Failure(Problem.NO_KAFKA, cause) from None
+            raise ApiError(Problem.NO_KAFKA, cause) from None
         except errors.KafkaError as error:
-            raise Failure(Problem.NO_KAFKA, str(error)) from None
+            raise ApiError(Problem.NO_KAFKA, str(error)) from None
 
     async def run(self) -> None:
         try:
@@ -88,18 +90,18 @@ class KafkaLink:
 
     def _note(self, error: object | None) -> None:
         self.kafka_connected = error is None
-        self._node.wait_for("Kafka", error)
+        self._process.wait_for("Kafka", error)
 
-    def _check(self) -> kafka.Topic:
+    def _check(self) -> Topic:
         settings = self._settings
-        self._admin = self._admin or kafka.open_admin(settings)
-        kafka.ensure_topic(self._admin, settings, settings.incoming_topic)
-        self._producer = self._producer or kafka.open_producer(
+        self._admin = self._admin or clients.open_admin(settings)
+        ensure_topic(self._admin, settings, settings.incoming_topic)
+        self._producer = self._producer or clients.open_producer(
             settings,
             max_block_ms=int(settings.kafka_feed_timeout * 1000),
             max_in_flight_requests_per_connection=1,
         )
-        return kafka.ensure_topic(self._admin, settings, self._outbound)
+        return ensure_topic(self._admin, settings, self._outbound)
 
     async def _read(self) -> None:
         await self._reached.wait()
@@ -107,13 +109,13 @@ class KafkaLink:
             try:
                 await self._follow(topic)
             except _OUTAGES as error:
-                self._node.wait_for(f"Kafka topic {self._outbound}", error)
+                self._process.wait_for(f"Kafka topic {self._outbound}", error)
                 await asyncio.sleep(_CHECK_INTERVAL)
 
-    async def _follow(self, topic: kafka.Topic) -> None:
+    async def _follow(self, topic: Topic) -> None:
         """Until the topic is recreated or gains a partition."""
         behind = await _call(self._reading, self._open_consumer, topic)
-        self._node.wait_for(f"Kafka topic {self._outbound}", None)
+        self._process.wait_for(f"Kafka topic {self._outbound}", None)
         while self._topic == topic:
             if not behind:
                 self.caught_up.set()
@@ -126,14 +128,14 @@ class KafkaLink:
 
     async def _keep(self, messages: list[tuple[int, bytes]], source: str) -> None:
         await self._has_store.wait()
-        await self._node.persist(lambda: replies.keep(self._node.store, messages, source))
+        await self._process.persist(lambda: replies.keep(self._process.store, messages, source))
 
-    def _open_consumer(self, topic: kafka.Topic) -> dict[Any, int]:
+    def _open_consumer(self, topic: Topic) -> dict[Any, int]:
         """Start at the oldest reply that would still be kept. Returns each partition's end."""
         if self._consumer:
             self._consumer.close(timeout_ms=1_000)
             self._consumer = None
-        consumer = self._consumer = kafka.open_consumer(
+        consumer = self._consumer = clients.open_consumer(
             self._settings, auto_offset_reset="earliest", max_poll_records=200
         )
         partitions = [TopicPartition(self._outbound, number) for number in topic.partitions]

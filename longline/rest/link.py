@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 from typing import Protocol
 
-from kafka_monitor.intake import Intake
-from longline.rest.envelope import Failure, Problem
+from longline.rest.envelope import ApiError, Problem
 from longline.rest.servers import store_of
-from shared.actions import Actions
-from shared.frontier import crawls
-from shared.frontier.connection import OUTAGES
-from shared.node import Node
-from shared.sinks.redis import RedisSink
+from longline_shared.actions.base import Actions
+from longline_shared.frontier import cursors
+from longline_shared.frontier.redis.connection import OUTAGES
+from longline_shared.intake.intake import Intake
+from longline_shared.service.process import ServiceProcess
+from longline_shared.sinks.redis import RedisSink
 
 
 class Link(Protocol):
@@ -31,9 +31,9 @@ class RedisLink:
 
     kafka_connected = False
 
-    def __init__(self, node: Node, actions: Actions) -> None:
-        self._node, self._source = node, f"rest/{node.id}"
-        self._intake = Intake(node, RedisSink(node, 0), actions)
+    def __init__(self, process: ServiceProcess, actions: Actions) -> None:
+        self._process, self._source = process, f"rest/{process.id}"
+        self._intake = Intake(process, RedisSink(process, 0), actions)
         self._turn = asyncio.Lock()
         self._position = 0
         self.caught_up = asyncio.Event()
@@ -41,18 +41,18 @@ class RedisLink:
 
     async def send(self, appid: str, command: bytes) -> None:
         try:
-            async with asyncio.timeout(self._node.settings.kafka_feed_timeout), self._turn:
+            async with asyncio.timeout(self._process.settings.kafka_feed_timeout), self._turn:
                 # Never reused: the seeds of a command that failed halfway have marked theirs.
                 self._position += 1
-                cursor = await crawls.cursor_of(store_of(self._node), self._source)
+                cursor = await cursors.cursor_of(store_of(self._process), self._source)
                 await self._intake.apply(cursor, [(self._position, command)])
-        except (TimeoutError, crawls.StaleCursor):
-            raise Failure(Problem.NO_REDIS, "the command may have been applied in part") from None
+        except (TimeoutError, cursors.StaleCursor):
+            raise ApiError(Problem.NO_REDIS, "the command may have been applied in part") from None
 
     async def run(self) -> None:
         try:
             await asyncio.Event().wait()
         finally:
-            with contextlib.suppress(Failure, TimeoutError, *OUTAGES):
+            with contextlib.suppress(ApiError, TimeoutError, *OUTAGES):
                 async with asyncio.timeout(2):
-                    await crawls.forget_source(store_of(self._node), self._source)
+                    await cursors.forget_source(store_of(self._process), self._source)

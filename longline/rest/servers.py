@@ -2,23 +2,23 @@
 
 import asyncio
 
-from longline.rest.envelope import Failure, Problem
-from shared.frontier.connection import OUTAGES
-from shared.frontier.store import Store
-from shared.node import Node
+from longline.rest.envelope import ApiError, Problem
+from longline_shared.frontier.redis.connection import OUTAGES
+from longline_shared.frontier.store import Store
+from longline_shared.service.process import ServiceProcess
 
 _PING_TIMEOUT = 2
 
 
-def store_of(node: Node) -> Store:
-    if not hasattr(node, "store"):
-        raise Failure(Problem.NO_REDIS)
-    return node.store
+def store_of(process: ServiceProcess) -> Store:
+    if not hasattr(process, "store"):
+        raise ApiError(Problem.NO_REDIS)
+    return process.store
 
 
-async def redis_answers(node: Node) -> bool:
+async def redis_answers(process: ServiceProcess) -> bool:
     try:
         async with asyncio.timeout(_PING_TIMEOUT):
-            return bool(await store_of(node).redis.ping())
-    except (Failure, TimeoutError, *OUTAGES):
+            return bool(await store_of(process).redis.ping())
+    except (ApiError, TimeoutError, *OUTAGES):
         return False

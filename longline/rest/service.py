@@ -14,36 +14,41 @@ from longline.rest.access import choose_token
 from longline.rest.app import build_app
 from longline.rest.command_routes import command_routes
 from longline.rest.crawl_routes import crawl_routes
-from longline.rest.desk import Desk
 from longline.rest.kafka_link import KafkaLink
 from longline.rest.link import Link, RedisLink
+from longline.rest.reply_waiter import ReplyWaiter
 from longline.rest.throughput import Throughput
-from shared.actions import load_actions
-from shared.errors import LonglineError
-from shared.node import Node, run_together
-from shared.settings import Settings
+from longline_shared.actions.plugins import load_actions
+from longline_shared.errors import LonglineError
+from longline_shared.service.process import ServiceProcess
+from longline_shared.service.tasks import run_together
+from longline_shared.settings import Settings
 
 log = structlog.get_logger(__name__)
 
 
-async def run_rest(node: Node) -> None:
-    settings, has_store = node.settings, asyncio.Event()
+async def run_rest(process: ServiceProcess) -> None:
+    settings, has_store = process.settings, asyncio.Event()
     token, actions = choose_token(settings), load_actions(settings)
-    link: Link = KafkaLink(node, has_store) if settings.kafka_hosts else RedisLink(node, actions)
-    desk, throughput = Desk(node, link, actions), Throughput()
+    link: Link = (
+        KafkaLink(process, has_store) if settings.kafka_hosts else RedisLink(process, actions)
+    )
+    waiter, throughput = ReplyWaiter(process, link, actions), Throughput()
     app = build_app(
-        token, command_routes(node, link, desk, actions), crawl_routes(node, desk, throughput)
+        token,
+        command_routes(process, link, waiter, actions),
+        crawl_routes(process, waiter, throughput),
     )
 
     async def become_ready() -> None:
         await link.caught_up.wait()
-        node.ready()
+        process.ready()
         await asyncio.Event().wait()
 
     async def use_redis() -> None:
-        await node.connect()
+        await process.connect()
         has_store.set()
-        await run_together(desk.listen(), throughput.sample(node), become_ready())
+        await run_together(waiter.listen(), throughput.sample(process), become_ready())
 
     with _listen(settings) as listener:
         _announce(listener, token if settings.rest_token == "random" else "")

@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections import deque
 
-from shared.frontier import nodes
-from shared.node import Node
+from longline_shared.frontier import processes
+from longline_shared.service.process import ServiceProcess
 
 _HISTORY = 600
 _SMOOTHING = 10
@@ -14,10 +14,12 @@ _SMOOTHING = 10
 
 class Throughput:
     def __init__(self) -> None:
-        self.points: deque[tuple[float, float]] = deque(maxlen=_HISTORY // nodes.REPORT_INTERVAL)
+        self.points: deque[tuple[float, float]] = deque(
+            maxlen=_HISTORY // processes.REPORT_INTERVAL
+        )
         """Unix seconds and pages per second, the oldest first."""
         self._totals: deque[tuple[float, int]] = deque(
-            maxlen=_SMOOTHING // nodes.REPORT_INTERVAL + 1
+            maxlen=_SMOOTHING // processes.REPORT_INTERVAL + 1
         )
 
     def add(self, now: float, pages: int) -> None:
@@ -28,10 +30,10 @@ class Throughput:
         if now > then:
             self.points.append((round(now, 1), round((pages - before) / (now - then), 2)))
 
-    async def sample(self, node: Node) -> None:
+    async def sample(self, process: ServiceProcess) -> None:
         """Runs until cancelled."""
         while True:
-            counters = await node.persist(lambda: nodes.read_counters(node.store))
+            counters = await process.persist(lambda: processes.read_counters(process.store))
             pages = sum(count.lifetime for name, count in counters.items() if name[0] == "pages")
             self.add(time.time(), pages)
-            await asyncio.sleep(nodes.REPORT_INTERVAL)
+            await asyncio.sleep(processes.REPORT_INTERVAL)

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from longline import Client, LonglineError, Rejected, Unreachable
-from longline.servers.child import free_port
+from longline.local.processes.child import free_port
 from tests.support.cluster import APP, LONGLINE, clean_environment
 from tests.support.commands import closed_ports, longline
 from tests.support.side_by_side import own_cluster

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from longline.servers.child import free_port
+from longline.local.processes.child import free_port
 from tests.support.cluster import clean_environment
 from tests.support.commands import longline
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from longline.servers.child import Child
+from longline.local.processes.child import Child
 from tests.support.cluster import clean_environment
 from tests.support.monitors import monitored_cluster, of_crawl, workers
 from tests.support.shop import CASES, PROJECT, own_fields

@@ -6,8 +6,8 @@ import threading
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from longline.servers.kafka import KafkaServer
-from longline.servers.redis import RedisServer
+from longline.local.servers.kafka import KafkaServer
+from longline.local.servers.redis import RedisServer
 from tests.support.cluster import APP
 from tests.support.rest import Rest
 from tests.support.site import Reply, html

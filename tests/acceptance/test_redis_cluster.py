@@ -6,8 +6,8 @@ import threading
 import pytest
 from redis.crc import key_slot
 
-from shared.frontier.store import CLUSTER_SHARDS, HOME, Store, shard_prefix
-from shared.settings import Settings
+from longline_shared.frontier.store import CLUSTER_SHARDS, HOME, Store, shard_prefix
+from longline_shared.settings import Settings
 from tests.support.cluster import Cluster
 from tests.support.redis_cluster import RedisCluster, ask
 from tests.support.site import Reply, html
@@ -37,14 +37,14 @@ def longline(servers, kafka_hosts, tmp_path_factory):
 def web(make_site):
     """Makes sites whose every link leads to another site. Pages past `gated` wait for `gate`."""
 
-    def make(gate=None, gated=3):
+    def make(permits=None, gated=3):
         sites = []
 
         def page(index):
             def answer(hit):
                 number = int(hit.path[1:])
-                if gate and number >= gated:
-                    gate.wait(25)
+                if permits and number >= gated:
+                    permits.wait(25)
                 children = [n for n in (2 * number + 1, 2 * number + 2) if n < PAGES]
                 return Reply(html(*(sites[(index + n) % SITES].url(f"/{n}") for n in children)))
 
@@ -114,12 +114,12 @@ def test_rules_info_and_stop_reach_every_shard(longline, make_site):
 
 
 def test_a_crawl_outlives_the_node_that_the_url_names(longline, servers, web):
-    gate, named = threading.Event(), servers.nodes[0]
-    sites = web(gate)
+    permits, named = threading.Event(), servers.nodes[0]
+    sites = web(permits)
     start(longline, sites, "failover")
     wait_until_under_way(sites)
 
-    gate.set()
+    permits.set()
     servers.fail_over(named)
 
     assert_nothing_was_lost(longline, sites, "failover")
@@ -140,8 +140,8 @@ def test_a_crawl_outlives_the_node_that_the_url_names(longline, servers, web):
 
 
 def test_shards_stand_still_while_they_move_key_by_key_to_a_new_node(longline, servers, web):
-    gate, target = threading.Event(), servers.add_node()
-    sites = web(gate)
+    permits, target = threading.Event(), servers.add_node()
+    sites = web(permits)
     start(longline, sites, "moved")
     wait_until_under_way(sites)
     prefixes = [shard_prefix(shard, CLUSTER_SHARDS) for shard in range(CLUSTER_SHARDS // 2)]
@@ -156,7 +156,7 @@ def test_shards_stand_still_while_they_move_key_by_key_to_a_new_node(longline, s
         ask(target, "CLUSTER", "SETSLOT", slot, "IMPORTING", ask(source, "CLUSTER", "MYID"))
         ask(source, "CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
         move_keys(slot, 3)
-    gate.set()
+    permits.set()
     wait_for(lambda: all("is moving" in worker.log for worker in longline.running("crawler")))
     assert "cmdstat_eval" not in ask(target, "INFO", "commandstats")
     for slot, source in sources.items():

@@ -5,7 +5,7 @@ import json
 import pytest
 import redis
 
-from shared.frontier.store import shard_prefix
+from longline_shared.frontier.store import shard_prefix
 from tests.support.redis_cluster import RedisCluster
 from tests.support.waiting import wait_for
 

@@ -9,14 +9,15 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from longline import Client
-from longline.servers.child import free_port
+from longline.local.processes.child import free_port
 from tests.support.commands import Up, free_port_flags, longline, survivors
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.timeout(240)
 
 WHERE = (
-    "from shared.settings import Settings as S; s = S.load(); print(*s.kafka_hosts, s.redis_url)"
+    "from longline_shared.settings import Settings as S;"
+    "s = S.load(); print(*s.kafka_hosts, s.redis_url)"
 )
 
 

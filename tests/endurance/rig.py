@@ -4,8 +4,8 @@ import tempfile
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from longline.servers.kafka import KafkaServer
-from longline.servers.redis import RedisServer
+from longline.local.servers.kafka import KafkaServer
+from longline.local.servers.redis import RedisServer
 from tests.support.cluster import Cluster
 
 

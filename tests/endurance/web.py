@@ -10,7 +10,7 @@ from pathlib import Path
 import uvloop
 from aiohttp import web
 
-from longline.servers.child import Child, free_port
+from longline.local.processes.child import Child, free_port
 from tests.endurance.graph import Graph
 from tests.support.site import html
 from tests.support.waiting import wait_for

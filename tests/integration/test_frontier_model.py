@@ -6,15 +6,15 @@ import random
 
 import pytest
 
-from redis_monitor.reviewing import Reviewer
-from shared.frontier import crawls, reviews, rules
-from shared.frontier.admission import DUPLICATE, Batch
-from shared.frontier.entries import Entry, Kind, Profile, admit_arguments, split_item
-from shared.frontier.leases import FETCHED, Outcome, decode_leases
-from shared.frontier.policy import policy
-from shared.node import Node
-from shared.settings import Settings
-from shared.urls import Url, domain_of, fingerprint
+from longline_redis_monitor.reviewer import Reviewer
+from longline_shared.frontier import cursors, reviews, rules, runs
+from longline_shared.frontier.admission import DUPLICATE, AdmitBatch
+from longline_shared.frontier.entries import Entry, Kind, Profile, admit_arguments, split_item
+from longline_shared.frontier.leases import FETCHED, Outcome, decode_leases
+from longline_shared.frontier.policy import policy
+from longline_shared.service.process import ServiceProcess
+from longline_shared.settings import Settings
+from longline_shared.urls import Url, domain_of, fingerprint
 from tests.support.frontier_model import CONCURRENCY, Model, Wanted
 
 ORIGINS = [f"http://site{n}.test" for n in range(5)]
@@ -25,11 +25,11 @@ LASTING_KEYS = {"format", "state", "marks", "jobs"}
 class Driver:
     """Does each operation to both. Calls that may be resent in real life are sent twice."""
 
-    def __init__(self, node, chance):
-        self.node, self.store, self.chance, self.model = node, node.store, chance, Model()
-        self.policy = policy(node.settings, "link", robots=False)
-        self.cursor, self.positions = crawls.Cursor("test", None), itertools.count(1)
-        self.reviewer = Reviewer(node)
+    def __init__(self, process, chance):
+        self.process, self.store, self.chance, self.model = process, process.store, chance, Model()
+        self.policy = policy(process.settings, "link", robots=False)
+        self.cursor, self.positions = cursors.Cursor("test", None), itertools.count(1)
+        self.reviewer = Reviewer(process)
         self.granted = []
         """Every lease so far, so that late and repeated messages are among those sent."""
 
@@ -41,24 +41,28 @@ class Driver:
         origin = self.chance.choice(ORIGINS)
         paths = [f"/{self.chance.randrange(90)}" for _ in range(self.chance.randrange(1, 12))]
         profile = Profile(run, "link", priority, b"{}", seed_time, Kind.LINK, 0, depth, depth)
-        batch = Batch()
+        batch = AdmitBatch()
         for path in paths:
             item = fingerprint(Url(origin, path)) + path.encode()
             batch.add(profile._replace(filtered=filtered), origin, item)
         arguments = admit_arguments(batch.groups) | {"high_water": 0}
         shard = self.store.shard_of(domain_of(origin))
-        (verdicts,) = (await self.script(shard, "admit", twice=filtered, **arguments))[b"verdicts"]
+        (verdicts,) = (await self.script(shard, "worker/admit", twice=filtered, **arguments))[
+            b"verdicts"
+        ]
         wanted = [Wanted(run, origin, path, priority, depth) for path in paths]
         expected = [self.model.admit(each, filtered=filtered) for each in wanted]
         assert [verdict == DUPLICATE for verdict in verdicts] == expected
 
     async def seed(self):
-        wanted = [crawls.Wanted("app", self.chance.choice("xyz"), "link")]
-        now, (crawl,) = await crawls.open_runs(self.store, self.cursor, wanted)
+        wanted = [cursors.Opening("app", self.chance.choice("xyz"), "link")]
+        now, (crawl,) = await cursors.open_runs(self.store, self.cursor, wanted)
         priority, filtered = self.chance.choice((1, 1, 50)), self.chance.random() < 0.5
         await self.admit(crawl.id, now, priority, 0, filtered=filtered)
-        fed = [crawls.Fed(crawl.id, crawl.version)]
-        self.cursor = await crawls.record_fed(self.store, self.cursor, next(self.positions), fed)
+        fed = [cursors.Seeded(crawl.id, crawl.version)]
+        self.cursor = await cursors.finish_seeding(
+            self.store, self.cursor, next(self.positions), fed
+        )
 
     async def follow(self):
         if self.granted:
@@ -72,7 +76,9 @@ class Driver:
         worker, want = self.chance.choice(WORKERS), self.chance.choice((1, 4, 50))
         for shard in self.store.shards:
             arguments = {"worker": worker, "taker": "link", "want": want, "load": 0}
-            grants, options, _ = await self.script(shard, "take", policy=self.policy, **arguments)
+            grants, options, _ = await self.script(
+                shard, "worker/take", policy=self.policy, **arguments
+            )
             leases = decode_leases(shard, grants, options)
             for lease in leases:
                 entry = Entry.decode(lease.data)
@@ -87,12 +93,14 @@ class Driver:
     async def finish(self):
         for worker, lease in self.chance.sample(self.granted[-25:], min(8, len(self.granted))):
             token, shard = lease.permit.token, lease.permit.shard
-            await self.script(shard, "release", twice=True, worker=worker, releases=[(token,)])
+            await self.script(
+                shard, "worker/release", twice=True, worker=worker, releases=[(token,)]
+            )
             self.model.release(token)
             if self.chance.random() < 0.7:
                 outcomes = [Outcome(token, 1, FETCHED)]
                 await self.script(
-                    shard, "acknowledge", twice=True, worker=worker, outcomes=outcomes
+                    shard, "worker/acknowledge", twice=True, worker=worker, outcomes=outcomes
                 )
                 self.model.acknowledge(token)
 
@@ -100,19 +108,19 @@ class Driver:
         worker = self.chance.choice(WORKERS)
         for shard in self.store.shards:
             nothing = {"leases": [], "slots": [], "lease_timeout": 1000}
-            await self.script(shard, "heartbeat", twice=True, worker=worker, **nothing)
+            await self.script(shard, "worker/heartbeat", twice=True, worker=worker, **nothing)
         self.model.take_back(worker)
 
     async def change(self, change):
-        self.cursor = await crawls.apply_change(
+        self.cursor = await cursors.apply_change(
             self.store, self.cursor, next(self.positions), change, "{}"
         )
 
-    async def control(self, state=None, runs=None):
+    async def control(self, state=None, ids=None):
         state = state or self.chance.choice(("paused", "open", "open", "closed"))
-        runs = runs or await crawls.find_runs(self.store, "app", self.chance.choice("xyz"))
-        await self.change(crawls.Change(runs, state, "stopped"))
-        for run in runs:
+        ids = ids or await runs.find_runs(self.store, "app", self.chance.choice("xyz"))
+        await self.change(cursors.Change(ids, state, "stopped"))
+        for run in ids:
             self.model.set_state(run, state)
         await self.review()
 
@@ -127,10 +135,10 @@ class Driver:
             pass
 
     async def check_totals(self):
-        found = (await crawls.read_crawls(self.store, list(self.model.runs))).crawls
-        parts = await crawls.read_runs(self.store, [crawl.id for crawl in found])
+        found = (await runs.read_runs(self.store, list(self.model.runs))).runs
+        parts = await runs.read_run_shards(self.store, [crawl.id for crawl in found])
         for crawl, shards in zip(found, parts, strict=True):
-            t = crawls.Totals.of(crawl, shards)
+            t = runs.Totals.of(crawl, shards)
             assert (t.queued, t.in_flight, t.pages, t.purged) == self.model.totals(crawl.id)
         for run in self.model.runs.keys() - {crawl.id for crawl in found}:
             assert self.model.totals(run)[:2] == (0, 0)
@@ -152,10 +160,10 @@ class Driver:
 
 
 async def drive(settings, seed):
-    node = Node("test", settings)
-    await node.start()
+    process = ServiceProcess("test", settings)
+    await process.start()
     try:
-        driver = Driver(node, random.Random(seed))
+        driver = Driver(process, random.Random(seed))
         operations = {"seed": 3, "follow": 6, "take": 8, "finish": 8, "lose_worker": 1}
         operations |= {"control": 1, "ban": 1, "review": 1}
         for name in driver.chance.choices(list(operations), list(operations.values()), k=400):
@@ -163,10 +171,10 @@ async def drive(settings, seed):
             await driver.check_totals()
         assert sum(run.counts["pages"] for run in driver.model.runs.values()) > 50
         # No linger for a stop's reply, which nobody here is waiting for.
-        node.settings = settings.model_copy(update={"lease_timeout": 0})
+        process.settings = settings.model_copy(update={"lease_timeout": 0})
         assert await driver.keys_left_after_stopping_everything() == set()
     finally:
-        await node.close()
+        await process.close()
 
 
 @pytest.mark.parametrize(("seed", "shards"), [(1, 1), (2, 1), (3, 1), (4, 3), (5, 3)])

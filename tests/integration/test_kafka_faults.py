@@ -9,7 +9,7 @@ import pytest
 from kafka import KafkaAdminClient
 from kafka.errors import TopicAlreadyExistsError
 
-from longline.servers.kafka import KafkaServer
+from longline.local.servers.kafka import KafkaServer
 from tests.support.faults import counts, distinct_urls, totals
 from tests.support.waiting import wait_for
 

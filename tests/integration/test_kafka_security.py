@@ -22,11 +22,13 @@ from kafka.admin import (
 from kafka.partitioner import murmur2
 
 from benchmarks.certificates import Authority
-from longline.servers.child import free_port
-from longline.servers.kafka import KafkaServer
-from shared import kafka
-from shared.errors import LonglineError
-from shared.settings import Settings
+from longline.local.processes.child import free_port
+from longline.local.servers import kafka
+from longline.local.servers.kafka import KafkaServer
+from longline_shared.errors import LonglineError
+from longline_shared.kafka import clients
+from longline_shared.kafka.topics import ensure_topic, record_limit
+from longline_shared.settings import Settings
 from tests.support.waiting import wait_for
 
 _LOGINS = 'user_owner="right-secret" user_tenant="right-secret"'
@@ -63,7 +65,7 @@ def broker(tmp_path_factory):
     }
     with KafkaServer(folder, port=ports["PLAINTEXT"], properties=properties) as server:
         plain = Settings(kafka_hosts=server.hosts)
-        with closing(kafka.open_admin(plain)) as admin:
+        with closing(clients.open_admin(plain)) as admin:
             every_topic = ResourcePattern(ResourceType.TOPIC, "*")
             uses = (ACLOperation.READ, ACLOperation.WRITE)
             allow = ACLPermissionType.ALLOW
@@ -102,10 +104,10 @@ def test_scram_is_a_login(broker):
 
     def connect():
         with suppress(errors.KafkaTimeoutError, LonglineError):  # The login takes a moment.
-            return kafka.open_admin(settings)
+            return clients.open_admin(settings)
 
     with closing(wait_for(connect)) as admin:
-        assert kafka.ensure_topic(admin, settings, settings.incoming_topic).partitions == [0]
+        assert ensure_topic(admin, settings, settings.incoming_topic).partitions == [0]
 
 
 def test_a_client_certificate_is_a_login(broker):
@@ -116,8 +118,8 @@ def test_a_client_certificate_is_a_login(broker):
         KAFKA_SSL_CERTFILE=str(broker.folder / "client.pem"),
     )
 
-    with closing(kafka.open_admin(settings)) as admin:
-        assert kafka.ensure_topic(admin, settings, settings.incoming_topic).partitions == [0]
+    with closing(clients.open_admin(settings)) as admin:
+        assert ensure_topic(admin, settings, settings.incoming_topic).partitions == [0]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +138,7 @@ def test_a_mistake_in_the_settings_gets_one_line(broker, name, value, expected):
 
     def connect():
         with suppress(errors.KafkaTimeoutError):  # A busy broker may not get as far as refusing.
-            return kafka.open_admin(settings)
+            return clients.open_admin(settings)
 
     with pytest.raises(LonglineError, match=expected) as raised:
         wait_for(connect)
@@ -160,7 +162,7 @@ def test_a_service_with_a_wrong_password_ends_with_that_line(broker, make_cluste
 
 
 @pytest.mark.parametrize(
-    "open_client", [kafka.open_admin, kafka.open_consumer, kafka.open_producer]
+    "open_client", [clients.open_admin, clients.open_consumer, clients.open_producer]
 )
 def test_a_client_that_cannot_connect_says_why_and_leaves_nothing_open(
     broker, open_client, monkeypatch
@@ -180,20 +182,20 @@ def test_a_user_who_may_not_create_topics_is_told_which_to_ask_for(broker):
     settings = settings_for(broker, KAFKA_SASL_USERNAME="tenant", KAFKA_PARTITIONS=4)
     name = settings.topic("crawled")
 
-    with closing(kafka.open_admin(settings)) as admin:
+    with closing(clients.open_admin(settings)) as admin:
         with pytest.raises(errors.KafkaError, match=f"{name} is missing.*with 4 partition"):
-            kafka.ensure_topic(admin, settings, name)
-        made = kafka.ensure_topic(broker.admin, settings, name)
+            ensure_topic(admin, settings, name)
+        made = ensure_topic(broker.admin, settings, name)
 
-        assert kafka.ensure_topic(admin, settings, name).id == made.id
-        assert kafka.record_limit(admin, name) == kafka.DEFAULT_RECORD_LIMIT
+        assert ensure_topic(admin, settings, name).id == made.id
+        assert record_limit(admin, name) == clients.DEFAULT_RECORD_LIMIT
 
 
 def test_more_replicas_than_brokers_names_the_setting(broker):
     settings = settings_for(broker, KAFKA_REPLICATION_FACTOR=3)
 
     with pytest.raises(errors.KafkaError, match="KAFKA_REPLICATION_FACTOR"):
-        kafka.ensure_topic(broker.admin, settings, settings.incoming_topic)
+        ensure_topic(broker.admin, settings, settings.incoming_topic)
 
 
 def test_keys_spread_over_the_partitions_and_commands_keep_the_usual_hash(broker):
@@ -201,10 +203,10 @@ def test_keys_spread_over_the_partitions_and_commands_keep_the_usual_hash(broker
     pages, commands = settings.topic("crawled"), settings.incoming_topic
     broker.admin.create_topics({commands: {"num_partitions": 3, "replication_factor": 1}})
     keys = [b"%d" % n for n in range(30)]
-    assert sorted(kafka.ensure_topic(broker.admin, settings, pages).partitions) == [0, 1, 2]
-    assert kafka.ensure_topic(broker.admin, settings, settings.topic("outbound")).partitions == [0]
+    assert sorted(ensure_topic(broker.admin, settings, pages).partitions) == [0, 1, 2]
+    assert ensure_topic(broker.admin, settings, settings.topic("outbound")).partitions == [0]
 
-    with closing(kafka.open_producer(settings)) as producer:
+    with closing(clients.open_producer(settings)) as producer:
 
         def partitions(topic):
             return [sent.get(30).partition for sent in [producer.send(topic, b"", k) for k in keys]]
@@ -218,12 +220,12 @@ def test_keys_spread_over_the_partitions_and_commands_keep_the_usual_hash(broker
 def test_each_codec_shrinks_a_record_that_a_consumer_reads_back(broker, compression):
     settings = settings_for(broker, KAFKA_COMPRESSION=compression, KAFKA_PARTITIONS=1)
     name, value = settings.topic("crawled"), b"<p>too large unless compressed</p>" * 100_000
-    kafka.ensure_topic(broker.admin, settings, name)
+    ensure_topic(broker.admin, settings, name)
 
-    with closing(kafka.open_producer(settings)) as producer:
+    with closing(clients.open_producer(settings)) as producer:
         producer.send(name, value).get(30)
 
-    with closing(kafka.open_consumer(settings, auto_offset_reset="earliest")) as consumer:
+    with closing(clients.open_consumer(settings, auto_offset_reset="earliest")) as consumer:
         consumer.assign([TopicPartition(name, 0)])
         ((record,),) = wait_for(lambda: consumer.poll(100)).values()
     assert record.value == value
@@ -233,4 +235,4 @@ def test_a_codec_whose_package_is_missing_says_what_to_install(monkeypatch):
     monkeypatch.setattr(codec, "zstd", None)
 
     with pytest.raises(LonglineError, match="pip install zstandard"):
-        kafka.open_producer(Settings(kafka_compression="zstd", kafka_hosts=()))
+        clients.open_producer(Settings(kafka_compression="zstd", kafka_hosts=()))

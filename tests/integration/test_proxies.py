@@ -2,7 +2,7 @@
 
 import pytest
 
-from longline.servers.child import free_port
+from longline.local.processes.child import free_port
 from tests.support.proxy import Proxy
 from tests.support.side_by_side import begun, own_cluster, side_by_side  # noqa: F401
 from tests.support.site import Reply, redirect

@@ -10,13 +10,13 @@ import psutil
 import pytest
 
 from benchmarks.certificates import Authority
-from longline.servers.child import free_port
-from longline.servers.redis import RedisServer
-from shared.errors import LonglineError
-from shared.frontier import wakeups
-from shared.frontier.connection import OUTAGES
-from shared.frontier.store import HOME, Store
-from shared.settings import Settings
+from longline.local.processes.child import free_port
+from longline.local.servers.redis import RedisServer
+from longline_shared.errors import LonglineError
+from longline_shared.frontier.redis import wakeups
+from longline_shared.frontier.redis.connection import OUTAGES
+from longline_shared.frontier.store import HOME, Store
+from longline_shared.settings import Settings
 from tests.support.redis_cluster import QUICK_SYNC, ask, has_live_replica
 from tests.support.sentinel import Sentinel
 from tests.support.waiting import wait_for
@@ -32,7 +32,7 @@ async def opened(**settings):
 
 
 def rule(value):
-    return "rule", {"field": "ban example.test", "value": value}
+    return "monitor/copy_rule", {"field": "ban example.test", "value": value}
 
 
 def write(store, value="1"):
@@ -80,10 +80,10 @@ def test_a_restart_between_two_calls_is_an_outage_even_if_another_caller_heard_f
     async def check():
         async with opened(REDIS_URL=master.url) as store:
             await write(store)
-            await store.run(HOME, "read", names=[])
+            await store.run(HOME, "status/read_records", names=[])
             await asyncio.to_thread(master.start)
             with pytest.raises(OUTAGES, match="restarted"):
-                await store.run(HOME, "read", names=[])
+                await store.run(HOME, "status/read_records", names=[])
             with pytest.raises(OUTAGES, match="restarted"):
                 await write(store, "2")
             assert (written(master, store), store.outages) == ("1", 2)
@@ -108,7 +108,7 @@ def test_scripts_run_in_order_whichever_of_them_redis_already_knows(master):
     async def check():
         async with opened(REDIS_URL=master.url) as store:
             ask(master, "SET", store.home + "seven", "\x07")
-            read = ("read", {"names": ["seven"]})
+            read = ("status/read_records", {"names": ["seven"]})
             await store.run_all(HOME, [read], binary=False)
             ask(master, "SCRIPT", "FLUSH")
             assert (await store.run_all(HOME, [read], binary=False))[0][2] == [7]
@@ -131,7 +131,9 @@ def test_callers_queued_for_a_hung_server_share_one_timeout_and_get_no_stale_rep
             os.kill(master.pid, signal.SIGCONT)
             assert time.monotonic() - started < 5
             assert all(isinstance(result, OUTAGES) for result in results)
-            (reply,) = await store.run_all(HOME, [("read", {"names": []})], binary=False)
+            (reply,) = await store.run_all(
+                HOME, [("status/read_records", {"names": []})], binary=False
+            )
             assert reply[1:] == [0, []]
 
     asyncio.run(check())

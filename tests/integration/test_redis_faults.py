@@ -9,15 +9,15 @@ import time
 
 import pytest
 
-from kafka_monitor.intake import Intake
-from longline.servers.redis import RedisServer
-from shared.actions import load_actions
-from shared.actions.info import read_totals
-from shared.frontier import crawls
-from shared.frontier.store import FORMAT, HOME, shard_prefix
-from shared.node import Node
-from shared.settings import Settings
-from shared.sinks.base import BatchingSink
+from longline.local.servers.redis import RedisServer
+from longline_shared.actions.plugins import load_actions
+from longline_shared.frontier import cursors, runs
+from longline_shared.frontier.store import FORMAT, HOME, shard_prefix
+from longline_shared.intake.intake import Intake
+from longline_shared.service.process import ServiceProcess
+from longline_shared.settings import Settings
+from longline_shared.sinks.base import BatchingSink
+from longline_shared.status.snapshot import read_snapshot
 from tests.support.faults import Held, counts, distinct_urls, totals, tree, urls_of
 from tests.support.lossy_proxy import LossyProxy
 from tests.support.site import Reply, redirect
@@ -120,26 +120,26 @@ def test_seeds_that_redis_forgets_while_their_reply_is_on_its_way_are_admitted_a
             if not self.has_lost:
                 self.has_lost = True
                 restart_from(tmp_path / "on-disk", server)
-                await node.persist(lambda: crawls.read_crawls(node.store, []))
+                await process.persist(lambda: runs.read_runs(process.store, []))
 
     async def apply(*paths):
-        cursor = await crawls.cursor_of(node.store, "source")
+        cursor = await cursors.cursor_of(process.store, "source")
         await intake.apply(cursor, enumerate(map(command, paths)))
 
     async def main():
-        await node.start()
+        await process.start()
         try:
             await apply("first")
             shutil.copytree(server.directory / "appendonlydir", tmp_path / "on-disk")
-            await node.persist(lambda: apply("first", "second"))
-            return await read_totals(node.store, await crawls.find_runs(node.store))
+            await process.persist(lambda: apply("first", "second"))
+            return (await read_snapshot(process.store)).statuses
         finally:
-            await node.close()
+            await process.close()
 
-    node = Node("kafka-monitor", Settings(redis_url=server.url))
-    intake = Intake(node, LosingSink(0), load_actions(node.settings))
+    process = ServiceProcess("kafka-monitor", Settings(redis_url=server.url))
+    intake = Intake(process, LosingSink(0), load_actions(process.settings))
 
-    ((_, found),) = asyncio.run(main())
+    ((_, _, found),) = asyncio.run(main())
 
     assert (found.seeds, found.queued) == (2, 2)
 

@@ -5,9 +5,9 @@ import time
 import psutil
 import pytest
 
-from redis_monitor.judging import judge
-from shared.frontier.crawls import Crawl, Run
-from shared.settings import Settings
+from longline_redis_monitor.lifecycle import next_step
+from longline_shared.frontier.runs import Run, RunShard
+from longline_shared.settings import Settings
 from tests.endurance.web import serve_graph
 from tests.support.faults import counts, leftover_keys, totals
 from tests.support.waiting import wait_for
@@ -34,13 +34,15 @@ def test_nothing_is_left_of_thousands_of_domains_once_their_timers_have_run_out(
 
 def test_a_crawl_stopped_while_no_monitor_ran_keeps_its_counts_for_the_reply():
     def may_forget(now):
-        verdict, _ = judge(crawl, [Run()], quiet=True, now=now, drained=0, settings=Settings())
+        verdict, _ = next_step(
+            crawl, [RunShard()], quiet=True, now=now, drained=0, settings=Settings()
+        )
         return verdict.forget
 
     back = int(time.time() * 1000)
     ids = dict.fromkeys(("id", "appid", "crawlid", "spiderid"), "x")
     ones = dict.fromkeys(("version", "opened", "changed", "fed", "fed_at", "seeds", "announced"), 1)
     rest = {"expires": 0, "max_pages": 0, "domain_max_pages": 0, "grants": [], "feeders": {}}
-    crawl = Crawl(**ids, **ones, **rest, state="closed", reason="stopped", finished_at=back)
+    crawl = Run(**ids, **ones, **rest, state="closed", reason="stopped", finished_at=back)
 
     assert (may_forget(back + 1_000), may_forget(back + 100_000)) == (False, True)

@@ -5,8 +5,8 @@ import shutil
 import pytest
 from redis import Redis
 
-from longline.servers.redis import RedisServer
-from shared.frontier.store import FORMAT
+from longline.local.servers.redis import RedisServer
+from longline_shared.frontier.store import FORMAT
 from tests.saved import scene
 from tests.saved.scene import LINKS, OWN
 from tests.support.faults import counts, totals

@@ -16,12 +16,12 @@ import pytest
 from kafka import KafkaConsumer, KafkaProducer
 from redis import Redis
 
-from longline.servers.child import Child, free_port
-from longline.servers.kafka import KafkaServer
-from longline.servers.kafka_jars import kafka_jars
-from longline.servers.programs import find_java, find_maven, find_redis
-from longline.servers.redis import RedisServer
-from shared.errors import LonglineError
+from longline.local.processes.child import Child, free_port
+from longline.local.servers.kafka import KafkaServer
+from longline.local.servers.kafka_jars import kafka_jars
+from longline.local.servers.programs import find_java, find_maven, find_redis
+from longline.local.servers.redis import RedisServer
+from longline_shared.errors import LonglineError
 from tests.support.servers import redis_server
 
 ROOT = Path(__file__).parents[2]

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from redis import Redis
 
-from longline.servers.child import Child
-from longline.servers.redis import RedisServer
-from shared.frontier.store import FORMAT
+from longline.local.processes.child import Child
+from longline.local.servers.redis import RedisServer
+from longline_shared.frontier.store import FORMAT
 from tests.endurance.rig import own_cluster
 from tests.saved import scene
 from tests.support.cluster import LONGLINE, clean_environment

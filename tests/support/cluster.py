@@ -9,8 +9,8 @@ import urllib.request
 import redis
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-from longline.servers.child import Child, free_port
-from shared.settings import Settings
+from longline.local.processes.child import Child, free_port
+from longline_shared.settings import Settings
 from tests.support.redis_client import cluster_client
 from tests.support.waiting import wait_for
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psutil
 
-from longline.servers.child import Child, free_port
+from longline.local.processes.child import Child, free_port
 from tests.support.cluster import FAST, LONGLINE, clean_environment
 from tests.support.waiting import wait_for
 

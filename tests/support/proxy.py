@@ -3,7 +3,7 @@
 import re
 import socket
 
-from longline.servers.child import Child, free_port
+from longline.local.processes.child import Child, free_port
 from tests.support.waiting import wait_for
 
 

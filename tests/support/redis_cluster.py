@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import redis
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
-from longline.servers.child import free_port
-from longline.servers.redis import RedisServer
+from longline.local.processes.child import free_port
+from longline.local.servers.redis import RedisServer
 from tests.support.waiting import wait_for
 
 QUICK_SYNC = ["--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "1"]

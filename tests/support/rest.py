@@ -6,7 +6,7 @@ import json
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from longline.servers.child import free_port
+from longline.local.processes.child import free_port
 from tests.support import servers
 from tests.support.cluster import Cluster
 from tests.support.waiting import wait_for

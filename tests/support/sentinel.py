@@ -2,9 +2,9 @@
 
 import re
 
-from longline.servers.child import free_port
-from longline.servers.programs import find_redis
-from longline.servers.server import Server
+from longline.local.processes.child import free_port
+from longline.local.servers.programs import find_redis
+from longline.local.servers.server import Server
 
 
 class Sentinel(Server):

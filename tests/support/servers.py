@@ -11,10 +11,10 @@ import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from longline.servers.child import free_port
-from longline.servers.kafka import KafkaServer
-from longline.servers.kafka_jars import KAFKA_VERSION
-from longline.servers.redis import RedisServer
+from longline.local.processes.child import free_port
+from longline.local.servers.kafka import KafkaServer
+from longline.local.servers.kafka_jars import KAFKA_VERSION
+from longline.local.servers.redis import RedisServer
 from tests.support.redis_cluster import RedisCluster
 
 REDIS_IMAGE = "redis:7.4-alpine"

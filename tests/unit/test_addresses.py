@@ -4,8 +4,8 @@ from ipaddress import ip_network
 
 import pytest
 
-from crawler.addresses import is_allowed, literal_address
-from shared.urls import host_of, resolve
+from longline_crawler.download.addresses import is_allowed, literal_address
+from longline_shared.urls import host_of, resolve
 
 NOT_PUBLIC = """
     0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.1 127.0.0.1 127.255.255.254 169.254.169.254 172.16.0.1

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from crawler.backoff import retry_after, retry_delay
+from longline_crawler.download.backoff import retry_after, retry_delay
 
 NOW = datetime(2030, 1, 6, 8, 0, 0, tzinfo=UTC)
 

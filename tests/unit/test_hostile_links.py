@@ -5,8 +5,8 @@ import time
 import pytest
 from scrapy.http import HtmlResponse
 
-from crawler.links import LinkResolver, find_anchors
-from crawler.options import options_from
+from longline_crawler.requests.options import options_from
+from longline_crawler.spiders.link_extractor import LinkResolver, find_anchors
 
 
 def links_of(body, encoding="utf-8"):

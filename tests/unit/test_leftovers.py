@@ -9,13 +9,13 @@ from scrapy.settings import Settings as ScrapySettings
 from scrapy.settings import default_settings
 from structlog.testing import capture_logs
 
-from crawler import project
-from longline.rule_files import rule_commands
-from shared.actions import load_actions
-from shared.errors import LonglineError
-from shared.leftovers import ADVICE, report_leftovers
-from shared.old_imports import REPLACEMENTS, explaining_old_imports
-from shared.settings import Settings
+from longline.inputs.rule_yaml import rule_commands
+from longline_crawler.project import checks
+from longline_shared.actions.plugins import load_actions
+from longline_shared.errors import LonglineError
+from longline_shared.migration.imports import REPLACEMENTS, explaining_old_imports
+from longline_shared.migration.settings import ADVICE, report_leftovers
+from longline_shared.settings import Settings
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -74,7 +74,7 @@ def test_a_harmful_leftover_only_warns_once_its_replacement_agrees(role, name, v
 )
 def test_a_class_that_would_be_ignored_is_refused_once(name, value, advice):
     with pytest.raises(LonglineError, match=f"^{name}.*{advice}[^\n]*$"):
-        project.refuse_foreign_classes(ScrapySettings({name: value}))
+        checks.refuse_foreign_classes(ScrapySettings({name: value}))
 
 
 def test_a_project_named_crawling_keeps_its_own_classes_and_hears_of_unused_settings():
@@ -85,8 +85,8 @@ def test_a_project_named_crawling_keeps_its_own_classes_and_hears_of_unused_sett
     )
 
     with capture_logs() as logs:
-        project.refuse_foreign_classes(settings)
-        project.report_unused_settings(settings, Settings())
+        checks.refuse_foreign_classes(settings)
+        checks.report_unused_settings(settings, Settings())
 
     assert [line.get("setting") or line["feed"] for line in logs] == [
         "SC_LOG_JSON",
@@ -99,7 +99,7 @@ def test_a_spider_built_on_an_installed_scrapy_redis_is_refused():
     base = type("RedisSpider", (scrapy.Spider,), {"__module__": "scrapy_redis.spiders"})
 
     with pytest.raises(LonglineError, match=r"Mine is a scrapy_redis\.spiders\.RedisSpider"):
-        project.refuse_foreign_spider(type("Mine", (base,), {}))
+        checks.refuse_foreign_spider(type("Mine", (base,), {}))
 
 
 @pytest.mark.parametrize(

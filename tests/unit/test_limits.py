@@ -6,12 +6,13 @@ import tracemalloc
 
 import pytest
 
-from shared import commands
-from shared.actions import load_actions
-from shared.parsing import Rejected, parse_command
-from shared.patterns import any_matches, compile_pattern
-from shared.settings import Settings
-from shared.urls import MAX_URL_LENGTH
+from longline_shared.actions.plugins import load_actions
+from longline_shared.errors import Rejected
+from longline_shared.patterns import any_matches, compile_pattern
+from longline_shared.protocol import commands
+from longline_shared.protocol.parsing import parse_command
+from longline_shared.settings import Settings
+from longline_shared.urls import MAX_URL_LENGTH
 
 ACTIONS = load_actions(Settings())
 URL = "http://a.test/"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from crawler.proxies import is_proxys_own
+from longline_crawler.download.handler import is_proxys_own
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,10 @@ import scrapy
 from scrapy.http import JsonRequest
 from scrapy.link import Link
 
-from crawler.errors import Unserialisable
-from crawler.requests import RequestCodec
-from crawler.values import ValueCodec
-from shared.frontier.entries import Kind
+from longline_crawler.failures import Unserialisable
+from longline_crawler.requests.codec import RequestCodec
+from longline_crawler.requests.values import ValueCodec
+from longline_shared.frontier.entries import Kind
 
 Point = collections.namedtuple("Point", "x y")
 Colour = enum.Enum("Colour", "RED")

@@ -4,17 +4,17 @@ import pytest
 from starlette.datastructures import Headers
 
 from longline.rest.access import check_access, choose_token
-from longline.rest.envelope import Failure, Problem
+from longline.rest.envelope import ApiError, Problem
 from longline.rest.throughput import Throughput
-from shared.errors import LonglineError
-from shared.settings import Settings
+from longline_shared.errors import LonglineError
+from longline_shared.settings import Settings
 
 
 def verdict(path="/crawls", token="", **headers):
     given = {"host": "localhost:5343"} | {k.replace("_", "-"): v for k, v in headers.items()}
     try:
         return check_access(path, Headers(given), token)
-    except Failure as failure:
+    except ApiError as failure:
         return failure.problem
 
 

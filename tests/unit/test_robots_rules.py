@@ -3,7 +3,7 @@
 import pytest
 from scrapy.settings import Settings
 
-from crawler.robots_rules import SIZE_LIMIT, Rules, product_token, within_limit
+from longline_crawler.download.robots_parser import SIZE_LIMIT, Rules, product_token, within_limit
 
 
 def allowed(text, paths=("/a", "/b")):

@@ -11,7 +11,7 @@ from scrapy.core.engine import ExecutionEngine
 from scrapy.core.scraper import Scraper
 from scrapy.downloadermiddlewares import cookies
 
-from crawler import internals
+from longline_crawler import internals
 
 ROOT = Path(__file__).parents[2]
 

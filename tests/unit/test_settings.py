@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from shared.errors import LonglineError
-from shared.settings import Settings
+from longline_shared.errors import LonglineError
+from longline_shared.settings import Settings
 
 SERVERS = {"REDIS_HOST": "redis"}
 

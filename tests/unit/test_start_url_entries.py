@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from longline.start_urls.entries import parse_entry
-from shared.parsing import Rejected, parse_message
+from longline_redis_monitor.start_urls.entries import parse_entry
+from longline_shared.errors import Rejected
+from longline_shared.protocol.parsing import parse_message
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shared.urls import domain_of, fingerprint, parse_seed, resolve, site_of
+from longline_shared.urls import domain_of, fingerprint, parse_seed, resolve, site_of
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import longline
-from longline import inputs
 from longline.client.filling import fill
-from longline.inputs import BadLines, read_lines
-from longline.seed_files import read_entries
-from shared.urls import parse_seed
+from longline.inputs.lines import _PLAIN, BadLines, read_lines
+from longline.inputs.reader import read_entries
+from longline_shared.urls import parse_seed
 
 A, B = "https://a.example/x?q=1,2", "https://b.example/café#top"
 IDS = {"appid": "shop", "crawlid": "c"}
@@ -106,7 +105,7 @@ def test_hosts_without_a_scheme_and_quoted_oddities_are_seeds(save):
 
 
 @settings(max_examples=50, deadline=None, database=None)
-@given(st.from_regex(inputs._PLAIN, fullmatch=True))
+@given(st.from_regex(_PLAIN, fullmatch=True))
 def test_a_url_that_skips_the_parser_is_one_that_it_accepts(url):
     assert parse_seed(url)[0].origin == "/".join(url.split("/")[:3])
 

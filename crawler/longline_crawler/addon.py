@@ -1,0 +1,150 @@
+"""The Scrapy add-on that makes any crawler a Longline worker."""
+
+import contextlib
+import logging
+import os
+import resource
+import socket
+from typing import Any, Self
+
+from scrapy import Spider
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
+from scrapy.spiderloader import get_spider_loader
+
+from longline_crawler import internals
+from longline_crawler.project import checks
+from longline_shared.migration.imports import explaining_old_imports
+from longline_shared.service.logs import log_through_stdlib
+from longline_shared.settings import Settings
+
+USER_AGENT = "Longline/0.1"
+
+_DEFAULTS = {
+    "USER_AGENT": USER_AGENT,
+    "ROBOTSTXT_OBEY": True,
+    "CONCURRENT_REQUESTS": 256,
+    "DOWNLOAD_TIMEOUT": 30,
+    "DOWNLOAD_MAXSIZE": 32 * 1024 * 1024,
+    "DOWNLOAD_VERIFY_CERTIFICATES": True,
+    "RESPONSE_MAX_ACTIVE_SIZE": 32_000_000,
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    "LOG_FORMATTER": "longline_crawler.log_formatter.QuietFormatter",
+    "FEED_URI_PARAMS": "longline_crawler.addon.feed_uri_params",
+}
+_DONE_BY_THE_FRONTIER = {
+    "DOWNLOADER_MIDDLEWARES": "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware",
+    "EXTENSIONS": "scrapy.extensions.throttle.AutoThrottle",
+}
+_NOT_FROM_THE_ENVIRONMENT = frozenset({"EDITOR", "LOG_FILE", "LOG_FORMAT", "ADDONS", "JOBDIR"})
+_MAX_FILES = 65_536
+
+
+def scrapy_setting_names() -> list[str]:
+    return [name for name in dir(default_settings) if name.isupper()]
+
+
+def apply_environment(settings: BaseSettings) -> None:
+    """A container is configured through its environment, which yields only to `-s`."""
+    for name in {*Settings.names(), *scrapy_setting_names()} - _NOT_FROM_THE_ENVIRONMENT:
+        value = os.environ.get(name)
+        if value or (value == "" and name == "KAFKA_HOSTS"):
+            settings.set(name, value, SETTINGS_PRIORITIES["cmdline"] - 1)
+
+
+def longline_settings(settings: BaseSettings) -> Settings:
+    given = {name: settings[name] for name in Settings.names() if settings.getpriority(name)}
+    if isinstance(given.get("LOG_LEVEL"), int):
+        given["LOG_LEVEL"] = logging.getLevelName(given["LOG_LEVEL"])
+    return Settings.parse(given)
+
+
+def feed_uri_params(params: dict[str, Any], spider: Spider) -> dict[str, Any]:
+    return {"worker": f"{socket.gethostname()}-{os.getpid()}", **params}
+
+
+def start_urls_key(spider: Spider) -> str:
+    """Where the spider's seeds are pushed. `redis_key` is scrapy-redis's attribute for that."""
+    key = getattr(spider, "redis_key", None) or spider.settings["LONGLINE"].redis_start_urls_key
+    return str(key).replace("%(name)s", spider.name)
+
+
+def install_last(settings: BaseSettings) -> None:
+    """Other add-ons go first, so that Longline builds on what they set."""
+    addons = _component_dict(settings, "ADDONS")
+    for path in [
+        p for p in addons if p in ("longline.Addon", "longline_crawler.addon.Addon", Addon)
+    ]:
+        del addons[path]
+    addons[Addon] = 10**6
+
+
+class Addon:
+    """`ADDONS = {"longline.Addon": 0}`"""
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        checks.refuse_foreign_spider(crawler.spidercls)
+        return cls()
+
+    @classmethod
+    def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
+        settings.set("ASYNCIO_EVENT_LOOP", "uvloop.Loop", "addon")
+        apply_environment(settings)
+        install_last(settings)
+        with explaining_old_imports():
+            get_spider_loader(settings)
+
+    def update_settings(self, settings: BaseSettings) -> None:
+        apply_environment(settings)
+        log_through_stdlib()
+        checks.refuse_foreign_classes(settings)
+        own = longline_settings(settings)
+        checks.report_unused_settings(settings, own)
+        settings.setdict(_DEFAULTS, "addon")
+        fixed = {
+            "LONGLINE": own,
+            "SCHEDULER": "longline_crawler.scheduler.Scheduler",
+            "DOWNLOADER": "longline_crawler.download.downloader.Downloader",
+        }
+        settings.setdict(fixed, "cmdline")
+        _install_components(settings)
+        internals.use_bundled_suffix_list()
+        _allow_many_connections()
+
+
+def _install_components(settings: BaseSettings) -> None:
+    for name, path in _DONE_BY_THE_FRONTIER.items():
+        _component_dict(settings, name)[path] = None
+    handlers = _component_dict(settings, "DOWNLOAD_HANDLERS")
+    for scheme in ("http", "https"):
+        if scheme not in handlers:
+            handlers[scheme] = "longline_crawler.download.handler.HttpHandler"
+    middlewares = _component_dict(settings, "DOWNLOADER_MIDDLEWARES")
+    stock = f"{CookiesMiddleware.__module__}.{CookiesMiddleware.__name__}"
+    place = middlewares.pop(CookiesMiddleware, middlewares.get(stock, 700))
+    middlewares[stock] = None
+    middlewares["longline_crawler.middlewares.cookies.SharedCookiesMiddleware"] = place
+    middlewares["longline_crawler.middlewares.headers.CrawlHeadersMiddleware"] = (place or 700) + 1
+    _component_dict(settings, "ITEM_PIPELINES")["longline_crawler.pipeline.PublishingPipeline"] = (
+        10**6
+    )
+
+
+def _component_dict(settings: BaseSettings, name: str) -> dict[Any, Any]:
+    """The setting as a plain dict that can be changed in place, whoever set it and however."""
+    own = settings.getdict(name)
+    settings.delete(name, "cmdline")
+    settings.set(name, own, "cmdline")
+    return own
+
+
+def _allow_many_connections() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (_MAX_FILES, hard, 10_240):  # The last is macOS's limit.
+        if 0 <= soft < wanted:
+            with contextlib.suppress(ValueError, OSError):
+                return resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return None

@@ -1,0 +1,1 @@
+"""Fetching a request: its permit, robots.txt, the address rule and HTTP."""

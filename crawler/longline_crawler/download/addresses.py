@@ -1,0 +1,75 @@
+"""The address rule: Longline connects only to public addresses and to ALLOWED_NETWORKS."""
+
+import socket
+from collections.abc import Iterable, Sequence
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from typing import Any
+
+from aiohttp import AsyncResolver
+from aiohttp.abc import ResolveResult
+
+from longline_crawler.failures import Declined
+
+Networks = Iterable[IPv4Network | IPv6Network]
+
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+_NAT64 = IPv6Network("64:ff9b::/96")
+# Python releases disagree about these, which hold only protocol machinery and documentation.
+_SPECIAL = (IPv4Network("192.0.0.0/24"), IPv6Network("2001::/23"), IPv6Network("3fff::/20"))
+
+
+def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
+    """The IPv4 address that packets to an IPv6 one would end up at, if there is one."""
+    if isinstance(address, IPv4Address):
+        return address
+    if address in _NAT64:
+        return IPv4Address(int(address) & 0xFFFF_FFFF)
+    return address.ipv4_mapped or address.sixtofour or address
+
+
+def is_allowed(text: str, networks: Networks) -> bool:
+    address = _unwrapped(ip_address(text))
+    if any(address in network for network in networks):
+        return True
+    if isinstance(address, IPv6Address) and address not in _GLOBAL_UNICAST:
+        return False
+    return (
+        address.is_global and not address.is_multicast and not any(address in n for n in _SPECIAL)
+    )
+
+
+def check_address(text: str, networks: Networks) -> None:
+    if not is_allowed(text, networks):
+        raise Declined(
+            "forbidden_address", f"{text} is not a public address, and not in ALLOWED_NETWORKS"
+        )
+
+
+def literal_address(host: str) -> str | None:
+    """The address that a host stands for without asking DNS, if any."""
+    if host == "localhost" or host.endswith(".localhost"):
+        return "127.0.0.1"
+    return host.strip("[]") if host.startswith("[") or host.rpartition(".")[2].isdigit() else None
+
+
+class Resolver(AsyncResolver):
+    """Asks `servers`, or the system's name servers if there are none.
+
+    Of a name with several addresses it keeps those that the address rule allows, or else one for
+    the connection's own check to refuse: aiohttp loses a refusal when it races several addresses.
+    """
+
+    def __init__(self, servers: Sequence[str], networks: Networks | None) -> None:
+        """`networks` is None for hosts that may have any address."""
+        options: dict[str, Any] = {"nameservers": list(servers)} if servers else {}
+        super().__init__(**options)
+        self._networks = networks
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        found = await super().resolve(host, port, family)
+        if self._networks is None or len(found) == 1:
+            return found
+        allowed = [entry for entry in found if is_allowed(entry["host"], self._networks)]
+        return allowed or found[:1]

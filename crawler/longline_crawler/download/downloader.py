@@ -1,0 +1,150 @@
+"""Scrapy's downloader without its slots: the frontier has already decided when to fetch."""
+
+import asyncio
+import contextlib
+import socket
+import time
+from typing import Any
+
+from scrapy import Request, signals
+from scrapy.core.downloader.handlers import DownloadHandlers
+from scrapy.crawler import Crawler
+from scrapy.exceptions import CannotResolveHostError
+from scrapy.http import Response
+from scrapy.utils.defer import deferred_from_coro
+from scrapy.utils.httpobj import urlparse_cached
+from twisted.internet.defer import Deferred
+
+from longline_crawler import internals
+from longline_crawler.download.addresses import check_address, literal_address
+from longline_crawler.download.handler import HttpHandler
+from longline_crawler.download.permits import Permits
+from longline_crawler.download.robots_store import IS_ROBOTS
+from longline_crawler.failures import Declined
+from longline_crawler.worker.context import WorkerContext
+from longline_crawler.worker.lease_state import current_work
+from longline_shared.frontier.trusted_hosts import is_trusted
+from longline_shared.urls import Url, host_of, resolve
+
+_NO_WORK = contextlib.nullcontext()
+
+
+class Downloader:
+    """Runs the downloader middlewares around the gate and a download handler."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, self._settings = crawler, crawler.settings["LONGLINE"]
+        self.handlers = DownloadHandlers(crawler)
+        self.middleware = internals.DownloaderMiddlewares.from_crawler(crawler)
+        self.active: set[Request] = set()
+        self.slots: dict[str, Any] = {}
+        self.total_concurrency = crawler.settings.getint("CONCURRENT_REQUESTS")
+        self.on_network: dict[Request, float] = {}
+        """When each direct fetch by Longline's own handler began, oldest first."""
+        self._connected = asyncio.Event()
+        self._trusted: set[str] = set()
+
+    def connect(self, context: WorkerContext) -> Permits:
+        self._context = context
+        self._permits = Permits(context, self._crawler.settings, self.download)
+        self._connected.set()
+        return self._permits
+
+    def needs_backout(self) -> bool:
+        """A worker leases only what it can start."""
+        return False
+
+    def get_slot_key(self, request: Request) -> str:
+        return request.meta.get("download_slot") or urlparse_cached(request).hostname or ""
+
+    def close(self) -> None:
+        """The handlers close when the engine stops."""
+
+    def fetch(self, request: Request) -> Deferred[Response | Request]:
+        """The engine's way in, for fetches that skip the scheduler."""
+        return deferred_from_coro(self._download_unscheduled(request))
+
+    async def _download_unscheduled(self, request: Request) -> Response | Request:
+        await self._connected.wait()
+        await asyncio.sleep(internals.pop_delay(request))
+        return await self.download(request)
+
+    async def download(self, request: Request) -> Response | Request:
+        self.active.add(request)
+        try:
+            return await self.middleware.download_async(self._transfer, request)
+        finally:
+            self.active.discard(request)
+
+    async def _transfer(self, request: Request) -> Response:
+        work = current_work.get()
+        if work and request.url == work.url and not work.packed:
+            url = Url(work.lease.origin, work.url[len(work.lease.origin) :])
+        else:
+            try:
+                url = resolve(request.url)
+            except ValueError as error:
+                raise Declined("bad_url", str(error)) from None
+        if IS_ROBOTS in request.meta:
+            return await self._fetch(request, url)
+        with work or _NO_WORK:
+            permit = await self._permits.enter(request, url, work)
+        send = internals.send_signal
+        send(self._crawler, signals.request_reached_downloader, request=request)
+        try:
+            response = await self._fetch(request, url)
+        except BaseException as error:
+            self._permits.leave(permit, request, error)
+            if work and request is work.request:
+                work.was_fetched = not isinstance(error, Declined)
+            raise
+        else:
+            self._permits.leave(permit, request, response)
+            if work and request is work.request:
+                work.was_fetched = True
+            send(self._crawler, signals.response_downloaded, response=response, request=request)
+            return response
+        finally:
+            send(self._crawler, signals.request_left_downloader, request=request)
+
+    async def _fetch(self, request: Request, url: Url) -> Response:
+        try:
+            return await self._fetch_checked(request, url, trusted=url.origin in self._trusted)
+        except Declined as error:
+            if error.reason != "forbidden_address" or not self._settings.trust_seed_hosts:
+                raise
+            process, host, work = self._context.process, host_of(url.origin), current_work.get()
+            is_seed = bool(work and not work.options.seed_url and work.lease.origin == url.origin)
+            if not await process.persist(lambda: is_trusted(process.store, host, is_seed=is_seed)):
+                raise
+        self._trusted.add(url.origin)
+        return await self._fetch_checked(request, url, trusted=True)
+
+    async def _fetch_checked(self, request: Request, url: Url, *, trusted: bool) -> Response:
+        handler = internals.handler_for(self.handlers, request, url.origin.partition(":")[0])
+        has_proxy = bool(request.meta.get("proxy"))
+        is_own = type(handler) is HttpHandler
+        if not trusted and (has_proxy or not is_own):
+            await self._check_in_advance(host_of(url.origin), look_up=not has_proxy)
+        if not is_own:
+            return await self.handlers.download_request_async(request)
+        if not has_proxy:
+            self.on_network[request] = time.monotonic()
+        try:
+            with current_work.get() or _NO_WORK:
+                response: Response = await handler.fetch(request, str(url), trusted=trusted)
+            return response
+        finally:
+            self.on_network.pop(request, None)
+
+    async def _check_in_advance(self, host: str, *, look_up: bool) -> None:
+        """Somebody else will connect, so the address can be judged only before the request."""
+        addresses = [literal] if (literal := literal_address(host)) else []
+        if look_up and not addresses:
+            try:
+                found = await asyncio.get_running_loop().getaddrinfo(host, None)
+            except socket.gaierror as error:
+                raise CannotResolveHostError(f"{host}: {error}") from None
+            addresses = [str(entry[4][0]) for entry in found]
+        for address in addresses:
+            check_address(address, self._settings.allowed_networks)

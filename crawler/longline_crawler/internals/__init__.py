@@ -1,0 +1,29 @@
+"""Every use of Scrapy's private parts. `tests/unit/test_scrapy_internals.py` guards them."""
+
+from scrapy.utils._compression import gunzip
+from scrapy.utils._sitemap import Sitemap
+
+from longline_crawler.internals.downloads import (
+    build_response,
+    handler_for,
+    pop_delay,
+    tls_context,
+    use_bundled_suffix_list,
+)
+from longline_crawler.internals.engine import Engine
+from longline_crawler.internals.middlewares import DownloaderMiddlewares
+from longline_crawler.internals.signals import send_signal, signal_stops
+
+__all__ = [
+    "DownloaderMiddlewares",
+    "Engine",
+    "Sitemap",
+    "build_response",
+    "gunzip",
+    "handler_for",
+    "pop_delay",
+    "send_signal",
+    "signal_stops",
+    "tls_context",
+    "use_bundled_suffix_list",
+]

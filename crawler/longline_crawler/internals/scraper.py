@@ -1,0 +1,95 @@
+"""Scrapy's scraper, made to say what becomes of each request."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Iterable
+from typing import Any, Protocol, cast
+
+from scrapy import Request, signals
+from scrapy.core.scraper import Scraper
+from scrapy.exceptions import CloseSpider
+from scrapy.http import Response
+from twisted.python.failure import Failure
+
+from longline_crawler.internals.signals import has_receivers
+
+
+class Observer(Protocol):
+    """Is told what becomes of the request that the current task is running."""
+
+    def reached_spider(self, result: Response | Failure) -> None: ...
+
+    def spider_failed(self, error: BaseException) -> None: ...
+
+    def spider_asked_to_close(self) -> bool:
+        """Returns whether that has been dealt with. If not, the worker closes."""
+
+    def next_item(self) -> None: ...
+
+    def pause(self) -> Awaitable[None]:
+        """Called every so many outputs, to let what has gathered be written."""
+
+
+class ObservedScraper(Scraper):
+    observer: Observer
+    only_pipeline: Any
+    """Longline's own, if the project has no other."""
+    is_bare: bool
+    """The spider is a built-in one, with no spider middleware and no pipeline of a user's."""
+
+    async def _scrape(self, result: Response | Failure, request: Request) -> None:
+        if not self.is_bare or isinstance(result, Failure):
+            return await super()._scrape(result, request)
+        # With nothing between the callback and its output, Scrapy's layers would only cost time.
+        self.observer.reached_spider(result)
+        callback = request.callback or cast(Any, self.crawler.spider).parse
+        return await self.handle_spider_output_async(_each(callback(result)), request, result)
+
+    async def call_spider_async(self, result: Response | Failure, request: Request) -> Any:
+        self.observer.reached_spider(result)
+        return await super().call_spider_async(result, request)
+
+    def _handle_spider_error(self, exc: Any, request: Any, response: Any) -> None:
+        if not isinstance(exc, CloseSpider):
+            self.observer.spider_failed(exc)
+        elif self.observer.spider_asked_to_close():
+            return
+        super()._handle_spider_error(exc, request, response)
+
+    async def handle_spider_output_async(self, result: Any, request: Any, response: Any) -> None:
+        """Unlike Scrapy's, it numbers items as they are made, and starts no task for a request."""
+        running: set[asyncio.Task[None]] = set()
+        count = 0
+        try:
+            try:
+                async for output in result:
+                    if isinstance(output, Request):
+                        self.crawler.engine.crawl(output)
+                    elif output is not None:
+                        self.observer.next_item()
+                        await self._start_item(output, response, running)
+                    if (count := count + 1) % 500 == 0:
+                        await self.observer.pause()
+            except Exception as error:
+                self._handle_spider_error(error, request, response)
+            if running:
+                await asyncio.wait(running)
+        finally:
+            for task in running:
+                task.cancel()
+
+    async def _start_item(self, item: Any, response: Any, running: set[asyncio.Task[None]]) -> None:
+        if self.is_bare and not has_receivers(self.crawler, signals.item_scraped):
+            self.only_pipeline.process_item(item)
+            return None
+        if self.only_pipeline:
+            return await self.start_itemproc_async(item, response=response)
+        if len(running) >= self.concurrent_items:
+            await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+        task = asyncio.create_task(self.start_itemproc_async(item, response=response))
+        running.add(task)
+        return task.add_done_callback(running.discard)
+
+
+async def _each(outputs: Iterable[Any]) -> AsyncIterator[Any]:
+    for output in outputs:
+        yield output

@@ -1,0 +1,62 @@
+"""The last item pipeline: it hands each item to the sink, with its crawl's ids."""
+
+import contextlib
+from pathlib import PurePath
+from typing import Any, Self
+
+import orjson
+from itemadapter import ItemAdapter, is_item
+from pydantic_core import PydanticSerializationError, to_json
+from scrapy.crawler import Crawler
+
+from longline_crawler.spiders.page_record import PageItem
+from longline_crawler.worker.lease_state import output_number
+from longline_crawler.worker.worker import Worker
+
+
+def _as_plain(value: Any) -> Any:
+    if is_item(value):
+        return dict(ItemAdapter(value))
+    if isinstance(value, PurePath):
+        return str(value)
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+def _encode(ids: dict[str, Any], item: Any) -> bytes:
+    record = ids | (item if isinstance(item, dict) else dict(ItemAdapter(item)))
+    if isinstance(item, PageItem):
+        # The quicker encoder knows fewer types, such as integers of any size in `attrs`.
+        with contextlib.suppress(orjson.JSONEncodeError):
+            return orjson.dumps(record)
+    return to_json(record, fallback=_as_plain, inf_nan_mode="null")
+
+
+class PublishingPipeline:
+    """It does not wait: the item's lease ends only once the sink has confirmed the record."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(Worker.of(crawler))
+
+    def process_item(self, item: Any) -> Any:
+        work, number = self._worker.work_in_hand(), output_number.get()
+        options, record_id = work.options.values, work.id.hex()
+        if not isinstance(item, PageItem):
+            record_id = f"{record_id}-{number}"
+        ids = {
+            "record_id": record_id,
+            "appid": options["appid"],
+            "crawlid": options["crawlid"],
+            "spiderid": options["spiderid"],
+            "attrs": options["attrs"],
+        }
+        try:
+            value = _encode(ids, item)
+        except (PydanticSerializationError, TypeError, ValueError) as error:
+            work.report("unserialisable", f"the item cannot be published: {error}", part=number)
+        else:
+            work.publish(record_id, value)
+        return item

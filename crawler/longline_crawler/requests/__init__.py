@@ -1,0 +1,1 @@
+"""Scrapy requests to queue entries and back."""

@@ -1,0 +1,230 @@
+"""Where a request that a lease leads to goes in the frontier, and under which identity."""
+
+import random
+from collections.abc import Iterable
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.dupefilters import BaseDupeFilter
+from scrapy.utils.misc import load_object
+from scrapy.utils.request import RequestFingerprinter
+
+from longline_crawler import internals
+from longline_crawler.download.backoff import retry_delay
+from longline_crawler.failures import Declined, Unserialisable
+from longline_crawler.requests.codec import RequestCodec
+from longline_crawler.requests.options import CrawlOptions
+from longline_crawler.worker.lease_state import Work
+from longline_shared.frontier.entries import (
+    ID_SIZE,
+    TAG_SIZE,
+    Kind,
+    Profile,
+    id_of,
+    request_item,
+    split_item,
+)
+from longline_shared.urls import FINGERPRINT_SIZE, Url, digest, fingerprint, resolve
+
+HOP_PENALTY = 10
+_PERMANENT = (301, 308)
+
+
+def _dedupes(crawler: Crawler) -> bool:
+    return load_object(crawler.settings["DUPEFILTER_CLASS"]) is not BaseDupeFilter
+
+
+def link_options(work: Work) -> CrawlOptions:
+    """The options of the work's children: a seed's page fixes their scope."""
+    options = work.options
+    if options.anchor or work.entry.kind is Kind.START:
+        return options
+    return options.with_lineage(work.seed_url, work.landed_url or work.url)
+
+
+def _profile(work: Work, options: CrawlOptions, kind: Kind, depth: int) -> Profile:
+    settings, lease = work.context.settings, work.lease
+    return Profile(
+        lease.run,
+        work.context.spider,
+        lease.priority,
+        options.text,
+        work.entry.seed_time,
+        kind,
+        options.dedupe_timeout(settings.dupefilter_timeout),
+        depth,
+        front=options.values["order"] == "depth" or settings.queue_order == "lifo",
+        lineage=options.lineage,
+    )
+
+
+def _add_unfiltered_links(work: Work, profile: Profile, links: Iterable[tuple[str, bytes]]) -> None:
+    """They are written as seeds are, with a tag that tells each from the others to its URL."""
+    profile = profile._replace(kind=Kind.SEED, tracked=False, filtered=False)
+    tag = digest(work.id, TAG_SIZE)
+    for origin, item in links:
+        key, path = item[:FINGERPRINT_SIZE], item[FINGERPRINT_SIZE:]
+        work.add_child(profile, origin, key + tag + path, digest(key + tag))
+
+
+class Children:
+    def __init__(self, crawler: Crawler, codec: RequestCodec, *, is_built_in: bool) -> None:
+        self._crawler, self._codec, self._is_built_in = crawler, codec, is_built_in
+        self._dedupes = _dedupes(crawler)
+        own = crawler.request_fingerprinter
+        self._fingerprinter = None if type(own) is RequestFingerprinter else own
+
+    def add_links(
+        self,
+        work: Work,
+        options: CrawlOptions,
+        links: Iterable[tuple[str, bytes]],
+        depth: int,
+        penalty: int = HOP_PENALTY,
+    ) -> None:
+        """Queue plain GET requests, each given as its origin and its item."""
+        profile = _profile(work, options, Kind.LINK, depth)
+        if not profile.front and work.context.settings.queue_order == "priority":
+            profile = profile._replace(rank=penalty * depth)
+        if not self._dedupes:
+            return _add_unfiltered_links(work, profile, links)
+        if self._fingerprinter:
+            links = [(origin, self._refingerprinted(origin, item)) for origin, item in links]
+        known, on_duplicate = work.context.confirmed(profile), work.context.on_duplicate
+        for origin, item in links:
+            if item[:FINGERPRINT_SIZE] not in known:
+                work.add_child(profile, origin, item, None)
+                continue
+            work.duplicates += 1
+            if on_duplicate:
+                on_duplicate(*split_item(origin, Kind.LINK, item))
+        return None
+
+    def _refingerprinted(self, origin: str, item: bytes) -> bytes:
+        assert self._fingerprinter
+        request = Request(split_item(origin, Kind.LINK, item)[0])
+        return digest(self._fingerprinter.fingerprint(request)) + item[FINGERPRINT_SIZE:]
+
+    def add_request(self, work: Work, request: Request, *, continues: bool) -> bool:
+        """Queue a request that a callback made or, if it `continues`, a redirect or a retry.
+
+        Returns False if it is left out. A failure record says why, unless it is an ordinary link
+        that is out of scope or a duplicate.
+        """
+        number = work.outputs = work.outputs + 1
+        work.note_progress()
+        try:
+            return self._add(work, request, number, continues)
+        except Declined as error:
+            problem = (error.reason, str(error))
+        except Unserialisable as error:
+            problem = ("unserialisable", f"the request cannot be queued: {error}")
+        except TimeoutError:
+            problem = ("slow_pattern", "the crawl's patterns took too long on this URL")
+        if continues:
+            work.problem = problem
+        else:
+            work.report(*problem, part=number, url=request.url)
+        return False
+
+    def _add(self, work: Work, request: Request, number: int, continues: bool) -> bool:
+        try:
+            url = resolve(request.url)
+        except ValueError as error:
+            raise Declined("bad_url", f"{request.url[:200]}: {error}") from None
+        is_retry = bool(request.meta.pop("skip_dupefilter_once", False))
+        options, depth = self._lineage(work, continues)
+        if not is_retry and not self._is_wanted(options, request, url, depth):
+            if continues:
+                raise Declined("out_of_scope", f"it redirects to {url}, which is out of scope")
+            return False
+
+        profile = self._profile_of(work, request, options, depth, continues, is_retry)
+        if continues and is_retry:
+            key = work.entry.item[:FINGERPRINT_SIZE]
+        else:
+            key = self._fingerprint(options, request, url, profile.spider)
+        if profile.filtered and not continues and key in work.context.confirmed(profile):
+            work.duplicates += 1
+            if work.context.on_duplicate:
+                work.context.on_duplicate(request.url, b"")
+            return False
+        if continues:
+            request_id, once = work.id, digest(work.id + work.entry.item)
+        elif profile.filtered:
+            request_id, once = id_of(work.lease.run, Kind.LINK, work.entry.seed_time, key), None
+        else:
+            request_id = digest(b"%b%b%d" % (work.id, key, number), ID_SIZE)
+            once = request_id[:FINGERPRINT_SIZE]
+        item = request_item(key, request_id, request.url, self._codec.pack(request, work))
+        work.add_child(profile, url.origin, item, once)
+        if continues:
+            work.successor = "retry" if is_retry else "redirect"
+        return True
+
+    def _lineage(self, work: Work, continues: bool) -> tuple[CrawlOptions, int]:
+        options, depth = work.options, work.entry.depth
+        if continues:
+            return options if options.seed_url else options.with_lineage(work.url), depth
+        if work.entry.kind is Kind.START:
+            return options, 0
+        return link_options(work), depth + 1
+
+    def _is_wanted(self, options: CrawlOptions, request: Request, url: Url, depth: int) -> bool:
+        if not options.anchor or (self._is_built_in and "sitemap" in request.meta):
+            return True
+        limit = options.values["maxdepth"]
+        if limit is not None and depth > limit and not self._is_built_in:
+            return False
+        return options.allows(url, skip_media=self._is_built_in)
+
+    def _profile_of(
+        self,
+        work: Work,
+        request: Request,
+        options: CrawlOptions,
+        depth: int,
+        continues: bool,
+        is_retry: bool,
+    ) -> Profile:
+        profile = _profile(work, options, Kind.REQUEST, depth)
+        filtered = self._dedupes and not request.dont_filter and not is_retry
+        tracked = work.entry.tracked if continues else filtered
+        if work.context.settings.queue_order != "priority":
+            rank = 0
+        elif self._is_built_in:
+            rank = work.lease.rank + HOP_PENALTY * (is_retry and not profile.front)
+        else:
+            rank = -request.priority
+        if not isinstance(spider := request.meta.get("spiderid") or profile.spider, str):
+            raise Unserialisable(f"meta 'spiderid' is a {type(spider).__name__}, and not a name")
+        delay = internals.pop_delay(request)
+        if is_retry:
+            delay = max(delay, retry_delay(request.meta.get("retry_times", 1), random.random()))
+        return profile._replace(
+            spider=spider,
+            rank=rank,
+            tracked=tracked,
+            filtered=filtered and tracked and (not continues or _may_be_duplicate(work, request)),
+            front=profile.front or (continues and not is_retry),
+            delay=delay,
+            continues=continues,
+        )
+
+    def _fingerprint(self, options: CrawlOptions, request: Request, url: Url, spider: str) -> bytes:
+        if self._fingerprinter:
+            key = digest(self._fingerprinter.fingerprint(request))
+        else:
+            key = fingerprint(url, request.method, request.body)
+        # Handing a fetched URL to another spider is no duplicate.
+        return key if spider == options.values["spiderid"] else digest(key + spider.encode())
+
+
+def _may_be_duplicate(work: Work, request: Request) -> bool:
+    """Only a permanent redirect can be, and not if it leads back into its own chain."""
+    meta = request.meta
+    if meta.get("redirect_urls", [None])[-1] != (work.request and work.request.url):
+        return False
+    target = fingerprint(resolve(request.url))
+    chain = {fingerprint(resolve(url)) for url in meta["redirect_urls"]}
+    return meta["redirect_reasons"][-1] in _PERMANENT and target not in chain

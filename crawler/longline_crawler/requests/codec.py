@@ -1,0 +1,111 @@
+"""Scrapy requests to queue entries and back. `dont_filter` survives the trip."""
+
+from copy import deepcopy
+from typing import Any, cast
+
+from scrapy import Request, Spider
+
+from longline_crawler.failures import Unserialisable
+from longline_crawler.requests.values import ValueCodec
+from longline_crawler.worker.lease_state import Work
+from longline_shared.frontier.entries import Kind
+
+_DEFAULTS = {"method": "GET", "encoding": "utf-8"}
+_FIELDS = [name for name in Request.attributes if name != "url"]
+_METHODS = {"callback", "errback"}
+_PLACES = {"meta": "meta", "cb_kwargs": "cb_kwargs", "_state": "attribute"}
+
+
+class RequestCodec:
+    def __init__(self, spider: Spider, *, with_crawl_meta: bool) -> None:
+        self._spider, self._with_crawl_meta = spider, with_crawl_meta
+        self._values = ValueCodec(spider)
+
+    def rebuild(self, work: Work) -> Request:
+        """Raises if the entry names a class or a method that this worker does not have."""
+        kind, options = work.entry.kind, work.options.values
+        if kind is Kind.REQUEST:
+            request = self._unpack(work.url, work.packed)
+        elif kind is Kind.SEED and not work.options.anchor:
+            own = options.get("seed_request", {})  # From an entry of a start URLs key.
+            request = Request(
+                work.url,
+                method=options["method"],
+                body=options["body"],
+                dont_filter=options["dont_filter"],
+                headers=own.get("headers"),
+                meta={"verbatim_url": True, **deepcopy(own.get("meta", {}))},
+            )
+        else:
+            request = Request(work.url, meta={"verbatim_url": True})
+        if self._with_crawl_meta:
+            for key, value in self._crawl_meta(work).items():
+                request.meta.setdefault(key, value)
+        return request
+
+    def _crawl_meta(self, work: Work) -> dict[str, Any]:
+        return work.options.meta() | {
+            "url": work.seed_url,
+            "spiderid": self._spider.name,
+            "curdepth": work.entry.depth,
+            "retry_times": 0,
+            "ts": work.entry.seed_time / 1000,
+        }
+
+    def _unpack(self, url: str, packed: bytes) -> Request:
+        fields = self._values.unpack(packed)
+        cls, state = fields.pop("_class", Request), fields.pop("_state", {})
+        if not issubclass(cls, Request):
+            raise TypeError(f"{cls.__name__} is not a Request")
+        for key in fields.keys() & _METHODS:
+            fields[key] = getattr(self._spider, fields[key])
+        # A subclass's constructor has run already, and a second run could change the request.
+        request: Request = object.__new__(cls)
+        Request.__init__(request, url, **fields)
+        for name, value in state.items():
+            object.__setattr__(request, name, value)
+        return request
+
+    def pack(self, request: Request, parent: Work) -> bytes:
+        """Everything but the URL and what is at its default. Raises Unserialisable."""
+        fields = {
+            name: value
+            for name in _FIELDS
+            if (value := getattr(request, name)) and value != _DEFAULTS.get(name)
+        }
+        if type(request) is not Request:
+            fields["_class"], fields["_state"] = type(request), _subclass_state(request)
+        for key in fields.keys() & _METHODS:
+            try:
+                fields[key] = self._values.name_of(fields[key])
+            except Unserialisable as error:
+                raise Unserialisable(f"{key}: {error}") from None
+        if "headers" in fields:
+            fields["headers"] = dict(request.headers.items())
+        if "meta" in fields and ("appid" in request.meta or "spiderid" in request.meta):
+            # A copy of `response.meta` brings the crawl fields along. They are put back anyway.
+            own = self._crawl_meta(parent) | {"spiderid": request.meta.get("spiderid")}
+            meta = request.meta.items()
+            fields["meta"] = {k: v for k, v in meta if k not in own or not _same(own[k], v)}
+        try:
+            return self._values.pack(fields)
+        except Unserialisable:
+            self._blame_a_key(fields)
+            raise
+
+    def _blame_a_key(self, fields: dict[str, Any]) -> None:
+        for name, place in _PLACES.items():
+            for key, value in fields.get(name, {}).items():
+                try:
+                    self._values.pack(value)
+                except Unserialisable as error:
+                    raise Unserialisable(f"{place} {key!r}: {error}") from None
+
+
+def _subclass_state(request: Request) -> dict[str, Any]:
+    instance, slots = cast(Any, object.__getstate__(request))
+    return (instance or {}) | {k: v for k, v in slots.items() if k not in Request.__slots__}
+
+
+def _same(first: Any, second: Any) -> bool:
+    return type(first) is type(second) and first == second

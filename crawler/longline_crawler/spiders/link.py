@@ -1,0 +1,118 @@
+"""The `link` spider: publishes every page, and follows its links to the command's depth."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import HtmlResponse, Response
+
+from longline_crawler.requests.children import link_options
+from longline_crawler.requests.options import CrawlOptions
+from longline_crawler.spiders.link_extractor import (
+    FoundLink,
+    LinkResolver,
+    find_anchors,
+    within_link_limit,
+)
+from longline_crawler.spiders.page_record import PageItem, page_of
+from longline_crawler.spiders.sitemaps import SitemapFollowing
+from longline_crawler.worker.lease_state import Work
+from longline_crawler.worker.worker import Worker
+from longline_shared.urls import FINGERPRINT_SIZE
+
+_DOWNLOADER = "scrapy.downloadermiddlewares"
+_SPIDER = "scrapy.spidermiddlewares"
+_EXTENSIONS = "scrapy.extensions"
+_REPLACED_MIDDLEWARES = {
+    "redirect.RedirectMiddleware": "redirects.BrowserRedirectMiddleware",
+    "httpcompression.HttpCompressionMiddleware": "compression.QuickCompressionMiddleware",
+}
+
+
+class LinkSpider(SitemapFollowing):
+    name = "link"
+    is_built_in = True
+    custom_settings: dict[str, Any] | None = {  # noqa: RUF012
+        "RETRY_TIMES": 3,
+        "RETRY_GIVE_UP_LOG_LEVEL": "DEBUG",
+        "DOWNLOADER_STATS": False,
+        "WARN_ON_GENERATOR_RETURN_VALUE": False,
+        "STATS_DUMP": False,
+    }
+    unused_components = {  # noqa: RUF012
+        "DOWNLOADER_MIDDLEWARES_BASE": [
+            f"{_DOWNLOADER}.offsite.OffsiteMiddleware",
+            f"{_DOWNLOADER}.downloadtimeout.DownloadTimeoutMiddleware",
+            f"{_DOWNLOADER}.uriuserinfo.UriUserInfoMiddleware",
+        ],
+        "SPIDER_MIDDLEWARES_BASE": [
+            f"{_SPIDER}.start.StartSpiderMiddleware",
+            f"{_SPIDER}.httperror.HttpErrorMiddleware",
+            f"{_SPIDER}.urllength.UrlLengthMiddleware",
+            f"{_SPIDER}.referer.RefererMiddleware",
+            f"{_SPIDER}.depth.DepthMiddleware",
+            f"{_SPIDER}.metacopy.MetaCopyDetectionMiddleware",
+        ],
+        "EXTENSIONS_BASE": [
+            f"{_EXTENSIONS}.corestats.CoreStats",
+            f"{_EXTENSIONS}.logstats.LogStats",
+        ],
+    }
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        spider = super().from_crawler(crawler, *args, **kwargs)
+        for setting, paths in cls.unused_components.items():
+            for path in paths:
+                del crawler.settings[setting][path]
+        middlewares = crawler.settings["DOWNLOADER_MIDDLEWARES_BASE"]
+        for stock, own in _REPLACED_MIDDLEWARES.items():
+            middlewares[f"longline_crawler.middlewares.{own}"] = middlewares.pop(
+                f"{_DOWNLOADER}.{stock}"
+            )
+        spider.resolver = LinkResolver(crawler.settings.getint("URLLENGTH_LIMIT"))
+        return spider
+
+    def forget_links(self) -> None:
+        self.resolver.clear()
+
+    def parse(self, response: Response, **_: Any) -> Iterator[PageItem | Request]:
+        worker = Worker.of(self.crawler)
+        work = worker.work_in_hand()
+        depth = work.entry.depth
+        links: dict[FoundLink, str] = {}
+        if depth < (work.options.values["maxdepth"] or 0):
+            options = link_options(work)
+            links, may_follow = self.links_of(work, response, options)
+            if may_follow:
+                worker.children.add_links(work, options, (link[1:] for link in links), depth + 1)
+        yield self.page(
+            work, response, [{"url": link[0], "text": text} for link, text in links.items()]
+        )
+        if work.options.values["sitemaps"] and not work.options.anchor:
+            yield from self.first_sitemaps(work)
+
+    def page(self, work: Work, response: Response, links: list[dict[str, str]]) -> PageItem:
+        as_base64 = work.context.settings.kafka_base_64_encode
+        page = page_of(response, work.options.values, links, as_base64=as_base64)
+        page["fingerprint"] = work.entry.item[:FINGERPRINT_SIZE].hex()
+        page["seed_url"], page["depth"] = work.seed_url, work.entry.depth
+        return page
+
+    def links_of(
+        self, work: Work, response: Response, options: CrawlOptions
+    ) -> tuple[dict[FoundLink, str], bool]:
+        """The page's links that the crawl allows, and whether the page lets robots follow them."""
+        if not isinstance(response, HtmlResponse):
+            return {}, False
+        rows, nofollow = find_anchors(response, work.context.agent)
+        rows = within_link_limit(work, rows)
+        try:
+            links = self.resolver.resolve_all(rows, response.base_url, response.encoding, options)
+        except TimeoutError:
+            work.report(
+                "slow_pattern", "the crawl's patterns took too long on its links", part="links"
+            )
+            return {}, False
+        return links, not (nofollow and self.settings.getbool("ROBOTSTXT_OBEY"))

@@ -1,0 +1,105 @@
+"""The page record, and cutting one down to what a sink will take."""
+
+import base64
+import re
+from functools import lru_cache
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from pydantic_core import from_json, to_json
+from scrapy.http import Headers, Response, TextResponse
+
+from longline_shared.protocol.records import timestamp
+
+MASK = "***"
+
+_SECRET_HEADER = re.compile(r"auth|cookie|token|key|secret|session|password|signature", re.I)
+_is_secret = lru_cache(maxsize=1024)(_SECRET_HEADER.search)
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+
+
+class PageItem(dict[str, Any]):
+    """The item that the built-in spiders yield. Its record has its request's own id."""
+
+
+@lru_cache(maxsize=1024)
+def _title(name: bytes) -> str:
+    return name.decode(errors="replace").title()
+
+
+def _plain(headers: Headers) -> dict[str, list[str]]:
+    plain = {}
+    for name, found in dict.items(headers):
+        is_single = len(found) == 1  # As nearly all are, which saves a loop for each.
+        plain[_title(name)] = (
+            [found[0].decode("utf-8", "replace")]
+            if is_single
+            else [value.decode("utf-8", "replace") for value in found]
+        )
+    return plain
+
+
+def _masked(headers: Headers, own: dict[str, str] | None) -> dict[str, list[str]]:
+    """Besides the usual secrets, any header of the command's may be one unless it is a standard."""
+    plain = _plain(headers)
+    given = {name.title() for name in own if not _is_standard(name.title())} if own else ()
+    for name, found in plain.items():
+        if name in given or _is_secret(name):
+            plain[name] = [MASK] * len(found)
+    return plain
+
+
+def _is_standard(name: str) -> bool:
+    return name.startswith(("Accept", "Content-", "If-")) or name in (
+        "User-Agent",
+        "Referer",
+        "Host",
+    )
+
+
+def page_of(
+    response: Response, options: dict[str, Any], links: list[dict[str, str]], *, as_base64: bool
+) -> PageItem:
+    """The keys that describe the fetch. The pipeline adds the crawl's."""
+    assert response.request
+    meta, url = response.meta, response.url.partition("#")[0]
+    is_text = isinstance(response, TextResponse)
+    redirects = meta.get("redirect_urls", [])
+    phrase = meta.get("status_msg") or _PHRASES.get(response.status, "")
+    return PageItem(
+        url=url,
+        response_url=url,
+        requested_url=redirects[0] if redirects else url,
+        redirects=redirects,
+        status_code=response.status,
+        status_msg=phrase.encode(errors="replace").decode(),
+        response_headers=_plain(response.headers),
+        request_headers=_masked(response.request.headers, options["headers"]),
+        encoding=response.encoding if isinstance(response, TextResponse) else "utf-8",
+        body_encoding="text" if is_text and not as_base64 else "base64",
+        body_size=len(response.body),
+        truncated=False,
+        timestamp=timestamp(),
+        links=links,
+        body=response.text
+        if is_text and not as_base64
+        else base64.b64encode(response.body).decode(),
+    )
+
+
+def shortened(record: bytes, limit: int) -> bytes | None:
+    """The page with as much of its body as fits in `limit` bytes, or None if nothing would.
+
+    Links may take up to half of the room.
+    """
+    page = from_json(record) | {"truncated": True}
+    body, links = page.get("body", ""), page.get("links", [])
+    while links and (size := len(orjson.dumps(links))) > limit // 2:
+        page["links"] = links = links[: len(links) * (limit // 2) // size]
+    room = limit - len(to_json(page | {"body": ""}))
+    if room < 0:
+        return None
+    while (size := len(orjson.dumps(body)) - 2) > room:
+        body = body[: len(body) * room // size // 4 * 4]  # Whole groups, in case it is base64.
+    return to_json(page | {"body": body})

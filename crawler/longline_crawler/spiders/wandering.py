@@ -1,0 +1,29 @@
+"""The `wandering` spider: publishes each page, then follows one of its links at random."""
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+from scrapy.http import Response
+
+from longline_crawler.requests.children import link_options
+from longline_crawler.spiders.link import LinkSpider
+from longline_crawler.spiders.page_record import PageItem
+from longline_crawler.worker.worker import Worker
+
+
+class WanderingSpider(LinkSpider):
+    name = "wandering"
+
+    def parse(self, response: Response, **_: Any) -> Iterator[PageItem]:
+        worker = Worker.of(self.crawler)
+        work = worker.work_in_hand()
+        options, step = link_options(work), work.entry.depth
+        links, may_follow = self.links_of(work, response, options)
+        if links and may_follow:
+            # Seeded by the request, so that a replay picks the same link and the walk cannot fork.
+            chosen = random.Random(work.id).choice(list(links))
+            worker.children.add_links(work, options, [chosen[1:]], step + 1, penalty=0)
+        page = self.page(work, response, [])
+        page["attrs"] = {**(options.values["attrs"] or {}), "step": step}
+        yield page

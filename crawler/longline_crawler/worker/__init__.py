@@ -1,0 +1,1 @@
+"""One crawler process: leases in, acknowledgements out."""

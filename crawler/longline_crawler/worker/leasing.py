@@ -1,0 +1,76 @@
+"""Asking each shard for as much work as the worker can start. See `exchange.Taker`."""
+
+import asyncio
+import math
+from collections.abc import Mapping
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+
+from longline_crawler.download.permits import policy_of
+from longline_crawler.worker.capacity import Capacity
+from longline_crawler.worker.context import WorkerContext
+from longline_crawler.worker.dispatcher import Dispatcher
+from longline_shared.frontier.entries import spider_key
+from longline_shared.frontier.leases import Lease
+from longline_shared.frontier.shard_client import ShardClient
+
+
+class LeaseClient:
+    """Fills in the uplink's exchanges."""
+
+    def __init__(
+        self,
+        crawler: Crawler,
+        context: WorkerContext,
+        capacity: Capacity,
+        dispatcher: Dispatcher,
+        on_network: Mapping[Request, float],
+    ) -> None:
+        self._engine, self._context, self._store = crawler.engine, context, context.store
+        self._capacity, self._dispatcher, self._on_network = capacity, dispatcher, on_network
+        self._shards_down: set[int] = set()
+        self.name = f"{spider_key(context.spider)} {context.process.id}"
+        """What the frontier knows the worker by."""
+        self._policy = policy_of(context.settings, crawler.settings, context.spider)
+        for shard in self._store.shards:
+            context.shard_clients.append(
+                ShardClient(self._store, shard, self.name, self._policy, self)
+            )
+        capacity.on_room = self.wake
+
+    async def run(self) -> None:
+        """Returns after `leave`, once every shard has been told."""
+        await asyncio.gather(*(shard_client.run() for shard_client in self._context.shard_clients))
+
+    def leave(self) -> None:
+        for shard_client in self._context.shard_clients:
+            shard_client.leave()
+
+    def wake(self) -> None:
+        for shard_client in self._context.shard_clients:
+            shard_client.wake()
+
+    def wake_shard(self, prefix: bytes) -> None:
+        self._context.shard_clients[self._store.prefixes.index(prefix.decode())].wake()
+
+    def reserve(self) -> int:
+        if not self._engine.running or self._engine.paused or self._dispatcher.is_isolating:
+            return self._capacity.reserve(0)
+        room = self._capacity.room(self._on_network.values(), self._context.sink.pending_bytes)
+        self._policy["crowded"] = self._capacity.is_crowded
+        # No shard gets all of the room, or it could keep the others waiting.
+        return self._capacity.reserve(math.ceil(room / math.sqrt(len(self._store.shards))))
+
+    def receive(self, leases: list[Lease], reserved: int) -> None:
+        self._capacity.reserved -= reserved
+        self._dispatcher.accept(leases)
+
+    def connected(self, shard: int, error: Exception | None) -> None:
+        if error:
+            self._shards_down.add(shard)
+            self._context.forget_confirmed()  # Redis may come back without its last writes.
+        else:
+            self._shards_down.discard(shard)
+        if error or not self._shards_down:
+            self._context.process.wait_for("Redis", error)

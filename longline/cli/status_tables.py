@@ -1,0 +1,108 @@
+"""An overview as `status` prints it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from longline.cli.terminal import counted, printable
+from longline_shared.status.overview import CrawlView, Overview
+
+
+def render(overview: Overview, earlier: Overview | None = None, *, why: bool = False) -> Group:
+    workers = sum(process.role == "crawler" for process in overview.nodes)
+    totals = [counted(overview.crawl_count, "crawl"), counted(workers, "worker")]
+    totals += [f"{overview.queued:,} queued", f"{overview.in_flight:,} in flight"]
+    if earlier and overview.now > earlier.now:
+        rate = max(0, overview.pages - earlier.pages) / (overview.now - earlier.now)
+        totals.append(f"{rate:,.1f} pages/s")
+    parts: list[RenderableType] = [Text(", ".join(totals), "bold")]
+    parts += _table(
+        ("App", "Crawl", "Spider", "State", "Pages", "Failed", "Skipped", "Queued", "In flight"),
+        (
+            (
+                c.appid,
+                c.crawlid,
+                c.spiderid,
+                c.state,
+                c.pages,
+                c.failed,
+                c.skipped,
+                c.queued,
+                c.in_flight,
+            )
+            for c in overview.crawls
+        ),
+    )
+    if hidden := overview.crawl_count - len(overview.crawls):
+        parts.append(Text(f"and {hidden:,} more: raise --limit, or give --appid"))
+    parts += _table(
+        ("Service", "Spider", "Host", "PID", "Up", "Pages", "In flight", "Waiting for"),
+        (
+            (
+                n.role,
+                n.spider,
+                n.host,
+                str(n.pid),
+                _span(overview.now - n.started_at),
+                n.pages,
+                n.in_flight,
+                ", ".join(n.waiting),
+            )
+            for n in overview.nodes
+        ),
+    )
+    if overview.spiders_without_workers:
+        names = printable(", ".join(overview.spiders_without_workers))
+        parts.append(Text(f"\nSpiders without workers: {names}", "yellow"))
+    if why:
+        parts += [Text(_reasons(crawl, overview.now)) for crawl in overview.crawls if crawl.why]
+        parts += _table(
+            ("Domain", "Queued", "Waiting for", "Next in"),
+            (
+                (d.domain, d.queued, d.waiting_for, _span(d.seconds) if d.seconds else None)
+                for d in overview.domains
+            ),
+        )
+        parts += _table(
+            ("Failure", "Last hour", "Example"),
+            (
+                (f.reason, f.last_hour, f.examples[0]["url"][:200] if f.examples else None)
+                for f in overview.failures
+                if f.last_hour
+            ),
+        )
+    return Group(*parts)
+
+
+def _table(
+    headings: Sequence[str], rows: Iterable[Sequence[str | int | None]]
+) -> Iterator[RenderableType]:
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        for column, value in zip(table.columns, row, strict=True):
+            column.overflow = "fold"  # An id must stay whole, to be copied into `stop`.
+            if isinstance(value, int):
+                column.justify = "right"
+        table.add_row(*(Text(f"{v:,}" if isinstance(v, int) else printable(v or "")) for v in row))
+    if table.rows:
+        yield from (Text(), table)
+
+
+def _reasons(crawl: CrawlView, now: float) -> str:
+    progress, lease = f"none in {_span(now - crawl.started_at)}", "none"
+    if crawl.progress_at:
+        progress = f"{_span(now - crawl.progress_at)} ago"
+    if crawl.oldest_lease_at:
+        lease = f"{_span(now - crawl.oldest_lease_at)} old, for {crawl.oldest_lease_origin}"
+    lines = [f"{crawl.appid} {crawl.crawlid}: {crawl.why}"]
+    lines += [f"  last progress: {progress}", f"  oldest lease: {lease}"]
+    return "\n" + "\n".join(map(printable, lines))
+
+
+def _span(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(seconds, 0):.1f} s"

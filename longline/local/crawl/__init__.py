@@ -1,0 +1,1 @@
+"""`longline crawl`: one crawl on a private Redis, with files in place of Kafka."""

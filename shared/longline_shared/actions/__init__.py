@@ -1,0 +1,1 @@
+"""Commands other than crawls: the built-in ones, and users' plugins, which work the same way."""

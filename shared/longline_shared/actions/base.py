@@ -1,0 +1,59 @@
+"""The contract of an action."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from longline_shared.frontier.cursors import Change
+from longline_shared.frontier.store import Store
+from longline_shared.protocol.commands import Command, ShortId
+from longline_shared.settings import Settings
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What an action has to work with."""
+
+    store: Store
+    changed: list[str]
+    """The runs whose state the action's `apply` changed."""
+
+    @property
+    def redis(self) -> Any:
+        """The cluster's `redis.asyncio` client. Keys that start with `longline:` are taken."""
+        return self.store.redis
+
+    @property
+    def settings(self) -> Settings:
+        return self.store.settings
+
+
+class Action(Command):
+    """A command that gets a reply. Its fields are its validation, and `action` is its name.
+
+    Both methods can run more than once for one command if a monitor dies.
+    """
+
+    uuid: ShortId
+    action: str
+
+    counted_as: ClassVar[tuple[str, str] | None] = None
+    """Its names in the `stats` of the Kafka monitor and of the Redis monitor."""
+
+    async def apply(self, cluster: Cluster) -> Change | None:
+        """Runs in the Kafka monitor, in order with other commands, which wait for it."""
+        return None
+
+    async def answer(self, cluster: Cluster) -> dict[str, Any]:
+        """Runs in the Redis monitor. Returns the reply's fields, beyond those of `envelope`."""
+        return {}
+
+    def envelope(self) -> dict[str, Any]:
+        return {"action": self.action, "appid": self.appid, "uuid": self.uuid}
+
+    @classmethod
+    def counter_names(cls) -> tuple[str, str]:
+        return cls.counted_as or (cls.__name__, cls.__name__)
+
+
+Actions = dict[str, type[Action]]
+"""Each action's class by its name."""

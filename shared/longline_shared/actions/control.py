@@ -1,0 +1,74 @@
+"""`stop`, `reset`, `pause` and `resume`."""
+
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import model_validator
+
+from longline_shared.actions.base import Action, Cluster
+from longline_shared.frontier import runs
+from longline_shared.frontier.cursors import Change
+from longline_shared.frontier.store import Store
+from longline_shared.protocol.commands import ShortId, SpiderId
+from longline_shared.status.snapshot import read_snapshot
+
+
+class CrawlAction(Action):
+    """An action on an app's crawls. No `spiderid` means every spider."""
+
+    crawlid: ShortId | None = None
+    spiderid: SpiderId | None = None
+
+    async def runs(self, cluster: Cluster) -> list[str]:
+        return await runs.find_runs(cluster.store, self.appid, self.crawlid, self.spiderid)
+
+    def envelope(self) -> dict[str, Any]:
+        ids = self.model_dump(include={"crawlid", "spiderid"}, exclude_none=True)
+        return super().envelope() | ids
+
+
+class Stop(CrawlAction):
+    """Purge what a crawl has queued and forget what it has seen. Downloads under way go on."""
+
+    action: Literal["stop", "reset"]
+    all: bool = False
+
+    counted_as: ClassVar = ("ActionHandler", "StopMonitor")
+
+    @model_validator(mode="after")
+    def _names_its_target(self) -> Self:
+        if self.crawlid is None and not self.all:
+            raise ValueError(f"crawlid: {self.action} needs a `crawlid`, or `all: true`")
+        if self.crawlid is not None and self.all:
+            raise ValueError("all: give a `crawlid` or `all: true`, not both")
+        return self
+
+    async def apply(self, cluster: Cluster) -> Change:
+        return Change(await self.runs(cluster), "closed", "stopped")
+
+    async def answer(self, cluster: Cluster) -> dict[str, Any]:
+        return {"total_purged": await purged_on_closing(cluster.store, cluster.changed)}
+
+
+class Pause(CrawlAction):
+    """No `crawlid` means all of the app's crawls."""
+
+    action: Literal["pause", "resume"]
+
+    counted_as: ClassVar = ("ActionHandler", "PauseMonitor")
+
+    async def apply(self, cluster: Cluster) -> Change:
+        return Change(await self.runs(cluster), "paused" if self.action == "pause" else "open")
+
+    async def answer(self, cluster: Cluster) -> dict[str, Any]:
+        reading = await runs.read_runs(cluster.store, cluster.changed)
+        await runs.copy_to_shards(cluster.store, reading.runs)
+        return {"total_crawls": len(cluster.changed)}
+
+
+async def purged_on_closing(store: Store, ids: list[str]) -> int:
+    """Make sure that every shard has closed the runs, and count what they had waiting."""
+    await runs.copy_to_shards(store, (await runs.read_runs(store, ids)).runs)
+    return sum(
+        status.totals.purged - sum(shard.purged - shard.swept for shard in status.shards)
+        for status in (await read_snapshot(store, ids)).statuses
+    )

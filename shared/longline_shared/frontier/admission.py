@@ -1,0 +1,119 @@
+"""Writing requests to the frontier in calls of a bounded size."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgpack
+
+from longline_shared.frontier.entries import Group, Kind, Profile, admit_arguments
+from longline_shared.frontier.store import Store
+
+ADMITTED, DUPLICATE, NO_ROOM = b"ADF"
+
+MAX_CALL_COST = 1_000
+GROUP_COST = 6
+"""Opening a lane costs Redis about as much as this many entries."""
+MAX_CALL_BYTES = 150_000
+"""What one call admits must fit in one Kafka record if it overflows."""
+
+
+class AdmitBatch:
+    """Requests for one shard, gathered by lane. Send it once it `is_full`."""
+
+    __slots__ = ("_groups", "_options", "_size", "cost")
+
+    def __init__(self) -> None:
+        self._groups: dict[tuple[Profile, str], Group] = {}
+        self._options: set[bytes] = set()
+        self._size = 0
+        self.cost = 0
+
+    def add(self, profile: Profile, origin: str, item: bytes, once: bytes | None = None) -> Group:
+        """Either every item of a profile has a `once` key, or none has."""
+        group = self._groups.get((profile, origin))
+        if group is None:
+            group = self._groups[profile, origin] = Group(profile, origin)
+            self.cost += GROUP_COST
+            self._size += len(profile.lineage) + len(origin)
+            if profile.options not in self._options:
+                # The first set comes on top: a large one must not leave room for one request only.
+                self._size += len(profile.options) if self._options else 0
+                self._options.add(profile.options)
+        group.items.append(item)
+        if once:
+            group.once.append(once)
+        self.cost += 1
+        self._size += len(item)
+        return group
+
+    @property
+    def is_full(self) -> bool:
+        return self.cost >= MAX_CALL_COST or self._size >= MAX_CALL_BYTES
+
+    @property
+    def groups(self) -> list[Group]:
+        return list(self._groups.values())
+
+
+class Span(NamedTuple):
+    """Where in a source some requests came from. A shard admits each position once."""
+
+    source: str
+    first: int
+    last: int
+
+
+class Admission(NamedTuple):
+    mark: int | None
+    """If not None, nothing was done: the shard already has every position up to this one."""
+    full: bool
+
+
+async def admit_once(
+    store: Store, shard: int, span: Span, groups: list[Group], *, returning: bool = False
+) -> Admission:
+    """Follow a batch without room by `pass_over`, unless it is `returning` from overflow."""
+    result = await store.run(
+        shard,
+        "worker/admit",
+        **admit_arguments(groups),
+        **span._asdict(),
+        returning=returning,
+        high_water=store.settings.redis_high_water,
+    )
+    return Admission(result.get("mark") if result else None, not result)
+
+
+async def pass_over(
+    store: Store,
+    shard: int,
+    span: Span,
+    spilled: Mapping[str, int],
+    spilled_to: int,
+    failed: Mapping[str, int],
+) -> None:
+    """Record, by run, what became of a span's requests instead of being admitted."""
+    counts = {"spilled": dict(spilled), "spilled_to": spilled_to, "failed": dict(failed)}
+    await store.run(shard, "intake/record_overflow", **span._asdict(), **counts)
+
+
+async def pending(store: Store) -> int:
+    """Entries queued or leased, over all runs."""
+    counts = [await store.redis.hget(prefix + "state", "pending") for prefix in store.prefixes]
+    return sum(int(count or 0) for count in counts)
+
+
+def encode_overflow(groups: list[Group]) -> bytes:
+    """One shard's batch as a record of the overflow topic."""
+    profiles = {profile: i for i, profile in enumerate({group.profile for group in groups})}
+    options = {text: i for i, text in enumerate({profile.options for profile in profiles})}
+    rows = [(profiles[g.profile], g.origin, g.items, g.once) for g in groups]
+    slim = [(*p[:3], options[p.options], *p[4:]) for p in profiles]
+    packed: bytes = msgpack.packb((list(options), slim, rows))
+    return packed
+
+
+def decode_overflow(record: bytes) -> list[Group]:
+    options, slim, rows = msgpack.unpackb(record)
+    profiles = [Profile._make((*p[:3], options[p[3]], p[4], Kind(p[5]), *p[6:])) for p in slim]
+    return [Group(profiles[profile], origin, items, once) for profile, origin, items, once in rows]

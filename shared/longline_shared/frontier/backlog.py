@@ -1,0 +1,106 @@
+"""Reading what is queued and why it waits. Nothing here changes the frontier."""
+
+import struct
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from longline_shared.frontier.entries import NO_ORIGIN, spider_key
+from longline_shared.frontier.store import Store, unpack
+
+_PAGE = 200
+
+
+@dataclass(slots=True)
+class DomainBacklog:
+    domain: str
+    total: int
+    high_priority: int | None
+    """None if all that the domain has is waiting for a retry."""
+    low_priority: int | None
+    waiting_for: str = ""
+    """rate, crawl-delay, back-off, ban, concurrency, robots.txt, retry or workers."""
+    seconds: float = 0
+
+
+@dataclass(slots=True)
+class RunBacklog:
+    domain_count: int = 0
+    largest: list[DomainBacklog] = field(default_factory=list)
+    spiders: set[str] = field(default_factory=set)
+    """The spiders that the largest domains' requests are for."""
+
+
+async def read_backlog(store: Store, run: str, limit: int, *, why: bool = False) -> RunBacklog:
+    """How many domains the run has requests queued on, and the `limit` largest."""
+    backlog = RunBacklog()
+
+    async def read(shard: int) -> None:
+        for start in range(0, max(limit, 1), _PAGE):
+            stop = max(min(start + _PAGE, limit), 1) - 1
+            count, rows, spiders = await store.run(
+                shard, "status/read_backlog", run=run, start=start, stop=stop, why=why
+            )
+            backlog.spiders.update(map(unquote, spiders))
+            for domain, total, high, low, obstacle in rows:
+                if domain == NO_ORIGIN:
+                    backlog.domain_count -= 1
+                    continue
+                best, worst = (None, None) if high is False else (high, low)
+                reason, wait = obstacle or ("", 0)
+                backlog.largest.append(
+                    DomainBacklog(domain, total, best, worst, reason, wait / 1000)
+                )
+            if stop + 1 >= count:
+                break
+        backlog.domain_count += count
+
+    await store.on_every_shard(read)
+    backlog.largest = sorted(backlog.largest, key=lambda row: -row.total)[:limit]
+    return backlog
+
+
+async def distinct_domains(store: Store, runs: list[str]) -> int:
+    """How many domains have a backlog in any of the runs. Reads all but the largest run's names."""
+    total = 0
+    for prefix in store.prefixes:
+        keys = [f"{prefix}domains:{run}" for run in runs]
+        sizes = [await store.redis.zcard(key) for key in keys]
+        filled = sorted((size, key) for size, key in zip(sizes, keys, strict=True) if size)
+        if not filled:
+            continue
+        size, largest = filled.pop()
+        names = {NO_ORIGIN.encode()}
+        for _, key in filled:
+            names.update([name async for name, _ in store.redis.zscan_iter(key, count=1_000)])
+        others = list(names)
+        for start in range(0, len(others), 1_000):
+            size += (await store.redis.zmscore(largest, others[start : start + 1_000])).count(None)
+        total += size - 1
+    return total
+
+
+async def domains_ready(store: Store, spider: str) -> int:
+    """Requests that could start right now, counting one for each crawl and domain."""
+    key = spider_key(spider)
+    return sum(
+        await store.on_every_shard(lambda shard: store.run(shard, "status/count_ready", spider=key))
+    )
+
+
+async def oldest_leases(store: Store) -> dict[str, tuple[float, str]]:
+    """For each run with a lease out: when its oldest was taken (Unix seconds), and its origin."""
+    oldest: dict[str, tuple[float, str]] = {}
+    for prefix in store.prefixes:
+        for worker in await store.redis.zrange(prefix + "workers", 0, -1):
+            leases = await store.redis.hgetall(f"{prefix}leases:{worker.decode()}")
+            for token, stored in leases.items():
+                lane = _lane_of(stored).split(" ")
+                lease = (struct.unpack(">d", token)[0] / 1e6, lane[-1])
+                oldest[lane[0]] = min(oldest.get(lane[0], lease), lease)
+    return oldest
+
+
+def _lane_of(stored: bytes) -> str:
+    # A lease is two packed values in a row, which a two-element array's mark makes one.
+    lane: bytes = unpack(b"\x92" + stored, binary=True)[0][b"lane"]
+    return lane.decode()

@@ -1,0 +1,125 @@
+"""Applying each of a source's commands once: its cursor, and the changes that move it."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from longline_shared.frontier.runs import Run, RunState, copy_to_shards, in_chunks, index_name
+from longline_shared.frontier.store import HOME, Store
+
+
+class StaleCursor(Exception):
+    """Redis is not where this intake left it. Read the source's cursor, and go on from there."""
+
+
+class Cursor(NamedTuple):
+    """How far a source of commands has been applied."""
+
+    source: str
+    position: int | None
+    """The next one to apply, as Redis last gave it."""
+
+
+@dataclass(slots=True)
+class Opening:
+    """A crawl that is about to get seeds. Zero means that a value was not given."""
+
+    appid: str
+    crawlid: str
+    spiderid: str
+    expires: int = 0
+    max_pages: int = 0
+    domain_max_pages: int = 0
+
+
+@dataclass(slots=True)
+class Seeded:
+    """What an intake did for one run."""
+
+    id: str
+    version: int
+    more: bool = False
+    seeds: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What an action does at once, in order with the commands around it."""
+
+    runs: Sequence[str] = ()
+    state: RunState = "open"
+    reason: str | None = None
+    rule: dict[str, Any] | None = None
+    """The `field` of a rule, and its new `value`. An empty one removes the rule."""
+
+
+async def _run_at(store: Store, cursor: Cursor, script: str, **arguments: Any) -> Any:
+    result = await store.run(HOME, script, cursor=cursor._asdict(), **arguments)
+    if result is False:
+        raise StaleCursor
+    return result
+
+
+async def cursor_of(store: Store, source: str) -> Cursor:
+    position = await store.redis.hget(store.home + "marks", f"done {source}")
+    return Cursor(source, None if position is None else int(position))
+
+
+async def forget_source(store: Store, source: str) -> None:
+    """Drop the cursors of a source that will never be read again."""
+    for prefix in store.prefixes:
+        await store.redis.hdel(prefix + "marks", source, f"done {source}", f"spilling {source}")
+
+
+async def open_runs(
+    store: Store, cursor: Cursor, openings: Sequence[Opening]
+) -> tuple[int, list[Run]]:
+    """Returns the seeds' time of arrival and each crawl's run. `finish_seeding` must follow."""
+    rows = [
+        asdict(opening)
+        | {
+            "name": index_name(opening.appid, opening.crawlid, opening.spiderid),
+            "id": secrets.token_hex(5),
+        }
+        for opening in openings
+    ]
+    opened = await _run_at(store, cursor, "intake/open_runs", openings=rows)
+    runs = [Run(**record) for record in opened["runs"]]
+    await copy_to_shards(store, [run for run in runs if run.copied < run.version], create=True)
+    return opened["now"], runs
+
+
+async def finish_seeding(
+    store: Store,
+    cursor: Cursor,
+    position: int,
+    runs: Iterable[Seeded] = (),
+    *,
+    is_overflow: bool = False,
+) -> Cursor:
+    """Move the cursor to `position`, and let the runs finish."""
+    arguments = {"position": position, "runs": list(map(asdict, runs)), "is_overflow": is_overflow}
+    await _run_at(store, cursor, "intake/finish_seeding", **arguments)
+    return Cursor(cursor.source, position)
+
+
+async def apply_change(
+    store: Store, cursor: Cursor, position: int, change: Change, command: str
+) -> Cursor:
+    """Make the change and queue the job that answers `command`, once."""
+
+    async def apply(runs: Sequence[str], **rest: Any) -> Any:
+        state = {"state": change.state, "reason": change.reason}
+        return await _run_at(store, cursor, "intake/apply_action", runs=runs, **state, **rest)
+
+    *first, last = list(in_chunks(change.runs)) or [[]]
+    changed: list[Any] = []
+    for runs in first:
+        changed += await apply(runs)
+    earlier = [record["id"] for record in changed]
+    changed += await apply(
+        last, rule=change.rule, command=command, earlier=earlier, position=position
+    )
+    await copy_to_shards(store, [Run(**record) for record in changed])
+    return Cursor(cursor.source, position)

@@ -1,0 +1,1 @@
+"""Connections to Redis: for commands, for scripts and for wake-up messages."""

@@ -1,0 +1,265 @@
+"""A worker's conversation with one shard: all that it has to say, then a request for more work."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, Protocol
+
+from longline_shared.frontier.admission import MAX_CALL_COST, AdmitBatch
+from longline_shared.frontier.entries import admit_arguments
+from longline_shared.frontier.leases import Lease, Outcome, Permit, Report, decode_leases
+from longline_shared.frontier.redis.connection import OUTAGES
+from longline_shared.frontier.store import Call, Store
+from longline_shared.service.tasks import Alarm
+
+LINGER = 0.01
+"""How long news that nobody is waiting for may gather before it is sent."""
+_MAX_TOKENS = 1_000
+
+Jar = tuple[str, str]
+"""A run and the name of one of its cookie jars."""
+
+
+class Taker(Protocol):
+    """The worker, as an exchange sees it."""
+
+    def reserve(self) -> int:
+        """How many requests it can start at once. The room is held until `receive`."""
+
+    def receive(self, leases: list[Lease], reserved: int) -> None: ...
+
+    def connected(self, shard: int, error: Exception | None) -> None:
+        """Called when the shard stops answering, and with None when it answers again."""
+
+
+class ShardClient:
+    """Calls go out in order, one round trip at a time, and are repeated until Redis answers."""
+
+    def __init__(
+        self, store: Store, shard: int, worker: str, policy: dict[str, Any], taker: Taker
+    ) -> None:
+        self._store, self._shard, self._worker = store, shard, worker
+        self._policy, self._taker = policy, taker
+        self._alarm = Alarm()
+        self._leases: set[bytes] = set()
+        self._slots: set[bytes] = set()
+        self._releases: list[tuple[Any, ...]] = []
+        self._outcomes: list[Outcome] = []
+        self._cookies: list[tuple[str, str, dict[bytes, bytes]]] = []
+        self._admits: deque[tuple[AdmitBatch, asyncio.Future[list[bytes]]]] = deque()
+        self._questions: list[tuple[Call, Callable[[Any], None]]] = []
+        self._next_heartbeat = 0.0
+        self._leaving = False
+        self.outages = 0
+        """Grows with each outage, after which Redis may have lost what it had confirmed."""
+
+    def wake(self) -> None:
+        self._alarm.ring()
+
+    def wake_soon(self) -> None:
+        self._alarm.ring_within(LINGER)
+
+    def release(self, permit: Permit, report: Report | None) -> None:
+        """End a fetch. No report means that the site answered and there is nothing to add."""
+        self._releases.append((permit.token, asdict(report)) if report else (permit.token,))
+        if permit.tight or report:
+            self._alarm.ring()
+        else:
+            self._alarm.ring_within(LINGER)
+
+    def admit(self, batch: AdmitBatch) -> asyncio.Future[list[bytes]]:
+        """Resolves to admit.lua's verdicts."""
+        future = asyncio.get_running_loop().create_future()
+        self._admits.append((batch, future))
+        self._alarm.ring_within(LINGER if len(self._slots) > len(self._releases) else 0)
+        return future
+
+    def acknowledge(self, outcome: Outcome) -> None:
+        self._outcomes.append(outcome)
+        self._alarm.ring_within(LINGER)
+
+    def give_up(self, token: bytes) -> None:
+        """Let the next heartbeat put a lease back in its queue, or free an unused place."""
+        self._leases.discard(token)
+        self._slots.discard(token)
+        self._next_heartbeat = 0
+        self._alarm.ring_within(LINGER)
+
+    def store_cookies(self, jar: Jar, changes: dict[bytes, bytes]) -> None:
+        self._cookies.append((*jar, changes))
+        self._alarm.ring()
+
+    async def read_cookies(self, jar: Jar) -> bytes:
+        jars: list[bytes] = await self._ask("worker/cookies", changes=[], reads=[jar])
+        return jars[0]
+
+    async def ask_permit(self, origin: str, domain: str, *, robots: bool) -> Permit | float:
+        """Leave to fetch outside the queue, or the seconds to wait before asking again."""
+        future: asyncio.Future[Permit | float] = asyncio.get_running_loop().create_future()
+
+        def answered(result: list[Any]) -> None:
+            if future.done():
+                return
+            if result[0] is False:
+                future.set_result(result[1] / 1000)
+            else:
+                self._slots.update(filter(None, result[:1]))
+                future.set_result(Permit.decode(result[0], self._shard, result[1]))
+
+        policy = {**self._policy, "robots": robots}
+        arguments = {"worker": self._worker, "origin": origin, "domain": domain, "policy": policy}
+        self._questions.append((("worker/permit", arguments), answered))
+        self._alarm.ring()
+        return await future
+
+    async def store_robots(self, token: bytes, **result: Any) -> None:
+        """See store_robots.lua."""
+        await self._ask("worker/store_robots", token=token, taker=self._spider, **result)
+        self._slots.discard(token)
+
+    async def read_robots(self, origin: str) -> bytes | None:
+        body: bytes | None = await self._ask("worker/read_robots", origin=origin) or None
+        return body
+
+    async def strike(self, token: bytes, strikes: int) -> bool:
+        return bool(await self._ask("worker/strike", token=token, strikes=strikes))
+
+    def _ask(self, script: str, **arguments: Any) -> asyncio.Future[Any]:
+        future = asyncio.get_running_loop().create_future()
+
+        def answered(result: Any) -> None:
+            if not future.done():
+                future.set_result(result)
+
+        self._questions.append(((script, {"worker": self._worker, **arguments}), answered))
+        self._alarm.ring()
+        return future
+
+    @property
+    def _spider(self) -> str:
+        return self._worker.partition(" ")[0]
+
+    def leave(self) -> None:
+        """Make `run` say what is left to say, give back every lease, and return."""
+        self._leaving = True
+        self._alarm.ring()
+
+    async def run(self) -> None:
+        pause = 0.0
+        while not (self._leaving and not self._has_news()):
+            try:
+                wait = await self._round_trip()
+            except OUTAGES as error:
+                if not pause:
+                    self._forget_unsafe_outcomes()
+                self._next_heartbeat = 0
+                self._taker.connected(self._shard, error)
+                await asyncio.sleep(pause := min(max(pause * 2, 0.05), 1))
+                continue
+            if pause:
+                pause = 0
+                self._taker.connected(self._shard, None)
+            if wait > 0 and not self._admits:
+                await self._alarm.sleep(max(wait, LINGER))
+        await self._store.run(self._shard, "worker/heartbeat", worker=self._worker, leaving=True)
+
+    def _has_news(self) -> bool:
+        return bool(self._releases or self._outcomes or self._cookies or self._admits)
+
+    def _forget_unsafe_outcomes(self) -> None:
+        """A restarted Redis may have lost the children of these leases, so they run again."""
+        self.outages += 1
+        self._leases.difference_update(outcome.token for outcome in self._outcomes)
+        self._outcomes.clear()
+
+    async def _round_trip(self) -> float:
+        """Returns the seconds until it is worth asking for work again."""
+        releases, outcomes = self._releases[:_MAX_TOKENS], self._outcomes[:_MAX_TOKENS]
+        cookies, questions, admits = self._cookies[:], self._questions[:], self._next_admits()
+        want = 0 if self._leaving else self._taker.reserve()
+        common = {"worker": self._worker, "taker": self._spider if want else None}
+        calls: list[Call] = []
+        if cookies:
+            calls.append(("worker/cookies", {"changes": cookies, "reads": []}))
+        if releases:
+            patience = self._store.settings.host_down_after * 1000
+            calls.append(("worker/release", {**common, "releases": releases, "patience": patience}))
+        if outcomes:
+            calls.append(("worker/acknowledge", {**common, "outcomes": outcomes}))
+        first_question = len(calls)
+        if self._heartbeat_is_due():
+            # Before any call that grants: it takes back whatever it does not name.
+            calls.append(("worker/heartbeat", {**common, **self._held()}))
+            first_question += 1
+        calls += [call for call, _ in questions]
+        if admits:
+            groups = [group for batch, _ in admits for group in batch.groups]
+            high_water = self._store.settings.redis_high_water
+            calls.append(
+                ("worker/admit", {**common, **admit_arguments(groups), "high_water": high_water})
+            )
+        if want:
+            load = len(self._slots)
+            calls.append(
+                ("worker/take", {**common, "want": want, "load": load, "policy": self._policy})
+            )
+
+        leases: list[Lease] = []
+        wait = min(1.0, self._store.settings.lease_timeout / 4)
+        try:
+            results = await self._store.run_all(self._shard, calls, binary=True) if calls else []
+            del self._cookies[: len(cookies)], self._questions[: len(questions)]
+            del self._releases[: len(releases)], self._outcomes[: len(outcomes)]
+            self._slots.difference_update([release[0] for release in releases])
+            self._leases.difference_update([outcome.token for outcome in outcomes])
+            for (_, answered), result in zip(questions, results[first_question:], strict=False):
+                answered(result)
+            if admits:
+                self._answer_admits(admits, results[first_question + len(questions)][b"verdicts"])
+            if want:
+                grants, options, milliseconds = results[-1]
+                leases = self._hold(decode_leases(self._shard, grants, options))
+                wait = min(wait, milliseconds / 1000)
+        finally:
+            self._taker.receive(leases, want)
+        return 0 if len(releases) == _MAX_TOKENS or len(outcomes) == _MAX_TOKENS else wait
+
+    def _next_admits(self) -> list[tuple[AdmitBatch, asyncio.Future[list[bytes]]]]:
+        admits: list[tuple[AdmitBatch, asyncio.Future[list[bytes]]]] = []
+        cost = 0
+        for admit in self._admits:
+            cost += admit[0].cost
+            if admits and cost > MAX_CALL_COST:
+                break
+            admits.append(admit)
+        return admits
+
+    def _answer_admits(self, admits: list[Any], verdicts: list[bytes]) -> None:
+        start = 0
+        for batch, future in admits:
+            self._admits.popleft()
+            end = start + len(batch.groups)
+            if not future.done():
+                future.set_result(verdicts[start:end])
+            start = end
+
+    def _heartbeat_is_due(self) -> bool:
+        if time.monotonic() < self._next_heartbeat:
+            return False
+        self._next_heartbeat = time.monotonic() + self._store.settings.lease_timeout / 4
+        return True
+
+    def _held(self) -> dict[str, Any]:
+        timeout = self._store.settings.lease_timeout * 1000
+        return {"leases": list(self._leases), "slots": list(self._slots), "lease_timeout": timeout}
+
+    def _hold(self, leases: list[Lease]) -> list[Lease]:
+        for lease in leases:
+            permit = lease.permit
+            if not permit.fetch_robots:
+                self._leases.add(permit.token)
+            if permit.charged or permit.fetch_robots:
+                self._slots.add(permit.token)
+        return leases

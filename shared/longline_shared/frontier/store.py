@@ -1,0 +1,202 @@
+"""The connection to Redis, its shards and its scripts.
+
+A domain hashes to a shard. Each key of a shard starts with `longline:{TAG}:`, so a script can reach
+all of them on a Redis Cluster. Records are MessagePack. Times are milliseconds on Redis's clock.
+
+A *run* is one opening of a crawl, and has a random id. A *track* is `run spider priority`. A *lane*
+is `track rank domain origin`. A *budget* is `domain`, or `domain/host` for a host with a rule.
+
+On every shard:
+
+    state                 hash    turn counter, entries pending, when leases were last swept
+    run:RUN               record  the run's state as last copied, and this shard's counters
+    due                   zset    runs by the time of their next review
+    lane:LANE             list    entries
+    lanes:TRACK:BUDGET    zset    the track's lanes under a budget, by rank and then by turn
+    claims:SPIDER:BUDGET  zset    the tracks with work for a budget, by priority and then by turn
+    ready:TRACK           zset    the budgets on which the track has first claim, by due time
+    tracks:SPIDER         zset    tracks by their earliest due time
+    turns:SPIDER          zset    the tracks that are due, by priority and then by turn
+    parked:RUN            set     claims set aside while the run is paused or at a page cap
+    delayed:RUN           zset    entries waiting for a retry
+    alarms                zset    runs with delayed entries; origins to retry, or with lanes to wake
+    domains:RUN           zset    domains by the number of entries queued
+    site:RUN:DOMAIN       hash    the domain's lanes, each with its budget
+    seen:RUN:N            hash    one bucket of fingerprints
+    options:RUN           hash    each distinct set of options, as JSON
+    holds:RUN             hash    how many entries refer to each set, and to each second of arrival
+    ages:RUN              zset    those seconds, in order
+    caps:RUN              hash    places taken and pages made, by domain
+    cookies:RUN           hash    cookie jars, by domain and name
+    budget:BUDGET         record  due time, back-off and fetches under way; expires
+    origin:ORIGIN         hash    robots.txt and whether the origin answers; expires
+    waiters:ORIGIN        set     lanes waiting for its robots.txt
+    workers               zset    workers by the time their heartbeat runs out
+    hungry:SPIDER         zset    workers with room for more, by load
+    leases:WORKER         hash    entries that the worker holds, by token
+    slots:WORKER          hash    its fetches under way, by token
+    rules                 hash    rate rules and bans
+    marks                 hash    how far each source of commands has been applied
+
+Only on the first shard, the *home* shard:
+
+    format                string  the format version and the number of shards
+    crawl:RUN             record  the run's ids, state, deadline and caps
+    index                 zset    `appid crawlid spiderid run`, in lexical order
+    jobs                  stream  work for the Redis monitor
+    nodes, counters       hash    live processes, and bucketed counts
+    failures              list    the latest failure records
+    trusted               set     hosts that `longline crawl` was given as seeds
+    reply:UUID            hash    replies waiting for a REST poll, by app; expires
+"""
+
+import asyncio
+import itertools
+import re
+import zlib
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cache, partial
+from importlib.resources import files
+from typing import Any, Self
+
+import msgpack
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
+
+from longline_shared.errors import LonglineError
+from longline_shared.frontier.redis import connection
+from longline_shared.frontier.redis.script_connection import Script, ScriptConnection
+from longline_shared.settings import Settings
+
+FORMAT = 1
+HOME = 0
+CLUSTER_SHARDS = 16
+
+Call = tuple[str, dict[str, Any]]
+"""A script's name and its arguments."""
+
+_INCLUDE = re.compile(r"^--@include (.+)\n", re.MULTILINE)
+
+
+@cache
+def _script(name: str) -> Script:
+    """A script, with each include once."""
+    folder, included = files("longline_shared.frontier") / "lua", {"prelude"}
+
+    def expand(match: re.Match[str]) -> str:
+        text = ""
+        for part in match[1].split():
+            if part not in included:
+                included.add(part)
+                text += _INCLUDE.sub(expand, (folder / "include" / f"{part}.lua").read_text())
+        return text
+
+    # Stop, info and acknowledgements must work past `maxmemory`; admit.lua keeps its own limit.
+    source = "#!lua flags=allow-oom\n" + (folder / "include" / "prelude.lua").read_text()
+    source += _INCLUDE.sub(expand, (folder / f"{name}.lua").read_text())
+    return Script.of(source)
+
+
+@cache
+def shard_prefix(shard: int, shards: int) -> str:
+    """Tags are chosen so that the shards lie evenly over the cluster's slots."""
+    first = shard * REDIS_CLUSTER_HASH_SLOTS // shards
+    tag = next(n for n in itertools.count() if first <= key_slot(b"%d" % n) < first + 64)
+    return f"longline:{{{tag}}}:"
+
+
+def pack(value: Any) -> bytes:
+    """Redis's Lua knows one string type, so bytes and text are packed alike."""
+    packed: bytes = msgpack.packb(value, use_bin_type=False)
+    return packed
+
+
+def unpack(data: bytes, *, binary: bool = False) -> Any:
+    return msgpack.unpackb(data, raw=binary)
+
+
+class Store:
+    """A checked connection. Any method may raise one of `connection.OUTAGES`."""
+
+    def __init__(self, redis: Any, settings: Settings, shards: int) -> None:
+        self.redis = redis
+        self.settings = settings
+        self.prefixes = [shard_prefix(shard, shards) for shard in range(shards)]
+        self.shards = range(shards)
+        self.home = self.prefixes[HOME]
+        find, timeout = partial(connection.to_master, redis), settings.redis_socket_timeout
+        self._lines = [ScriptConnection(prefix, find, timeout) for prefix in self.prefixes]
+        self._batch_lines = [ScriptConnection(prefix, find, timeout) for prefix in self.prefixes]
+
+    @classmethod
+    async def open(cls, settings: Settings) -> Self:
+        """Connect, and refuse a server that could lose or misread Longline's data."""
+        redis, info = await connection.connect(settings)
+        try:
+            _check_server(info)
+            default = CLUSTER_SHARDS if info.get("cluster_enabled") else 1
+            return cls(redis, settings, await _check_format(redis, settings.redis_shards, default))
+        except BaseException:
+            await connection.close(redis)
+            raise
+
+    async def close(self) -> None:
+        for line in self._lines + self._batch_lines:
+            await line.close()
+        await connection.close(self.redis)
+
+    @property
+    def outages(self) -> int:
+        """Grows whenever a script of any caller meets an outage, after which writes may be gone."""
+        return sum(line.outages for line in self._lines + self._batch_lines)
+
+    def shard_of(self, domain: str) -> int:
+        return zlib.crc32(domain.encode()) % len(self.prefixes)
+
+    async def run(self, shard: int, script: str, /, **args: Any) -> Any:
+        """Run one script, whose result holds no binary strings."""
+        return unpack((await self._lines[shard].run([(_script(script), pack(args))]))[0])
+
+    async def run_all(self, shard: int, calls: Sequence[Call], *, binary: bool) -> list[Any]:
+        """Run scripts in order, in one round trip. Strings come back as bytes if `binary`.
+
+        This has a connection of its own, so a worker's exchange with the shard hears of every
+        restart and failover, whoever else has heard of it first.
+        """
+        packed = [(_script(script), pack(args)) for script, args in calls]
+        replies = await self._batch_lines[shard].run(packed)
+        return [unpack(reply, binary=binary) for reply in replies]
+
+    async def on_every_shard(self, call: Callable[[int], Awaitable[Any]]) -> list[Any]:
+        return await asyncio.gather(*map(call, self.shards))
+
+
+def _check_server(info: dict[str, Any]) -> None:
+    if int(str(info["redis_version"]).partition(".")[0]) < 7:
+        raise LonglineError(
+            f"Redis {info['redis_version']} is too old: Longline needs 7.0 or later."
+        )
+    if info.get("maxmemory") and info["maxmemory_policy"] != "noeviction":
+        raise LonglineError(
+            f"Redis has maxmemory-policy {info['maxmemory_policy']}, and would drop Longline's "
+            "keys when it fills. Run: redis-cli config set maxmemory-policy noeviction"
+        )
+
+
+async def _check_format(redis: Any, wanted_shards: int, default_shards: int) -> int:
+    """Returns the number of shards, which the first process to connect decides."""
+    key = shard_prefix(HOME, 1) + "format"
+    if (stored := await redis.get(key)) is None:
+        await redis.set(key, f"{FORMAT} {wanted_shards or default_shards}", nx=True)
+        stored = await redis.get(key)
+    version, _, shards = stored.decode(errors="replace").partition(" ")
+    if version != str(FORMAT) or not shards.isdigit():
+        raise LonglineError(
+            f"Redis holds Longline data in format {version[:20]!r}, and this version reads format "
+            f"{FORMAT}. Upgrade Longline, or point it at an empty Redis."
+        )
+    if wanted_shards not in (0, int(shards)):
+        raise LonglineError(
+            f"REDIS_SHARDS is {wanted_shards}, but the data in Redis has {shards} shards. "
+            "Unset it, or point Longline at an empty Redis."
+        )
+    return int(shards)

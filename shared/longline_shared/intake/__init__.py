@@ -1,0 +1,1 @@
+"""From commands to frontier writes, for every front door."""

@@ -1,0 +1,72 @@
+"""Applying commands to the frontier: in order, and each once."""
+
+import asyncio
+from collections.abc import Iterable
+
+import structlog
+
+from longline_shared.actions.base import Action, Actions, Cluster
+from longline_shared.errors import Rejected
+from longline_shared.frontier import cursors
+from longline_shared.frontier.cursors import Change, Cursor
+from longline_shared.frontier.redis.connection import OUTAGES
+from longline_shared.intake.seed_batch import SeedBatch
+from longline_shared.protocol import records
+from longline_shared.protocol.parsing import Seeds, parse_for_intake
+from longline_shared.service.process import ServiceProcess
+from longline_shared.sinks import Sink
+
+log = structlog.get_logger(__name__)
+
+_APPLY_TIMEOUT = 30
+
+
+class Intake:
+    """Commands have positions in a source, and Redis keeps a mark of how far that is applied."""
+
+    def __init__(self, process: ServiceProcess, sink: Sink, actions: Actions) -> None:
+        self._process, self._sink = process, sink
+        self._actions = actions
+
+    async def apply(self, cursor: Cursor, commands: Iterable[tuple[int, bytes | None]]) -> Cursor:
+        """Apply the commands at or past the cursor's mark, and return the new cursor.
+
+        After StaleCursor or an outage, read the cursor afresh and call again.
+        """
+        batch = SeedBatch(self._process, self._sink, cursor)
+        for position, data in commands:
+            if position < (batch.cursor.position or 0):
+                continue
+            try:
+                command = parse_for_intake(data, self._actions, self._process.settings)
+                if isinstance(command, Seeds):
+                    batch.add(position, command)
+                else:
+                    await batch.flush()
+                    await self._act(batch, position, command)
+            except Rejected as error:
+                log.warning("command_rejected", position=position, error=str(error), **error.ids)
+                self._process.count("commands_rejected")
+                batch.reply(position, records.reply_record(error.reply))
+            if batch.is_full:
+                await batch.flush()
+        await batch.flush()
+        return batch.cursor
+
+    async def _act(self, batch: SeedBatch, position: int, action: Action) -> None:
+        store = self._process.store
+        try:
+            async with asyncio.timeout(_APPLY_TIMEOUT):
+                change = await action.apply(Cluster(store, []))
+        except OUTAGES:
+            raise
+        except Exception as error:
+            log.exception("action_failed", action=action.action)
+            message = f"action: {action.action} raised {type(error).__name__}: {error}"
+            raise Rejected(message, action.model_dump()) from None
+        command = action.model_dump_json(by_alias=True, exclude_unset=True)
+        change = change if isinstance(change, Change) else Change()  # A plugin may return anything.
+        batch.cursor = await cursors.apply_change(
+            store, batch.cursor, position + 1, change, command
+        )
+        self._process.count("commands", action.counter_names()[0])

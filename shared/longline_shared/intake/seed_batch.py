@@ -1,0 +1,149 @@
+"""Writing the seeds of consecutive crawl commands to the frontier together."""
+
+import asyncio
+from collections import defaultdict
+
+from redis import exceptions
+
+from longline_shared.frontier import admission, cursors, runs
+from longline_shared.frontier.admission import AdmitBatch, Span
+from longline_shared.frontier.cursors import Cursor, Opening, Seeded
+from longline_shared.frontier.entries import NO_ORIGIN, TAG_SIZE, Kind, Profile
+from longline_shared.intake.overflow import overflow
+from longline_shared.protocol import records
+from longline_shared.protocol.commands import CrawlCommand, CrawlKey
+from longline_shared.protocol.parsing import Seeds
+from longline_shared.protocol.records import Record
+from longline_shared.service.process import ServiceProcess
+from longline_shared.sinks import Sink
+from longline_shared.urls import FINGERPRINT_SIZE, digest, domain_of, fingerprint
+
+_SEEDS_PER_POSITION = 1 << 16
+_MAX_SEEDS = 20_000
+
+_Placed = tuple[int, Profile, str, bytes]
+"""A seed's position, profile, origin and item."""
+
+
+class SeedBatch:
+    """Consecutive commands that are not actions. `flush` applies them and empties the batch."""
+
+    def __init__(self, process: ServiceProcess, sink: Sink, cursor: Cursor) -> None:
+        self._process, self._sink, self._store = process, sink, process.store
+        self.cursor = cursor
+        self._outages = 0
+        self._clear()
+
+    def _clear(self) -> None:
+        self._commands: list[tuple[int, Seeds]] = []
+        self._wanted: dict[CrawlKey, Opening] = {}
+        self._replies: list[Record] = []
+        self._size = 0
+        self._last: int | None = None
+
+    @property
+    def is_full(self) -> bool:
+        return self._size >= _MAX_SEEDS or len(self._wanted) >= runs.CHUNK
+
+    def add(self, position: int, seeds: Seeds) -> None:
+        command = seeds.command
+        if not self._commands or self._commands[-1][1].command is not command:
+            key = command.key
+            wanted = self._wanted.setdefault(key, Opening(*key))
+            wanted.expires = command.expires * 1000 or wanted.expires
+            wanted.max_pages = wanted.max_pages or command.max_pages or 0
+            wanted.domain_max_pages = wanted.domain_max_pages or command.domain_max_pages or 0
+        self._commands.append((position, seeds))
+        self._size += len(seeds.seeds)
+        self._last = position
+        if command.uuid:
+            ids = command.model_dump(include={"uuid", "appid", "crawlid", "spiderid"})
+            accepted = {"action": "accepted", **ids, "seeds": len(seeds.seeds)}
+            self.reply(position, records.reply_record(accepted))
+
+    def reply(self, position: int, record: Record) -> None:
+        self._replies.append(record)
+        self._last = position
+
+    async def flush(self) -> None:
+        if self._last is None:
+            return
+        self._outages = self._store.outages
+        fed = await self._seed() if self._commands else {}
+        # A reply that the broker refuses must not hold up the commands behind it.
+        await asyncio.gather(*map(self._sink.send, self._replies), return_exceptions=True)
+        self._check_for_outage()
+        self.cursor = await cursors.finish_seeding(
+            self._store, self.cursor, self._last + 1, fed.values()
+        )
+        self._process.count("commands", "ScraperHandler", amount=len(self._commands))
+        self._clear()
+
+    def _check_for_outage(self) -> None:
+        """Redis may have lost the seeds so far, and only another task have heard of it."""
+        if self._store.outages != self._outages:
+            raise exceptions.ConnectionError("Redis was away while seeds were being written")
+
+    async def _seed(self) -> dict[str, Seeded]:
+        now, opened = await cursors.open_runs(self._store, self.cursor, list(self._wanted.values()))
+        fed = {run.id: Seeded(run.id, run.version) for run in opened}
+        seeded = dict(zip(self._wanted, fed.values(), strict=True))
+        tag_base = int.from_bytes(digest(self.cursor.source.encode(), TAG_SIZE)) >> 1
+        by_shard: dict[int, list[_Placed]] = defaultdict(list)
+        profile, profiled = None, None
+        for position, (command, seeds) in self._commands:
+            run, body = seeded[command.key], command.body.encode()
+            run.more, run.seeds = command.more, run.seeds + len(seeds)
+            for place, (url, options) in enumerate(seeds, position * _SEEDS_PER_POSITION):
+                if not profile or profile.options is not options or profiled is not command:
+                    profile, profiled = self._profile(command, run.id, options, now), command
+                tag = (tag_base + place).to_bytes(TAG_SIZE)
+                if url is None:
+                    start = profile._replace(kind=Kind.START, tracked=False, filtered=False)
+                    seed = (place, start, NO_ORIGIN, bytes(FINGERPRINT_SIZE) + tag)
+                    by_shard[self._store.shard_of(NO_ORIGIN)].append(seed)
+                else:
+                    item = fingerprint(url, command.method, body) + tag + url.path.encode()
+                    shard = self._store.shard_of(domain_of(url.origin))
+                    by_shard[shard].append((place, profile, url.origin, item))
+        for shard, placed in by_shard.items():
+            await self._admit(shard, placed)
+        return fed
+
+    def _profile(self, command: CrawlCommand, run: str, options: bytes, now: int) -> Profile:
+        settings, timeout = self._process.settings, command.dedupe_timeout
+        return Profile(
+            run,
+            command.spiderid,
+            command.priority,
+            options,
+            now,
+            Kind.SEED,
+            settings.dupefilter_timeout if timeout is None else timeout,
+            filtered=not command.dont_filter,
+            front=settings.queue_order == "lifo",
+        )
+
+    async def _admit(self, shard: int, seeds: list[_Placed]) -> None:
+        start = 0
+        while start < len(seeds):
+            batch, end = AdmitBatch(), start
+            while end < len(seeds) and not batch.is_full:
+                batch.add(*seeds[end][1:])
+                end += 1
+            span = Span(self.cursor.source, seeds[start][0], seeds[end - 1][0])
+            mark, full = await admission.admit_once(self._store, shard, span, batch.groups)
+            if mark is not None:
+                seeds, start = [seed for seed in seeds if seed[0] > mark], 0
+                continue
+            if full:
+                await self._overflow(shard, span, batch)
+            start = end
+
+    async def _overflow(self, shard: int, span: Span, batch: AdmitBatch) -> None:
+        for group in batch.groups:
+            # A crash can write them to the topic twice.
+            group.once = [digest(item) for item in group.items]
+        result = await overflow(self._process, self._sink, batch.groups, b"")
+        self._check_for_outage()
+        await admission.pass_over(self._store, shard, span, *result)

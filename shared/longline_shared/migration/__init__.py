@@ -1,0 +1,1 @@
+"""Advice for users who come from Scrapy Cluster or scrapy-redis."""

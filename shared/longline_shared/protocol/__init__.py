@@ -1,0 +1,1 @@
+"""What is on the wire: commands, and the messages that Longline writes."""

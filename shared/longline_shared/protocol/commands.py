@@ -1,0 +1,156 @@
+"""The shape and the limits of a command, and of the crawl command in particular."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import to_json
+
+from longline_shared.patterns import compile_pattern
+from longline_shared.urls import parse_host
+
+MAX_COMMAND_BYTES = 1_000_000
+MAX_URLS = 50_000
+MAX_ATTRS_BYTES = 65_536
+MAX_NESTING = 32
+MAX_PATTERNS = 100
+MAX_PATTERN_LENGTH = 2_000
+MAX_BODY_BYTES = 262_144
+MAX_LOGIN_BYTES = 10_000_000
+"""Each distinct `user:password` among a command's URLs is stored with a copy of its options."""
+
+BUILT_IN_SPIDERS = ("link", "wandering")
+
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+
+
+def _checked_pattern(pattern: str) -> str:
+    compile_pattern(pattern)
+    return pattern
+
+
+def _checked_header_value(value: str) -> str:
+    if _CONTROL.search(value):
+        raise ValueError("must not hold a line break or another control character")
+    return value
+
+
+def _checked_headers(headers: dict[str, str]) -> dict[str, str]:
+    for name in headers:
+        if not _HEADER_NAME.fullmatch(name):
+            raise ValueError(f"{name[:40]!r} is not a header name")
+        if name.lower() in {"content-length", "transfer-encoding"}:
+            raise ValueError(f"{name} follows from the body and cannot be set")
+    return headers
+
+
+def _checked_attrs(attrs: dict[str, Any]) -> dict[str, Any]:
+    level: list[Any] = [attrs]
+    for _ in range(MAX_NESTING):
+        children = [
+            c for node in level for c in (node.values() if isinstance(node, dict) else node)
+        ]
+        if any(isinstance(child, float) and not math.isfinite(child) for child in children):
+            raise ValueError("holds a number too large for JSON")
+        level = [child for child in children if isinstance(child, dict | list)]
+        if not level:
+            break
+    else:
+        raise ValueError(f"may be nested {MAX_NESTING} levels deep at most")
+    if len(to_json(attrs)) > MAX_ATTRS_BYTES:
+        raise ValueError(f"may take {MAX_ATTRS_BYTES:,} bytes at most")
+    return attrs
+
+
+def _checked_body(body: str) -> str:
+    if len(body.encode()) > MAX_BODY_BYTES:
+        raise ValueError(f"may take {MAX_BODY_BYTES:,} bytes at most")
+    return body
+
+
+AppId = Annotated[str, Field(min_length=3, max_length=40)]
+ShortId = Annotated[str, Field(min_length=1, max_length=40)]
+SpiderId = Annotated[str, Field(min_length=1, max_length=200)]
+Count = Annotated[int, Field(ge=0, le=10**12)]
+Host = Annotated[str, Field(max_length=300), AfterValidator(parse_host)]
+Pattern = Annotated[str, Field(max_length=MAX_PATTERN_LENGTH), AfterValidator(_checked_pattern)]
+Patterns = Annotated[list[Pattern], Field(max_length=MAX_PATTERNS)]
+HeaderValue = Annotated[str, Field(max_length=8_000), AfterValidator(_checked_header_value)]
+Headers = Annotated[dict[str, HeaderValue], Field(max_length=100), AfterValidator(_checked_headers)]
+Extension = Annotated[str, Field(max_length=20), AfterValidator(lambda e: e.lower().lstrip("."))]
+
+
+class CrawlKey(NamedTuple):
+    """The ids that together name a crawl."""
+
+    appid: str
+    crawlid: str
+    spiderid: str
+
+
+class Command(BaseModel):
+    """What all commands share. Types are strict, and unknown keys are refused."""
+
+    model_config = ConfigDict(strict=True, extra="forbid", defer_build=True)
+
+    appid: AppId
+
+
+class Options(Command):
+    """The part of a crawl command that travels with each of its requests."""
+
+    crawlid: ShortId
+    spiderid: SpiderId = "link"
+    priority: Annotated[int, Field(ge=1, le=100)] = 1
+    maxdepth: Count | None = None
+    scope: Literal["all", "domain", "host", "prefix"] = "all"
+    order: Literal["breadth", "depth"] = "breadth"
+    allowed_domains: Annotated[list[Host], Field(max_length=10_000)] | None = None
+    allow_regex: Patterns | None = None
+    deny_regex: Patterns | None = None
+    deny_extensions: Annotated[list[Extension], Field(max_length=1_000)] | None = None
+    sitemaps: bool = False
+    max_pages: Count | None = None
+    domain_max_pages: Count | None = None
+    expires: Annotated[int, Field(ge=-(10**11), le=10**11)] = 0
+    dont_filter: bool = True
+    dedupe_timeout: Annotated[float, Field(ge=0, le=1e9)] | None = None
+    method: Annotated[str, Field(pattern=r"^[A-Za-z]{1,20}$"), AfterValidator(str.upper)] = "GET"
+    headers: Headers | None = None
+    body: Annotated[str, AfterValidator(_checked_body)] = ""
+    useragent: Annotated[HeaderValue, Field(min_length=3, max_length=1_000)] | None = None
+    cookie: Annotated[HeaderValue, Field(min_length=3)] | None = None
+    attrs: Annotated[dict[str, Any], AfterValidator(_checked_attrs)] | None = None
+
+    @property
+    def key(self) -> CrawlKey:
+        return CrawlKey(self.appid, self.crawlid, self.spiderid)
+
+
+class CrawlCommand(Options):
+    """Seeds for a crawl. With a custom `spiderid` and no URL, it runs that spider's `start()`."""
+
+    url: str | None = None
+    urls: list[str] | None = None
+    uuid: ShortId | None = None
+    more: bool = False
+
+    @model_validator(mode="after")
+    def _has_something_to_crawl(self) -> Self:
+        if self.url is None and self.urls is None and self.spiderid in BUILT_IN_SPIDERS:
+            raise ValueError(f"url: the {self.spiderid} spider needs `url` or `urls`")
+        if self.sitemaps and self.spiderid != "link":
+            raise ValueError("sitemaps: only the link spider reads sitemaps")
+        return self
+
+
+def default_crawl(spider: str) -> dict[str, Any]:
+    """The ids for work that came with none: from `longline crawl`, a Redis key or a signal."""
+    return {"appid": "default", "crawlid": spider[:40], "spiderid": spider}
+
+
+def is_topic_safe(appid: str) -> bool:
+    """Whether an app can have topics of its own."""
+    return appid != "firehose" and re.fullmatch(r"[A-Za-z0-9._-]+", appid) is not None

@@ -1,0 +1,141 @@
+"""The messages that Longline publishes, as its services build them and its client reads them."""
+
+import base64
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+SKIPPED_REASONS = frozenset({"robots", "out_of_scope", "duplicate", "forbidden_address", "ignored"})
+"""Longline chose not to fetch these. Every other reason is a failure."""
+
+
+class Message(BaseModel):
+    """The base of all messages. Fields that a newer cluster adds are kept as attributes too."""
+
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
+
+
+class _OfCrawl(Message):
+    """A message about one crawl."""
+
+    appid: str
+    crawlid: str
+    spiderid: str
+
+
+class Link(Message):
+    """A link on a page."""
+
+    url: str
+    text: str
+
+
+class Page(_OfCrawl):
+    """A page that a built-in spider fetched."""
+
+    record_id: str
+    attrs: dict[str, Any] | None
+    url: str
+    requested_url: str
+    redirects: list[str]
+    seed_url: str | None = None
+    depth: int = 0
+    fingerprint: str = ""
+    status_code: int
+    status_msg: str
+    response_headers: dict[str, list[str]] = Field(repr=False)
+    request_headers: dict[str, list[str]] = Field(repr=False)
+    encoding: str
+    body: str = Field(repr=False)
+    body_encoding: Literal["text", "base64"]
+    body_size: int
+    truncated: bool
+    links: list[Link] = Field(repr=False)
+    timestamp: str
+
+    @property
+    def content(self) -> bytes:
+        """The exact bytes of a base64 body, or a text body as UTF-8."""
+        return base64.b64decode(self.body) if self.body_encoding == "base64" else self.body.encode()
+
+    @property
+    def text(self) -> str:
+        if self.body_encoding == "text":
+            return self.body
+        return self.content.decode(self.encoding, errors="replace")
+
+
+class Failure(_OfCrawl):
+    """Why a request gave no page."""
+
+    record_id: str
+    attrs: dict[str, Any] | None
+    url: str
+    outcome: Literal["failed", "skipped"]
+    reason: str
+    detail: str
+    attempts: int
+    timestamp: str
+
+
+class Counts(BaseModel):
+    """What has become of a crawl's requests. They run on over all commands with the same ids."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    seeds: int
+    pages: int
+    items: int
+    failed: int
+    skipped: int
+    duplicates: int
+    purged: int
+
+    def counts(self) -> dict[str, Any]:
+        """These fields alone, without a subclass's."""
+        return {name: getattr(self, name) for name in Counts.model_fields}
+
+
+class Finished(Counts, _OfCrawl):
+    """The end of a crawl: all of its results have been published."""
+
+    reason: str
+    started_at: float
+    finished_at: float
+
+
+class Backlog(Message):
+    """What a crawl has queued for one domain."""
+
+    total: int
+    high_priority: int
+    low_priority: int
+
+
+class _Progress(Message):
+    """How far one crawl, or all of an app's, have got."""
+
+    state: str
+    """running, paused, finished, stopped, expired or unknown."""
+    in_flight: int
+    pages: int
+    failed: int
+    skipped: int
+    domains: dict[str, Backlog] = {}
+    expires: int | None = None
+
+
+class CrawlInfo(_Progress):
+    """One crawl in an app's `info`."""
+
+    total: int
+    distinct_domains: int
+
+
+class Info(_Progress):
+    """The reply to `info`. An app's has `crawlids`, and a crawl's has `domains`."""
+
+    total_pending: int
+    total_domains: int
+    crawlids: dict[str, CrawlInfo] = {}
+    spiders_without_workers: list[str]

@@ -1,0 +1,1 @@
+"""What every process does alike: its life, tasks, logs and health checks."""

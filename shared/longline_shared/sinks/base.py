@@ -1,0 +1,73 @@
+"""The contract of a sink."""
+
+import asyncio
+from abc import ABC, abstractmethod
+
+from longline_shared.protocol.records import Record
+
+
+class Refused(Exception):
+    """The sink will never take this record."""
+
+
+class RecordTooLarge(Refused):
+    def __init__(self, record: Record, limit: int) -> None:
+        super().__init__(f"the record has {len(record.value):,} bytes, and {limit:,} would fit")
+        self.record = record
+        self.limit = limit
+
+
+class Sink(ABC):
+    spills = False
+    """Whether it has an overflow stream."""
+    pending_bytes = 0
+    """Sent but not confirmed. Callers stop taking work while this is high."""
+
+    @abstractmethod
+    async def open(self) -> None: ...
+
+    @abstractmethod
+    def send(self, record: Record) -> asyncio.Future[int]:
+        """Never blocks. The future waits through outages, and fails only with Refused.
+
+        Its result is the record's offset, where the sink has such a thing.
+        """
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Records that are not confirmed yet may be dropped."""
+
+
+class BatchingSink(Sink):
+    """A sink that writes whatever has gathered, one batch at a time."""
+
+    def __init__(self, linger: float) -> None:
+        self._linger = linger
+        self._waiting: list[tuple[Record, asyncio.Future[int]]] = []
+        self._writer: asyncio.Task[None] | None = None
+
+    @abstractmethod
+    async def write(self, records: list[Record]) -> None: ...
+
+    def send(self, record: Record) -> asyncio.Future[int]:
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.append((record, future))
+        self.pending_bytes += len(record.value)
+        if self._writer is None:
+            self._writer = asyncio.create_task(self._write_waiting())
+        return future
+
+    async def _write_waiting(self) -> None:
+        while self._waiting:
+            await asyncio.sleep(self._linger)
+            batch, self._waiting = self._waiting, []
+            await self.write([record for record, _ in batch])
+            for record, future in batch:
+                self.pending_bytes -= len(record.value)
+                if not future.done():
+                    future.set_result(0)
+        self._writer = None
+
+    async def close(self) -> None:
+        if self._writer:
+            self._writer.cancel()

@@ -1,0 +1,105 @@
+"""Records as JSON Lines, in files that several processes append to."""
+
+import asyncio
+import errno
+import fcntl
+import os
+import stat
+import sys
+from pathlib import Path
+
+from longline_shared.errors import LonglineError
+from longline_shared.protocol.records import Record
+from longline_shared.settings import Settings
+from longline_shared.sinks.base import BatchingSink
+
+OUTPUT_FAILED = 74
+"""The exit status of a process that could not write its output (EX_IOERR)."""
+
+
+class LinesFile:
+    """A file of whole lines, or standard output for `-`. Appends by different processes never mix,
+    and the half line that a killed one left is removed."""
+
+    def __init__(self, path: str, *, durable: bool = False) -> None:
+        self.name = "standard output" if path == "-" else path
+        self._durable = durable
+        self._is_regular = path != "-" and (Path(path).is_file() or not Path(path).exists())
+        mode = os.O_RDWR if self._is_regular else os.O_WRONLY
+        try:
+            self._file = (
+                os.dup(1) if path == "-" else os.open(path, mode | os.O_CREAT | os.O_APPEND, 0o666)
+            )
+        except OSError as error:
+            raise LonglineError(f"Cannot write to {path}: {error.strerror}.") from None
+        # A pipe cannot be locked, so the workers of a local crawl lock a file of their parent's.
+        parents = os.environ.get("LONGLINE_OUTPUT_LOCK")
+        self._locks = [os.open(parents, os.O_RDWR)] if parents else []
+        if stat.S_ISREG(os.fstat(self._file).st_mode):
+            self._locks.append(self._file)
+
+    def append(self, lines: list[bytes]) -> None:
+        for lock in self._locks:
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+        try:
+            self._drop_half_line()
+            data = memoryview(b"\n".join([*lines, b""]))
+            try:
+                while data:
+                    data = data[os.write(self._file, data) :]
+            except OSError:
+                self._drop_half_line()
+                raise
+            if self._durable and self._is_regular:
+                os.fsync(self._file)
+        finally:
+            for lock in self._locks:
+                fcntl.lockf(lock, fcntl.LOCK_UN)
+
+    def _drop_half_line(self) -> None:
+        end = size = os.fstat(self._file).st_size if self._is_regular else 0
+        step = 1
+        while end:
+            start = max(0, end - step)
+            newline = os.pread(self._file, end - start, start).rfind(b"\n")
+            end, step = start + newline + 1, 65_536
+            if newline >= 0:
+                break
+        if end < size:
+            os.ftruncate(self._file, end)
+
+    def close(self) -> None:
+        for descriptor in {self._file, *self._locks}:
+            os.close(descriptor)
+
+
+class FileSink(BatchingSink):
+    def __init__(self, settings: Settings, linger: float) -> None:
+        super().__init__(linger)
+        self._paths = {"crawled": settings.result_file, "failed": settings.failure_file}
+        self._durable = settings.result_file_sync
+        self._files: dict[str, LinesFile] = {}
+
+    async def open(self) -> None:
+        for stream, path in self._paths.items():
+            if path:
+                self._files[stream] = LinesFile(path, durable=self._durable)
+
+    async def write(self, records: list[Record]) -> None:
+        for stream, file in self._files.items():
+            if lines := [record.value for record in records if record.stream == stream]:
+                try:
+                    # In a thread, because a pipe blocks for as long as its reader likes.
+                    await asyncio.to_thread(file.append, lines)
+                except OSError as error:
+                    why = "its reader has gone" if error.errno == errno.EPIPE else error.strerror
+                    print(
+                        f"Error: Cannot write to {file.name}: {why}.", file=sys.stderr, flush=True
+                    )
+                    # Nothing unconfirmed has been acknowledged, so ending at once loses nothing.
+                    os._exit(OUTPUT_FAILED)
+
+    async def close(self) -> None:
+        await super().close()
+        for file in self._files.values():
+            file.close()

@@ -1,0 +1,1 @@
+"""What the cluster is doing, read from Redis."""

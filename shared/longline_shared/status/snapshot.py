@@ -1,0 +1,62 @@
+"""The state and totals of runs at one moment. `info`, `stats`, the gauges, `status`, the
+dashboard and `longline crawl` all format this."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from longline_shared.frontier.runs import (
+    Run,
+    RunShard,
+    Totals,
+    find_runs,
+    read_run_shards,
+    read_runs,
+)
+from longline_shared.frontier.store import Store
+
+
+class RunStatus(NamedTuple):
+    """A run with its counters."""
+
+    run: Run
+    shards: list[RunShard]
+    totals: Totals
+
+    @property
+    def state(self) -> str:
+        """running, paused, finished, stopped or expired."""
+        run, totals = self.run, self.totals
+        if run.state == "closed":
+            return "finished" if run.reason == "done" else str(run.reason)
+        if run.state == "paused":
+            return "paused"
+        is_announced = run.announced == run.fed + totals.ended
+        return "finished" if is_announced and not (totals.queued or totals.in_flight) else "running"
+
+    @property
+    def pending(self) -> int:
+        """The requests that wait in Redis or in the overflow topic."""
+        return 0 if self.run.state == "closed" else self.totals.queued + self.totals.overflowed
+
+
+class Snapshot(NamedTuple):
+    """Some runs, and the time of their reading in milliseconds on Redis's clock."""
+
+    now: int
+    statuses: list[RunStatus]
+
+    def pending_by_spider(self) -> dict[str, list[RunStatus]]:
+        """The runs that have requests waiting."""
+        by_spider = defaultdict(list)
+        for status in self.statuses:
+            if status.pending:
+                by_spider[status.run.spiderid].append(status)
+        return by_spider
+
+
+async def read_snapshot(store: Store, ids: Sequence[str] | None = None) -> Snapshot:
+    """Of these runs, or of every crawl's latest. Each costs one small record a shard."""
+    now, _, runs = await read_runs(store, await find_runs(store) if ids is None else ids)
+    pairs = zip(runs, await read_run_shards(store, [run.id for run in runs]), strict=True)
+    return Snapshot(now, [RunStatus(run, shards, Totals.of(run, shards)) for run, shards in pairs])
