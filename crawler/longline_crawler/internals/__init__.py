@@ -1,4 +1,4 @@
-"""Every use of Scrapy's private parts. `tests/unit/test_scrapy_internals.py` guards them."""
+"""Every use of Scrapy's private parts. `tests/contract/test_scrapy.py` guards them."""
 
 from scrapy.utils._compression import gunzip
 from scrapy.utils._sitemap import Sitemap

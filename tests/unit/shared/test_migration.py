@@ -17,7 +17,7 @@ from longline_shared.migration.imports import REPLACEMENTS, explaining_old_impor
 from longline_shared.migration.settings import ADVICE, report_leftovers
 from longline_shared.settings import Settings
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 
 
 def test_no_leftover_is_a_setting_of_longline_or_scrapy():

@@ -46,5 +46,5 @@ def test_a_bad_value_is_refused_by_its_name(name, value):
 
 
 def test_every_setting_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "settings.md").read_text()
     assert set(Settings.names()) - set(re.findall(r"`([A-Z_0-9]+)`", manual)) == set()
