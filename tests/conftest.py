@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections import defaultdict
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from tests.support.local import run_crawl
 from tests.support.site import Site
 
 _SHARED_KAFKA = "LONGLINE_TEST_SHARED_KAFKA"
+_UNIT = Path(__file__).resolve().parent / "unit"
 
 
 def _start_kafka(stack):
@@ -23,10 +25,29 @@ def _start_kafka(stack):
 
 def pytest_configure(config):
     """Parallel test processes share one broker, which their parent starts for them."""
-    if config.getoption("numprocesses", None) and _SHARED_KAFKA not in os.environ:
+    paths = [config.invocation_params.dir / path.partition("::")[0] for path in config.args]
+    needs_servers = not all(path.resolve().is_relative_to(_UNIT) for path in paths)
+    if needs_servers and config.getoption("numprocesses", None) and _SHARED_KAFKA not in os.environ:
         stack = ExitStack()
         config.add_cleanup(stack.close)
         os.environ[_SHARED_KAFKA] = _start_kafka(stack)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """The longest files start first, so that no process is left alone with one at the end.
+
+    Those with a raised time limit lead, then those with the most tests. Unit tests come last.
+    """
+    limits = defaultdict(list)
+    for item in items:
+        marker = item.get_closest_marker("timeout")
+        limits[item.path].append(marker.args[0] if marker else float(config.getini("timeout")))
+    ranks = {
+        path: (path.is_relative_to(_UNIT), -max(found), -len(found), path)
+        for path, found in limits.items()
+    }
+    items.sort(key=lambda item: ranks[item.path])
 
 
 @pytest.fixture(scope="session")
