@@ -169,9 +169,9 @@ def test_the_link_spider_takes_the_settings_of_a_project_that_is_named(crawl, ma
 
 def test_a_lone_spider_file_may_have_the_name_of_another_module(crawl, make_site, tmp_path):
     site = make_site({"/": html("/a")}, default="ok")
-    (tmp_path / "crawler.py").write_text(PLAIN)
+    (tmp_path / "queue.py").write_text(PLAIN)
 
-    result = crawl(site.url(), "--spider", "crawler.py")
+    result = crawl(site.url(), "--spider", "queue.py")
 
     assert result.page_urls() == [site.url(), site.url("/a")]
 
@@ -181,24 +181,14 @@ SCRAPY = [sys.executable, "-m", "scrapy", "crawl", "plain"]
 
 
 @pytest.mark.parametrize("command", [RUN, SCRAPY], ids=["longline", "scrapy"])
-def test_a_project_named_crawler_is_told_to_change_its_name(tmp_path, command):
-    write_project(tmp_path, "crawler", settings=ADDON)
-
-    (line,) = refusal(tmp_path, *command).splitlines()
-
-    assert "`crawler`" in line
-    assert line.endswith("rename yours.")
-
-
-@pytest.mark.parametrize("command", [RUN, SCRAPY], ids=["longline", "scrapy"])
 def test_an_import_of_scrapy_redis_is_told_its_replacement(tmp_path, command):
     spider = "from scrapy_redis.spiders import RedisSpider\n"
     write_project(tmp_path, "old", settings=ADDON, spider=spider)
 
-    last = refusal(tmp_path, *command).splitlines()[-1]
+    said = refusal(tmp_path, *command)
 
-    assert "spider.py, line 1, imports scrapy_redis.spiders.RedisSpider" in last
-    assert "subclass scrapy.Spider" in last
+    assert "spider.py, line 1: No module named 'scrapy_redis'" in said
+    assert "does not have scrapy_redis.spiders: subclass scrapy.Spider" in said
 
 
 @pytest.mark.parametrize("command", [RUN, SCRAPY], ids=["longline", "scrapy"])

@@ -1,6 +1,5 @@
 """Finding a user's spider and the settings of its Scrapy project."""
 
-import contextlib
 import importlib
 import os
 import sys
@@ -32,11 +31,12 @@ _NOT_THE_USERS = (
 )
 
 
-@contextlib.contextmanager
-def showing_only_user_frames() -> Iterator[None]:
-    """An error that never passed through the user's code keeps its whole traceback."""
+@contextmanager
+def importing_users_code() -> Iterator[None]:
+    """Report an error by the user's own frames. One that has none keeps its whole traceback."""
     try:
-        yield
+        with explaining_old_imports():
+            yield
     except LonglineError:
         raise
     except Exception as error:
@@ -48,12 +48,6 @@ def showing_only_user_frames() -> Iterator[None]:
             raise
         lines = [*traceback.format_list(own), *traceback.format_exception_only(error)]
         raise LonglineError(f"Cannot load the spider:\n{''.join(lines).rstrip()}") from None
-
-
-@contextmanager
-def importing_users_code() -> Iterator[None]:
-    with showing_only_user_frames(), explaining_old_imports():
-        yield
 
 
 def _is_file(spider: str) -> bool:

@@ -10,7 +10,7 @@ from longline_shared.actions import control, info, rules, stats
 from longline_shared.actions.base import Action, Actions
 from longline_shared.errors import LonglineError
 from longline_shared.loading import import_file
-from longline_shared.migration.imports import explaining_old_imports
+from longline_shared.migration.imports import advice_for
 from longline_shared.settings import Settings
 
 
@@ -48,13 +48,7 @@ def _actions_in(module: ModuleType) -> Actions:
 
 def _import_plugin(name: str) -> ModuleType:
     try:
-        with explaining_old_imports():
-            return (
-                import_file(Path(name)) if name.endswith(".py") else importlib.import_module(name)
-            )
-    except LonglineError:
-        raise
+        return import_file(Path(name)) if name.endswith(".py") else importlib.import_module(name)
     except Exception as error:
-        raise LonglineError(
-            f"Cannot load the plugin {name}, named in PLUGINS: {type(error).__name__}: {error}"
-        ) from error
+        cause = f"{type(error).__name__}: {error}{advice_for(error)}"
+        raise LonglineError(f"Cannot load the plugin {name}, named in PLUGINS: {cause}") from error

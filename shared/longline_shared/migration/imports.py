@@ -1,8 +1,6 @@
 """Classes of Scrapy Cluster and scrapy-redis, which are not imitated, and what replaces each."""
 
 import contextlib
-import linecache
-import re
 import traceback
 from collections.abc import Iterator
 
@@ -49,29 +47,30 @@ def replacement_for(path: str) -> str | None:
     return REPLACEMENTS[max(known, key=len)] if known else None
 
 
+def advice_for(error: BaseException) -> str:
+    """A line for each old module or class that a failed import may have been after.
+
+    The error names only the first part of a path that is missing, so all below that are listed.
+    """
+    if not isinstance(error, ImportError):
+        return ""
+    is_missing = isinstance(error, ModuleNotFoundError)
+    return "".join(
+        f"\nLongline does not have {old}: {advice}."
+        for old, advice in REPLACEMENTS.items()
+        if f"{old}.".startswith(f"{error.name}.")
+        and (is_missing or repr(old.rpartition(".")[2]) in str(error))
+    )
+
+
 @contextlib.contextmanager
 def explaining_old_imports() -> Iterator[None]:
     """Turn a failed import of one of those into a LonglineError that gives the replacement."""
     try:
         yield
     except ImportError as error:
-        if message := _explain(error):
-            raise LonglineError(message) from None
-        raise
-
-
-def _explain(error: ImportError) -> str | None:
-    """The error names only the first part of the path that is missing. Its line has the rest."""
-    frames = traceback.extract_tb(error.__traceback__)
-    frame = [frame for frame in frames if "importlib" not in frame.filename][-1]
-    lines = linecache.getlines(frame.filename)[(frame.lineno or 1) - 1 : frame.end_lineno]
-    _, module, *names = [*re.findall(r"[\w.]+", "".join(lines)), "", ""]
-    if names[0] != "import":
-        names = []
-    if not f"{module}.".startswith(f"{error.name}."):
-        module, names = error.name or "", []
-    for path in [*(f"{module}.{name}" for name in names[1:] if name), module]:
-        if advice := replacement_for(path):
-            place = f"{frame.filename}, line {frame.lineno},"
-            return f"{place} imports {path}, which Longline does not have: {advice}."
-    return None
+        if not (advice := advice_for(error)):
+            raise
+        frames = traceback.extract_tb(error.__traceback__)
+        place = [frame for frame in frames if "importlib" not in frame.filename][-1]
+        raise LonglineError(f"{place.filename}, line {place.lineno}: {error}{advice}") from None

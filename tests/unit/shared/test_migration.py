@@ -1,7 +1,9 @@
 """What users of Scrapy Cluster and scrapy-redis are told of their settings, imports and rules."""
 
 import importlib
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 import scrapy
@@ -102,27 +104,41 @@ def test_a_spider_built_on_an_installed_scrapy_redis_is_refused():
         checks.refuse_foreign_spider(type("Mine", (base,), {}))
 
 
+def import_after_os(line, folder, monkeypatch):
+    (folder / "old_module.py").write_text(f"import os\n{line}\n")
+    monkeypatch.syspath_prepend(folder)
+    with explaining_old_imports():
+        importlib.import_module("old_module")
+
+
 @pytest.mark.parametrize(
     ("line", "advice"),
     [
-        ("from scutils.log_factory import LogFactory", "Python's logging"),
-        ("from crawling.spiders.redis_spider import RedisSpider", "scrapy.Spider"),
-        ("from crawling.items import Other, RawResponseItem", "yield a dict"),
-        ("from crawling.items import (\n    RawResponseItem,\n)", "yield a dict"),
-        ("from scrapy.conf import settings", "crawler.settings"),
-        ("import scrapy_redis.pipelines as p", "RESULT_SINK"),
-        ("from scrapy_redis import get_redis", "redis.from_url"),
+        ("from scutils.log_factory import LogFactory", "scutils: use Python's logging"),
+        ("from crawling.spiders.redis_spider import RedisSpider", "redis_spider: .*scrapy.Spider"),
+        ("from crawling.items import Other, RawResponseItem", "RawResponseItem: yield a dict"),
+        ("from crawling.items import (\n    RawResponseItem,\n)", "RawResponseItem: yield a dict"),
+        ("from scrapy.conf import settings", "scrapy.conf: .*crawler.settings"),
+        ("import scrapy_redis.pipelines as p", "scrapy_redis.pipelines: .*RESULT_SINK"),
+        ("from scrapy_redis import get_redis", "scrapy_redis: .*redis.from_url"),
     ],
 )
 def test_a_failed_import_gives_its_place_and_its_replacement(tmp_path, monkeypatch, line, advice):
-    (tmp_path / "old_module.py").write_text(f"import os\n{line}\n")
-    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(LonglineError, match=rf"old_module\.py, line 2: (?s:.*){advice}"):
+        import_after_os(line, tmp_path, monkeypatch)
 
-    with (
-        pytest.raises(LonglineError, match=rf"old_module\.py, line 2, .*{advice}"),
-        explaining_old_imports(),
-    ):
-        importlib.import_module("old_module")
+
+def test_a_project_named_crawling_hears_only_of_the_old_class_that_it_lacks(tmp_path, monkeypatch):
+    for name in ("crawling", "crawling.pipelines"):
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+
+    with pytest.raises(LonglineError) as refusal:
+        import_after_os("from crawling.pipelines import KafkaPipeline", tmp_path, monkeypatch)
+    with pytest.raises(ImportError, match="Mine"):
+        import_after_os("from crawling.pipelines import Mine", tmp_path, monkeypatch)
+
+    (advice,) = str(refusal.value).splitlines()[1:]
+    assert advice.endswith("KafkaPipeline: remove it: every item is published.")
 
 
 def test_any_other_failed_import_is_left_as_it_is():
