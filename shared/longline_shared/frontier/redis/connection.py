@@ -42,7 +42,9 @@ _SENTINEL_PORT = 26379
 _SENTINEL_TIMEOUT = 2
 
 
-class _Cluster(RedisCluster):
+class _ClusterClient(RedisCluster):
+    """A Redis Cluster client that follows a slot to a node that has just been added."""
+
     def get_node(
         self, host: str | None = None, port: int | None = None, node_name: str | None = None
     ) -> ClusterNode | None:
@@ -183,7 +185,7 @@ def _open_master(settings: Settings, seed: dict[str, Any]) -> Redis:
 def _open_cluster(seeds: list[dict[str, Any]]) -> RedisCluster:
     if seeds[0].get("db") or "path" in seeds[0]:
         raise LonglineError("A Redis Cluster has only database 0, and is reached by host and port.")
-    return _Cluster(
+    return _ClusterClient(
         startup_nodes=[ClusterNode(s.get("host", "localhost"), s.get("port", 6379)) for s in seeds],
         # Names outlive addresses: they lead back to a cluster whose nodes have all been replaced.
         dynamic_startup_nodes=False,
