@@ -1,21 +1,28 @@
--- Home shard. Keep replies until they are collected, and wake whoever waits for them.
--- Every REST node offers every reply of a source, and only the first offer counts.
+-- Home shard. Keep replies until they are collected, and wake whoever waits for them. While a
+-- client listens, also append them to the log that listen_for_replies.lua trims.
+-- Every REST process offers every reply of a source, and only the first offer counts.
 --
--- args: replies (rows of {uuid, appid, the reply or '' for one that is expected, position});
---   source (or '' if the replies come only once); ttl; channel
+-- args: replies (each with value, or '' for one that is expected; position; and uuid and appid if
+--   it answers a command); source (or '' if the replies come only once); ttl; channel
 -- result: true
 
-local mark = args.source ~= '' and tonumber(call('HGET', P .. 'marks', args.source) or -1)
+local cursor = args.source ~= '' and tonumber(call('HGET', P .. 'marks', args.source) or -1)
+local listened_until = call('PEXPIRETIME', P .. 'listeners')
 local last
 for _, row in ipairs(args.replies) do
-  local uuid, appid, value, position = unpack(row)
-  if not mark or position > mark then
-    local key = P .. 'reply:' .. uuid
-    call('HSET', key, appid, pack({now + args.ttl, value}))
-    call('PEXPIRE', key, args.ttl)
-    if value ~= '' then call('PUBLISH', args.channel, pack({appid, uuid})) end
-    last = position
+  if not cursor or row.position > cursor then
+    if row.uuid then
+      local key = P .. 'reply:' .. row.uuid
+      call('HSET', key, row.appid, pack({now + args.ttl, row.value}))
+      call('PEXPIRE', key, args.ttl)
+      if row.value ~= '' then call('PUBLISH', args.channel, pack({row.appid, row.uuid})) end
+    end
+    if listened_until > 0 and row.value ~= '' then
+      call('XADD', P .. 'reply-log', '*', 'value', row.value)
+    end
+    last = row.position
   end
 end
-if mark and last then call('HSET', P .. 'marks', args.source, last) end
+if listened_until > 0 then call('PEXPIREAT', P .. 'reply-log', listened_until) end
+if cursor and last then call('HSET', P .. 'marks', args.source, last) end
 return reply(true)
