@@ -23,13 +23,13 @@ from benchmarks.interfaces import measure_interfaces
 from benchmarks.latency import measure_latency
 from benchmarks.medians import format_figure
 from benchmarks.memory import measure_memory
-from benchmarks.options import CRAWLERS, Options
+from benchmarks.options import CRAWLERS, BenchOptions
 from benchmarks.plot import svg
 from benchmarks.report import markdown
 from benchmarks.result import Result
 from longline_shared.errors import LonglineError
 
-BENCHMARKS: dict[str, Callable[[Options, Backends], Iterator[Result]]] = {
+BENCHMARKS: dict[str, Callable[[BenchOptions, Backends], Iterator[Result]]] = {
     "follow": partial(measure_crawls, workloads.follow),
     "list": partial(measure_crawls, workloads.url_list),
     "wide": partial(measure_crawls, workloads.wide),
@@ -49,7 +49,9 @@ _USUAL = [name for name in BENCHMARKS if name != "memory"]
 def main() -> int:
     """Return 1 if a run broke or did other work than it should."""
     arguments = _parse_arguments()
-    options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
+    options = BenchOptions(
+        **{field.name: getattr(arguments, field.name) for field in fields(BenchOptions)}
+    )
     # nginx and the crawlers inherit this. They hold a connection for each of thousands of domains.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
@@ -111,7 +113,7 @@ def _show_progress(result: Result) -> None:
     print(f"  {'; '.join(figures[:3] + result.problems)}", file=sys.stderr)
 
 
-def _save(results: list[Result], options: Options, path: Path | None) -> None:
+def _save(results: list[Result], options: BenchOptions, path: Path | None) -> None:
     if path is None:
         descriptor, name = tempfile.mkstemp(prefix="longline-bench-", suffix=".json")
         os.close(descriptor)

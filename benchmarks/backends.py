@@ -14,6 +14,8 @@ _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "LD_LIBRARY_PATH")
 
 
 class Broker(NamedTuple):
+    """A running Kafka broker."""
+
     hosts: str
     pids: dict[str, list[int]]
 

@@ -8,8 +8,8 @@ _URL = "https://www.site-{:05}.example/catalogue/garden-furniture/product-{:08}.
 
 
 @dataclass(frozen=True)
-class Backlog:
-    """Distinct URLs of 79 bytes. The domains take turns, with `together` URLs each time."""
+class SeedSupply:
+    """Seeds to fill a queue: distinct URLs of 79 bytes, `together` for each domain in turn."""
 
     domains: int
     per_domain: int

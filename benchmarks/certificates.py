@@ -26,7 +26,7 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(
 
 
 class Authority:
-    """Writes its own certificate to `path`, for `SSL_CERT_FILE`. Its key never leaves memory."""
+    """A certificate authority, written to `path` for `SSL_CERT_FILE`. Its key stays in memory."""
 
     def __init__(self, path: Path) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())

@@ -25,6 +25,8 @@ _START_SECONDS = _REPLY_SECONDS = 60
 
 @dataclass(frozen=True)
 class _Service:
+    """One of the cluster's processes."""
+
     role: str
     child: Child
     log: Path
@@ -52,7 +54,7 @@ class _Service:
 
 
 @dataclass(frozen=True)
-class Cluster:
+class MeasuredCluster:
     """A cluster that is ready for commands."""
 
     topics: Topics
@@ -109,7 +111,7 @@ def running_cluster(
     arguments: Sequence[str] = (),
     *,
     rest: bool = False,
-) -> Iterator[Cluster]:
+) -> Iterator[MeasuredCluster]:
     """Run both monitors and `workers` crawlers, each of which is given `arguments`."""
     directory = backends.new_directory()
     with ExitStack() as stack:
@@ -143,4 +145,6 @@ def running_cluster(
             service.wait_until_ready()
         topics.connect()
         probe = stack.enter_context(RedisProbe(redis.url))
-        yield Cluster(topics, probe, pids, shared, f"http://127.0.0.1:{rest_port}", services)
+        yield MeasuredCluster(
+            topics, probe, pids, shared, f"http://127.0.0.1:{rest_port}", services
+        )

@@ -6,10 +6,10 @@ from functools import partial
 from statistics import median
 
 from benchmarks.backends import Backends
-from benchmarks.backlog import Backlog
-from benchmarks.cluster import Cluster, running_cluster
+from benchmarks.backlog import SeedSupply
+from benchmarks.cluster import MeasuredCluster, running_cluster
 from benchmarks.longline_crawl import seed_commands
-from benchmarks.options import Options
+from benchmarks.options import BenchOptions
 from benchmarks.result import Result
 from benchmarks.turns import take_turns
 
@@ -18,7 +18,7 @@ _KEYS_AFTER_PURGE = 15
 """More than a stopped crawl's records and the cluster's own, which outlast the purge."""
 
 
-def measure_control(options: Options, backends: Backends) -> Iterator[Result]:
+def measure_control(options: BenchOptions, backends: Backends) -> Iterator[Result]:
     run = partial(_both_sizes, options.scaled(1_000), backends)
     return take_turns("control", options, {"longline": run})
 
@@ -26,10 +26,10 @@ def measure_control(options: Options, backends: Backends) -> Iterator[Result]:
 def _both_sizes(domains: int, backends: Backends) -> Iterator[Result]:
     with running_cluster(backends, {}, workers=0) as cluster:
         for per_domain in (5, 5_000):
-            yield _fill_and_stop(cluster, Backlog(domains, per_domain))
+            yield _fill_and_stop(cluster, SeedSupply(domains, per_domain))
 
 
-def _fill_and_stop(cluster: Cluster, backlog: Backlog) -> Result:
+def _fill_and_stop(cluster: MeasuredCluster, backlog: SeedSupply) -> Result:
     redis, patience = cluster.redis, 60 + len(backlog) / 5_000
     redis.watch_scripts()
     for command in seed_commands(backlog, {}):

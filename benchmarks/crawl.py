@@ -8,8 +8,8 @@ from benchmarks.backends import Backends
 from benchmarks.errors import RunError
 from benchmarks.longline_crawl import crawl_with_longline
 from benchmarks.meter import WORKER, Usage
-from benchmarks.options import Options
-from benchmarks.pages import Page, distinct_urls, problems_of, steady_rate
+from benchmarks.options import BenchOptions
+from benchmarks.pages import DeliveredPage, distinct_urls, problems_of, steady_rate
 from benchmarks.peer_crawl import crawl_with_peer
 from benchmarks.result import Result
 from benchmarks.web import Web
@@ -18,11 +18,11 @@ from benchmarks.workloads import Workload
 _CARELESS = dict.fromkeys(("ROBOTSTXT_OBEY", "COOKIES_ENABLED", "METAREFRESH_ENABLED"), "false")
 """What can be turned off, to show what it costs."""
 
-_Crawl = Callable[[Workload, Web, Backends], tuple[list[Page], Usage]]
+_Crawl = Callable[[Workload, Web, Backends], tuple[list[DeliveredPage], Usage]]
 
 
 def measure_crawls(
-    plan: Callable[[Options], list[Workload]], options: Options, backends: Backends
+    plan: Callable[[BenchOptions], list[Workload]], options: BenchOptions, backends: Backends
 ) -> Iterator[Result]:
     for workload in plan(options):
         if crawlers := _crawlers(workload, options):
@@ -31,7 +31,7 @@ def measure_crawls(
                 yield from _take_turns(crawlers * options.runs, workload, web, backends)
 
 
-def _crawlers(workload: Workload, options: Options) -> list[tuple[str, _Crawl]]:
+def _crawlers(workload: Workload, options: BenchOptions) -> list[tuple[str, _Crawl]]:
     crawlers: list[tuple[str, _Crawl]] = []
     for name in workload.crawlers:
         if name not in options.crawlers:
@@ -69,7 +69,7 @@ def _take_turns(
         yield Result(workload.name, name, _figures(workload, pages, usage), problems)
 
 
-def _figures(workload: Workload, pages: list[Page], usage: Usage) -> dict[str, float]:
+def _figures(workload: Workload, pages: list[DeliveredPage], usage: Usage) -> dict[str, float]:
     milliseconds = {role: 1000 * spent / len(pages) for role, spent in usage.cpu_seconds.items()}
     # Up to the last page: what follows is a wait for hanging hosts or for the end to be announced.
     seconds = max(page.delivered for page in pages) - usage.started

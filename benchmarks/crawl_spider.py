@@ -27,6 +27,8 @@ class SharedLinkExtractor(LinkExtractor):
 
 
 class ManualsSpider(CrawlSpider):
+    """An ordinary CrawlSpider, as a user would bring one."""
+
     name = "manuals"
     allowed_domains = tuple(str(urlsplit(seed).hostname) for seed in SEEDS)
     extractor = SharedLinkExtractor(allow_domains=[urlsplit(seed).netloc for seed in SEEDS])

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.backends import Backends
-from benchmarks.backlog import Backlog
+from benchmarks.backlog import SeedSupply
 from benchmarks.meter import WORKER, Meter
-from benchmarks.options import Options
+from benchmarks.options import BenchOptions
 from benchmarks.pages import differences
 from benchmarks.peer_environment import peer_python
 from benchmarks.program import Program
@@ -29,13 +29,13 @@ from benchmarks.turns import take_turns
 _REPEATS = 1_000
 
 
-def measure_frontier(options: Options, backends: Backends) -> Iterator[Result]:
+def measure_frontier(options: BenchOptions, backends: Backends) -> Iterator[Result]:
     domains = options.scaled(1_000)
     for backlog, measures in (
-        (Backlog(domains, 100), ["admit", "take", "queued", "seen"]),
+        (SeedSupply(domains, 100), ["admit", "take", "queued", "seen"]),
         # The worst case for Longline, whose cost is partly for each domain that a call touches.
-        (Backlog(domains, 100, together=1), ["admit"]),
-        (Backlog(2, options.scaled(100_000)), ["queued", "seen"]),
+        (SeedSupply(domains, 100, together=1), ["admit"]),
+        (SeedSupply(2, options.scaled(100_000)), ["queued", "seen"]),
     ):
         runs = {
             crawler: partial(_results, crawler, backlog, measures, backends)
@@ -45,7 +45,7 @@ def measure_frontier(options: Options, backends: Backends) -> Iterator[Result]:
 
 
 def _results(
-    crawler: str, backlog: Backlog, measures: Sequence[str], backends: Backends
+    crawler: str, backlog: SeedSupply, measures: Sequence[str], backends: Backends
 ) -> Iterator[Result]:
     figures, problems = fill_and_drain(crawler, backlog, backends)
     for measure in measures:
@@ -53,7 +53,7 @@ def _results(
 
 
 def fill_and_drain(
-    crawler: str, backlog: Backlog, backends: Backends
+    crawler: str, backlog: SeedSupply, backends: Backends
 ) -> tuple[dict[str, dict[str, float]], list[str]]:
     """Return the figures for `admit`, `take`, `queued` and `seen`, and any problems."""
     urls, count = list(backlog), len(backlog)

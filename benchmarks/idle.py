@@ -9,7 +9,7 @@ from benchmarks.backends import Backends
 from benchmarks.cluster import KAFKA_MONITOR, LOOPBACK_ONLY, REDIS_MONITOR, REST, running_cluster
 from benchmarks.latency import seconds_to_page
 from benchmarks.meter import WORKER, Meter
-from benchmarks.options import Options
+from benchmarks.options import BenchOptions
 from benchmarks.result import Result
 from benchmarks.turns import take_turns
 from benchmarks.web import Web
@@ -17,7 +17,7 @@ from benchmarks.web import Web
 _SERVICES = (WORKER, KAFKA_MONITOR, REDIS_MONITOR, REST)
 
 
-def measure_idle(options: Options, backends: Backends) -> Iterator[Result]:
+def measure_idle(options: BenchOptions, backends: Backends) -> Iterator[Result]:
     return take_turns("idle", options, {"longline": partial(_run, options.scaled(60), backends)})
 
 

@@ -10,10 +10,10 @@ from urllib.request import urlopen
 
 import longline
 from benchmarks.backends import Backends, bare_environment
-from benchmarks.backlog import Backlog
-from benchmarks.cluster import CRAWL, LOOPBACK_ONLY, Cluster, running_cluster
+from benchmarks.backlog import SeedSupply
+from benchmarks.cluster import CRAWL, LOOPBACK_ONLY, MeasuredCluster, running_cluster
 from benchmarks.errors import RunError
-from benchmarks.options import Options
+from benchmarks.options import BenchOptions
 from benchmarks.result import Result
 from benchmarks.sites import addresses
 from benchmarks.turns import take_turns
@@ -25,11 +25,11 @@ _PATIENCE = 300
 Step = tuple[str, Callable[[], object]]
 
 
-def measure_interfaces(options: Options, backends: Backends) -> Iterator[Result]:
+def measure_interfaces(options: BenchOptions, backends: Backends) -> Iterator[Result]:
     return take_turns("interfaces", options, {"longline": partial(_run, options, backends)})
 
 
-def _run(options: Options, backends: Backends) -> Iterator[Result]:
+def _run(options: BenchOptions, backends: Backends) -> Iterator[Result]:
     folder, (address,) = backends.new_directory(), addresses(1)
     with Web(backends.new_directory(), Workload("interfaces", {address: folder}, [])) as web:
         root = web.url(f"{address}/")
@@ -78,9 +78,11 @@ def _local_steps(folder: Path, root: str, many: int) -> Iterator[Step]:
     yield f"crawl: a sitemap of {many:,} URLs, and those", sitemap
 
 
-def _cluster_steps(cluster: Cluster, folder: Path, url: str, options: Options) -> Iterator[Step]:
+def _cluster_steps(
+    cluster: MeasuredCluster, folder: Path, url: str, options: BenchOptions
+) -> Iterator[Step]:
     run = partial(_command, settings=cluster.settings)
-    crawls, queued = options.scaled(3_000), Backlog(options.scaled(1_000), 1_000)
+    crawls, queued = options.scaled(3_000), SeedSupply(options.scaled(1_000), 1_000)
     seeds, small = folder / "seeds.txt", folder / "seed.txt"
     seeds.write_text("\n".join(queued))
     small.write_text(url)
@@ -117,7 +119,7 @@ def _cluster_steps(cluster: Cluster, folder: Path, url: str, options: Options) -
         yield "then the dashboard's overview", read_overview
 
 
-def _wait_for_pages(cluster: Cluster, count: int) -> None:
+def _wait_for_pages(cluster: MeasuredCluster, count: int) -> None:
     """Pages that earlier steps left unread count too, so this may return one page early."""
     cluster.topics.follow("crawled_firehose")
     pages: list[object] = []

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 from benchmarks import workloads
 from benchmarks.backends import Backends
-from benchmarks.cluster import CRAWL, LOOPBACK_ONLY, Cluster, running_cluster
+from benchmarks.cluster import CRAWL, LOOPBACK_ONLY, MeasuredCluster, running_cluster
 from benchmarks.errors import RunError
-from benchmarks.options import Options
+from benchmarks.options import BenchOptions
 from benchmarks.result import Result
 from benchmarks.turns import take_turns
 from benchmarks.web import Web
@@ -22,7 +22,7 @@ _PAGES = "crawled_firehose"
 _WAIT_SECONDS = 30
 
 
-def measure_latency(options: Options, backends: Backends) -> Iterator[Result]:
+def measure_latency(options: BenchOptions, backends: Backends) -> Iterator[Result]:
     return take_turns("latency", options, {"longline": partial(_run, options.scaled(31), backends)})
 
 
@@ -48,7 +48,7 @@ def _run(domains: int, backends: Backends) -> Iterator[Result]:
     yield Result("latency", "longline", figures)
 
 
-def seconds_to_page(cluster: Cluster, url: str) -> float:
+def seconds_to_page(cluster: MeasuredCluster, url: str) -> float:
     """Time a crawl of one page, up to where an application has read it. Returns once it is over."""
     cluster.topics.follow(_PAGES)
     started = time.monotonic()

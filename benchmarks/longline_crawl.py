@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.backends import Backends
-from benchmarks.cluster import CRAWL, LOOPBACK_ONLY, Cluster, running_cluster
+from benchmarks.cluster import CRAWL, LOOPBACK_ONLY, MeasuredCluster, running_cluster
 from benchmarks.meter import Meter, Usage
-from benchmarks.pages import Page
+from benchmarks.pages import DeliveredPage
 from benchmarks.topics import Message
 from benchmarks.web import Web
 from benchmarks.workloads import Workload
@@ -20,7 +20,7 @@ _SPIDER = Path(__file__).with_name("crawl_spider.py")
 
 def crawl_with_longline(
     workload: Workload, web: Web, backends: Backends, workers: int, settings: dict[str, str]
-) -> tuple[list[Page], Usage]:
+) -> tuple[list[DeliveredPage], Usage]:
     arguments = ["--spider", str(_SPIDER)] if workload.crawl_spider else []
     commands = list(_commands(workload, web))
     with running_cluster(
@@ -32,7 +32,7 @@ def crawl_with_longline(
         usage = meter.read()
         # Only now, so that reading does not compete with the crawl for the cores.
         pages = [
-            Page(page.get("response_url") or page["url"], delivered)
+            DeliveredPage(page.get("response_url") or page["url"], delivered)
             for page, delivered in cluster.topics.read("crawled_firehose")
         ]
         reasons = Counter(record["reason"] for record, _ in cluster.topics.read("failed_firehose"))
@@ -76,7 +76,7 @@ def seed_commands(urls: Iterable[str], options: Message) -> Iterator[Message]:
         batch = following
 
 
-def _wait_until_finished(cluster: Cluster, meter: Meter, seconds: float) -> None:
+def _wait_until_finished(cluster: MeasuredCluster, meter: Meter, seconds: float) -> None:
     def is_finished() -> bool:
         meter.sample_memory()
         return bool(cluster.reply_with("action", "finished", 1))

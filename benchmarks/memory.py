@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.backends import Backends
 from benchmarks.longline_crawl import crawl_with_longline
-from benchmarks.options import Options
+from benchmarks.options import BenchOptions
 from benchmarks.pages import problems_of
 from benchmarks.result import Result
 from benchmarks.sites import addresses
@@ -23,7 +23,7 @@ _CHILDREN = _CROSS_LINKS = 5
 _PERCENTAGES = (10, 25, 50, 75, 100)
 
 
-def measure_memory(options: Options, backends: Backends) -> Iterator[Result]:
+def measure_memory(options: BenchOptions, backends: Backends) -> Iterator[Result]:
     run = partial(_run, options.scaled(1_000_000 // _DOMAINS), backends)
     return take_turns("memory", options, {"longline": run})
 

@@ -29,7 +29,7 @@ class Usage:
 
 
 class Meter:
-    """Counts from its creation, so that start-up and imports are left out."""
+    """Measures a crawl's cost from its own creation, so that start-up is left out."""
 
     def __init__(self, pids_by_role: Mapping[str, Sequence[int]]) -> None:
         self._pids = pids_by_role

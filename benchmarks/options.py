@@ -6,8 +6,8 @@ CRAWLERS = ("longline", "longline-careless", "scrapy-redis", "scrapy", "crawlee"
 
 
 @dataclass(frozen=True)
-class Options:
-    """`workers` and `domains` are lists, and each value is measured in turn."""
+class BenchOptions:
+    """What to measure. Each value of `workers` and of `domains` is measured in turn."""
 
     runs: int
     crawlers: list[str]

@@ -12,18 +12,20 @@ from w3lib.url import canonicalize_url
 _DOUBLED_ROOT = re.compile(r"^(\w+://[^/]+/)/$")
 
 
-class Page(NamedTuple):
+class DeliveredPage(NamedTuple):
+    """A page that a crawler has delivered."""
+
     url: str
     delivered: float
     """Unix seconds."""
 
 
-def distinct_urls(pages: Sequence[Page]) -> set[str]:
+def distinct_urls(pages: Sequence[DeliveredPage]) -> set[str]:
     """Return the pages' URLs in one spelling, without fragments."""
     return {_DOUBLED_ROOT.sub(r"\1", canonicalize_url(page.url)) for page in pages}
 
 
-def problems_of(pages: Sequence[Page], expected: Set[str], source: str) -> list[str]:
+def problems_of(pages: Sequence[DeliveredPage], expected: Set[str], source: str) -> list[str]:
     """Say what is wrong unless each of the URLs that `source` has was delivered, and once."""
     urls = distinct_urls(pages)
     problems = differences(urls, expected, source)
@@ -41,7 +43,7 @@ def differences(urls: Set[str], expected: Set[str], source: str) -> list[str]:
     ]
 
 
-def steady_rate(pages: Sequence[Page], domains: int) -> float | None:
+def steady_rate(pages: Sequence[DeliveredPage], domains: int) -> float | None:
     """Return pages a second in the middle of a throttled crawl, or None if it has no middle.
 
     Pages come in rounds of one a domain, each of which may be a burst. Measuring from the centre

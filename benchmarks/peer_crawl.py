@@ -7,9 +7,9 @@ from scrapy.linkextractors import IGNORED_EXTENSIONS
 
 from benchmarks.backends import Backends
 from benchmarks.meter import WORKER, Meter, Usage
-from benchmarks.pages import Page
+from benchmarks.pages import DeliveredPage
 from benchmarks.peer_environment import peer_python
-from benchmarks.peers.job import Job
+from benchmarks.peers.job import PeerJob
 from benchmarks.program import Program
 from benchmarks.web import Web
 from benchmarks.workloads import Workload
@@ -17,7 +17,7 @@ from benchmarks.workloads import Workload
 
 def crawl_with_peer(
     workload: Workload, web: Web, backends: Backends, peer: str
-) -> tuple[list[Page], Usage]:
+) -> tuple[list[DeliveredPage], Usage]:
     with ExitStack() as stack:
         pids = {"nginx": [web.pid]}
         redis_url = None
@@ -31,14 +31,14 @@ def crawl_with_peer(
         meter = Meter({WORKER: [program.pid], **pids})
         program.ask("start")
         usage = meter.read()
-        pages = [Page(*page) for page in program.ask("pages")]
+        pages = [DeliveredPage(*page) for page in program.ask("pages")]
     if not pages:
         raise program.failure("the crawl finished without a page")
     return pages, usage
 
 
-def _job(peer: str, workload: Workload, web: Web, redis_url: str | None) -> Job:
-    return Job(
+def _job(peer: str, workload: Workload, web: Web, redis_url: str | None) -> PeerJob:
+    return PeerJob(
         peer=peer,
         seeds=[web.url(seed) for seed in workload.seeds],
         follow_links=workload.follow_links,

@@ -15,7 +15,7 @@ _LOGGED_FROM_MICROSECONDS = 200
 
 
 class RedisProbe(ExitStack):
-    """Leaving it disconnects."""
+    """Reads Redis's own figures. Leaving it disconnects."""
 
     def __init__(self, url: str) -> None:
         super().__init__()

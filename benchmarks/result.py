@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Result:
-    """`figures` are keyed by column heading. The first is the cost by which crawlers are ranked.
+    """What a run measured, by column heading. Crawlers are ranked by the first figure, a cost.
 
     `problems` are reasons to doubt the figures, such as missing pages. A run that broke has no
     figures.

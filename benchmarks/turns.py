@@ -4,12 +4,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from benchmarks.errors import RunError
-from benchmarks.options import Options
+from benchmarks.options import BenchOptions
 from benchmarks.result import Result
 
 
 def take_turns(
-    workload: str, options: Options, runs: Mapping[str, Callable[[], Iterable[Result]]]
+    workload: str, options: BenchOptions, runs: Mapping[str, Callable[[], Iterable[Result]]]
 ) -> Iterator[Result]:
     """`runs` are by crawler. They alternate, so that a busy spell falls on all of them."""
     for crawler in [name for name in runs if name in options.crawlers] * options.runs:

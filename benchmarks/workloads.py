@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import cycle
 from pathlib import Path
 
-from benchmarks.options import CRAWLERS, Options
+from benchmarks.options import CRAWLERS, BenchOptions
 from benchmarks.sites import addresses, documentation_sites
 
 
@@ -49,25 +49,25 @@ class Workload:
         return 120 + 0.03 * pages + 2 * self.interval * per_domain
 
 
-def follow(options: Options) -> list[Workload]:
+def follow(options: BenchOptions) -> list[Workload]:
     """Whole manuals from their index pages. The scale sets how many, each on its own address."""
     sites = dict(zip(addresses(options.scaled(3)), cycle(documentation_sites())))
     seeds = [f"{address}/index.html" for address in sites]
     return [Workload("follow", sites, seeds, CRAWLERS, follow_links=True)]
 
 
-def crawl_spider(options: Options) -> list[Workload]:
+def crawl_spider(options: BenchOptions) -> list[Workload]:
     """`follow`, with a spider that a Scrapy user already has."""
     crawlers = ("longline", "scrapy-redis")
     return [replace(follow(options)[0], name="crawlspider", crawl_spider=True, crawlers=crawlers)]
 
 
-def url_list(options: Options) -> list[Workload]:
+def url_list(options: BenchOptions) -> list[Workload]:
     """Known URLs on a few domains: the cost of a request."""
     return [_listed("list", options.scaled(40), 150)]
 
 
-def wide(options: Options) -> list[Workload]:
+def wide(options: BenchOptions) -> list[Workload]:
     """Many throttled domains: the cost of finding work. No peer throttles across a cluster."""
     return [
         replace(
@@ -79,7 +79,7 @@ def wide(options: Options) -> list[Workload]:
     ]
 
 
-def web(options: Options) -> list[Workload]:
+def web(options: BenchOptions) -> list[Workload]:
     """Many slow HTTPS domains, of which one in a hundred hangs.
 
     There is no throttle, so that the peers can run it too. The timeout ends each hanging fetch,

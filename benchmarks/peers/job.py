@@ -10,7 +10,9 @@ from benchmarks.peers.channel import Channel
 
 
 @dataclass(frozen=True)
-class Job:
+class PeerJob:
+    """The crawl that a peer is asked to run."""
+
     peer: str
     seeds: list[str]
     follow_links: bool
@@ -23,13 +25,13 @@ class Job:
     redis_url: str | None
 
 
-class Run:
-    """The benchmark reads this process's CPU time while `start` and `finish` block."""
+class PeerRun:
+    """A peer's side of one run. Its CPU time is read while `start` and `finish` block."""
 
     def __init__(self) -> None:
         self._channel = Channel()
         self._pages: list[tuple[str, float]] = []
-        self.job = Job(**self._channel.job)
+        self.job = PeerJob(**self._channel.job)
 
     def start(self) -> None:
         """Call when the crawler is ready for its seeds."""

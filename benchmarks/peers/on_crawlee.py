@@ -24,7 +24,7 @@ from crawlee.storage_clients import MemoryStorageClient
 from protego import Protego
 from selectolax.lexbor import LexborHTMLParser
 
-from benchmarks.peers.job import Job, Run
+from benchmarks.peers.job import PeerJob, PeerRun
 
 _ANCHORS = "a[href], area[href]"
 
@@ -76,7 +76,7 @@ def links_on_site(
     }
 
 
-def tuned_options(job: Job) -> dict[str, Any]:
+def tuned_options(job: PeerJob) -> dict[str, Any]:
     return {
         "storage_client": MemoryStorageClient(),
         "http_client": ImpitHttpClient(browser=None),
@@ -101,7 +101,7 @@ def request_for(url: str) -> Request:
 
 
 async def main() -> None:
-    run = Run()
+    run = PeerRun()
     job = run.job
     ignored = tuple(f".{extension}" for extension in job.ignored_extensions)
     crawler = (ParselCrawler if job.peer == "crawlee-parsel" else HttpCrawler)(**tuned_options(job))

@@ -13,7 +13,7 @@ from scrapy.http import HtmlResponse, Response, TextResponse
 from scrapy.linkextractors import LinkExtractor
 from scrapy.utils.misc import load_object
 
-from benchmarks.peers.job import Job, Run
+from benchmarks.peers.job import PeerJob, PeerRun
 
 
 class PageSpider(Spider):
@@ -21,7 +21,7 @@ class PageSpider(Spider):
 
     name = "pages"
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: PeerJob) -> None:
         super().__init__()
         self._job = job
         if job.follow_links:
@@ -52,7 +52,7 @@ class PageSpider(Spider):
             yield Request(link.url)
 
 
-def tuned_settings(job: Job) -> dict[str, Any]:
+def tuned_settings(job: PeerJob) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "TWISTED_REACTOR_ENABLED": False,
         "ASYNCIO_EVENT_LOOP": "uvloop.Loop",
@@ -90,7 +90,7 @@ def redis_settings(url: str) -> dict[str, Any]:
 
 
 def main() -> None:
-    run = Run()
+    run = PeerRun()
 
     class Delivery:
         def process_item(self, item: dict[str, Any]) -> dict[str, Any]:

@@ -4,18 +4,18 @@ import pytest
 
 from benchmarks.__main__ import BENCHMARKS
 from benchmarks.backends import Backends
-from benchmarks.backlog import Backlog
+from benchmarks.backlog import SeedSupply
 from benchmarks.frontier import fill_and_drain
-from benchmarks.options import Options
+from benchmarks.options import BenchOptions
 
-TINY = Options(
+TINY = BenchOptions(
     runs=1, crawlers=["longline"], scale=0.001, workers=[1], domains=[], pages_per_domain=1
 )
 
 
 def test_the_frontier_benchmark_moves_every_url_and_weighs_it():
     with Backends() as backends:
-        figures, problems = fill_and_drain("longline", Backlog(2, 5_000), backends)
+        figures, problems = fill_and_drain("longline", SeedSupply(2, 5_000), backends)
 
     assert problems == []
     assert 50 < figures["queued"]["bytes/queued URL"] < 126
