@@ -82,7 +82,7 @@ def install_last(settings: BaseSettings) -> None:
 
 
 class Addon:
-    """`ADDONS = {"longline.Addon": 0}`"""
+    """Installs Longline's components in a crawler: `ADDONS = {"longline.Addon": 0}`."""
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:

@@ -3,6 +3,8 @@
 from scrapy import exceptions
 from scrapy.spidermiddlewares.httperror import HttpError
 
+from longline_crawler.internals import why_ignored
+
 
 class Declined(exceptions.IgnoreRequest):
     """Longline will not fetch the request. Like Scrapy's own refusals, it reaches the errback."""
@@ -50,13 +52,6 @@ _REASONS: list[tuple[type[BaseException], str]] = [
     (exceptions.ResponseDataLossError, "connection"),
     (OSError, "connection"),
 ]
-# Scrapy's middlewares raise a bare IgnoreRequest, so only its text tells these apart.
-_IGNORED = {
-    "max redirections reached": "too_many_redirects",
-    "DOWNLOAD_MAXSIZE": "too_large",
-    "COMPRESSION_MAX_ENCODINGS": "bad_response",
-    "Filtered offsite request": "out_of_scope",
-}
 
 SILENT_REASONS = frozenset({"timeout", "dns", "connection"})
 """The site gave no answer."""
@@ -73,7 +68,6 @@ def explain(error: BaseException) -> tuple[str, str]:
     if isinstance(error, HttpError):
         return "http_status", f"the spider does not handle status {error.response.status}"
     if isinstance(error, exceptions.IgnoreRequest):
-        text = str(error)
-        return next((_IGNORED[key] for key in _IGNORED if key in text), "ignored"), describe(error)
+        return why_ignored(error), describe(error)
     reason = next((word for kind, word in _REASONS if isinstance(error, kind)), "download_error")
     return reason, describe(error)

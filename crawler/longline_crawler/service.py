@@ -1,4 +1,4 @@
-"""`longline crawler`: finding a spider and its project, and running it as a worker."""
+"""Running a spider as a worker, for `longline crawler`."""
 
 import logging
 import os
@@ -34,13 +34,9 @@ _START_UP_LOGGERS = (
 )
 
 
+@explaining_old_imports()
 def run_crawler(spider: str, arguments: Mapping[str, str], overrides: Mapping[str, str]) -> bool:
     """Run until a signal or the spider closes the worker. Returns whether all went well."""
-    with explaining_old_imports():
-        return _run(spider, arguments, overrides)
-
-
-def _run(spider: str, arguments: Mapping[str, str], overrides: Mapping[str, str]) -> bool:
     is_built_in = spider in BUILT_IN
     # A built-in spider takes a project's settings only when told to, not by the folder it runs in.
     has_project = not is_built_in or bool(os.environ.get("SCRAPY_SETTINGS_MODULE"))

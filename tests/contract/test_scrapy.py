@@ -1,58 +1,447 @@
-"""What crawler/internals/ assumes of Scrapy. If a new release fails here, read that package."""
+"""What `longline_crawler.internals` assumes of Scrapy. Each copy must act as Scrapy's own does.
 
-import ast
-import inspect
-from pathlib import Path
+Nothing here opens a connection. If a new release of Scrapy fails a test, read that package.
+"""
+
+import asyncio
+import gzip
+import ssl
+from types import SimpleNamespace
 
 import pytest
-from scrapy import Request
+from scrapy import Request, Spider, signals
+from scrapy.core.downloader import Downloader
 from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
-from scrapy.core.engine import ExecutionEngine
-from scrapy.core.scraper import Scraper
+from scrapy.core.scheduler import BaseScheduler
+from scrapy.crawler import AsyncCrawlerRunner
 from scrapy.downloadermiddlewares import cookies
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from scrapy.exceptions import DropItem, IgnoreRequest, StopDownload
+from scrapy.http import Headers, HtmlResponse, Response
+from scrapy.settings import default_settings
+from scrapy.utils._download_handlers import make_response
+from scrapy.utils.defer import ensure_awaitable, maybe_deferred_to_future
+from scrapy.utils.test import get_crawler
 
 from longline_crawler import internals
+from longline_crawler.middlewares.compression import QuickCompressionMiddleware
 
-ROOT = Path(__file__).parents[2]
+URL = "http://127.0.0.1:24999/"
+SETTINGS = {
+    "TWISTED_REACTOR_ENABLED": False,
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+    "HTTPPROXY_ENABLED": False,
+}
+
+
+def in_crawler(job, **settings):
+    """The result of `await job(crawler)`, with a crawler that has a spider and no engine."""
+
+    async def run():
+        crawler = get_crawler(Spider, SETTINGS | settings)
+        crawler.spider = Spider.from_crawler(crawler, "tests", allowed_domains=["127.0.0.1"])
+        crawler.engine = SimpleNamespace()
+        return await job(crawler)
+
+    return asyncio.run(run())
+
+
+def fields_of(response):
+    return type(response), {name: getattr(response, name) for name in response.attributes}
+
+
+# The chain of downloader middlewares
+
+
+class Interruption(BaseException):
+    pass
+
+
+def throw(error):
+    raise error
+
+
+STEPS = {
+    "response": lambda: Response(f"{URL}made"),
+    "request": lambda: Request(f"{URL}again"),
+    "none": lambda: None,
+    "nonsense": lambda: 7,
+    "error": lambda: throw(ValueError("no")),
+    "interruption": lambda: throw(Interruption()),
+}
+HOOKS = ("process_request", "process_response", "process_exception")
+
+
+def middleware(name, calls, steps, style):
+    """It notes each call. A hook that is in `steps` takes that step; the others change nothing."""
+
+    def method(hook):
+        def plain(self, request, response=None, exception=None):
+            calls.append((name, hook, response and response.url, isinstance(exception, ValueError)))
+            return STEPS[steps[hook]]() if hook in steps else response
+
+        async def coroutine(self, request, response=None, exception=None):
+            await asyncio.sleep(0)
+            return plain(self, request, response, exception)
+
+        def with_spider(self, request, spider, response=None, exception=None):
+            calls.append(spider.name)
+            return plain(self, request, response, exception)
+
+        return {"plain": plain, "coroutine": coroutine, "with_spider": with_spider}[style]
+
+    return type(name, (), {hook: method(hook) for hook in HOOKS})()
+
+
+def through_chain(kind, download, steps, style="plain", **settings):
+    """The calls that three middlewares get, and the outcome. The middle one takes `steps`."""
+    calls = []
+
+    async def fetch(request):
+        calls.append("download")
+        return STEPS[download]()
+
+    async def job(crawler):
+        members = [middleware(name, calls, steps if name == "b" else {}, style) for name in "abc"]
+        try:
+            result = await kind(*members, crawler=crawler).download_async(fetch, Request(URL))
+        except TypeError:
+            return TypeError  # Scrapy's is a private subclass.
+        except (ValueError, Interruption) as error:
+            return type(error)
+        return type(result), result.url
+
+    return calls, in_crawler(job, **settings)
+
+
+@pytest.mark.filterwarnings("ignore::scrapy.exceptions.ScrapyDeprecationWarning")
+@pytest.mark.parametrize("style", ["plain", "coroutine", "with_spider"])
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("hook", HOOKS)
+def test_the_chain_calls_middlewares_as_scrapys_does(hook, step, style):
+    case = ("error" if hook == "process_exception" else "response", {hook: step}, style)
+
+    ours = through_chain(internals.DownloaderMiddlewares, *case)
+
+    assert ours == through_chain(DownloaderMiddlewareManager, *case)
+
+
+def test_the_chain_can_pass_a_responses_exception_on_as_scrapys_does():
+    case = ("response", {"process_response": "error"})
+    asked = {"DOWNLOADER_MIDDLEWARE_RESPONSE_EXCEPTIONS": True}
+
+    calls, outcome = through_chain(internals.DownloaderMiddlewares, *case, **asked)
+
+    assert calls[-1][:2] == ("a", "process_exception")
+    assert (calls, outcome) == through_chain(DownloaderMiddlewareManager, *case, **asked)
+
+
+@pytest.mark.parametrize("passes_on", [False, True])
+def test_no_middleware_sees_a_base_exception_from_the_download(passes_on):
+    calls, outcome = through_chain(
+        internals.DownloaderMiddlewares,
+        "interruption",
+        {"process_exception": "response"},
+        DOWNLOADER_MIDDLEWARE_RESPONSE_EXCEPTIONS=passes_on,
+    )
+
+    assert (calls[-1], outcome) == ("download", Interruption)
 
 
 @pytest.mark.parametrize(
-    ("caller", "call"),
+    ("kind", "counted"), [(DownloaderMiddlewareManager, 4), (internals.DownloaderMiddlewares, 0)]
+)
+def test_only_scrapys_chain_counts_a_response_until_it_is_collected(kind, counted):
+    response = Response(URL, body=b"body")
+
+    async def job(crawler):
+        chain = kind(crawler=crawler)
+        await chain.download_async(lambda _: asyncio.sleep(0, response), Request(URL))
+        return chain._response_active_size
+
+    assert in_crawler(job, DOWNLOADER_MIDDLEWARE_RESPONSE_EXCEPTIONS=True) == counted
+
+
+@pytest.mark.parametrize(
+    ("url", "status", "headers", "reason"),
     [
-        (ExecutionEngine._start_scheduled_requests, "self._start_scheduled_request()"),
-        (ExecutionEngine._start_request_processing, "while self._start "),
-        (ExecutionEngine.close_spider_async, "self._slot.close()"),
-        (Scraper._scrape, "self.call_spider_async"),
-        (Scraper._scrape, "self.handle_spider_output_async("),
-        (Scraper._scrape, "self._handle_spider_error("),
-        (DownloaderMiddlewareManager._process_exception, "self._count_response_size("),
-        (cookies._is_public_domain, "_split_domain("),
+        (URL, 302, {"Location": "/next"}, "too_many_redirects"),
+        (URL, 200, {"Content-Encoding": "gzip"}, "too_large"),
+        (URL, 200, {"Content-Encoding": ["gzip"] * 50}, "bad_response"),
+        ("http://other.test/", 200, {}, "out_of_scope"),
     ],
 )
-def test_scrapy_still_calls_what_longline_replaces(caller, call):
-    assert call in inspect.getsource(caller)
+def test_the_reason_is_known_when_scrapys_middlewares_ignore_a_request(
+    url, status, headers, reason
+):
+    async def fetch(request):
+        return Response(url, status, headers, gzip.compress(bytes(1000)))
+
+    async def job(crawler):
+        chain = internals.DownloaderMiddlewares.from_crawler(crawler)
+        crawler.signals.send_catch_log(signals.spider_opened, spider=crawler.spider)
+        with pytest.raises(IgnoreRequest) as raised:
+            await chain.download_async(fetch, Request(url))
+        return raised.value
+
+    error = in_crawler(job, REDIRECT_MAX_TIMES=0, DOWNLOAD_MAXSIZE=500)
+
+    assert internals.why_ignored(error) == reason
 
 
-def test_the_scheduler_opens_after_start_is_set_and_closes_after_the_scraper():
-    opening = inspect.getsource(ExecutionEngine.open_spider_async)
-    closing = inspect.getsource(ExecutionEngine.close_spider_async)
-    assert opening.index("self._start = ") < opening.index("scheduler.open(")
-    assert closing.index("scraper.close_spider_async(") < closing.index("scheduler.close(")
+# Responses, signals, and what the downloader borrows
+
+ROUTE = {"url": URL, "status": 203, "flags": ["f"], "protocol": "HTTP/1.1", "certificate": b"c"}
+TYPES = ["text/html; charset=latin-1", "application/json", "text/xml", "image/png", None]
+
+
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("stop", [None, StopDownload(fail=False)])
+def test_a_response_is_built_as_scrapy_builds_it(kind, stop):
+    def built(build):
+        headers = Headers({"Set-Cookie": ["a=1", "b=2"]} | ({"Content-Type": kind} if kind else {}))
+        return build(**ROUTE, headers=headers, body=b"caf\xe9", stop_download=stop)
+
+    assert fields_of(built(internals.build_response)) == fields_of(built(make_response))
+
+
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("members", [1, 2])
+def test_gzip_is_unpacked_as_scrapy_unpacks_it(kind, members):
+    def unpacked(cls):
+        headers = {"Content-Encoding": "gzip"} | ({"Content-Type": kind} if kind else {})
+        packed = Response(**ROUTE, headers=headers, body=gzip.compress(b"<html>") * members)
+        return in_crawler(
+            lambda c: ensure_awaitable(cls.from_crawler(c).process_response(Request(URL), packed))
+        )
+
+    ours = unpacked(QuickCompressionMiddleware)
+
+    assert ours.body == b"<html>" * members
+    assert fields_of(ours) == fields_of(unpacked(HttpCompressionMiddleware))
+
+
+def test_a_signal_reaches_its_receivers_while_they_are_connected():
+    heard, request, stop = [], Request(URL), StopDownload()
+
+    def receiver(request, spider):
+        heard.append((request, spider.name))
+        raise stop
+
+    async def job(crawler):
+        def send():
+            internals.send_signal(crawler, signals.bytes_received, request=request)
+            return internals.signal_stops(crawler, signals.bytes_received, request)
+
+        before = send()
+        crawler.signals.connect(receiver, signals.bytes_received)
+        during = send()
+        crawler.signals.disconnect(receiver, signals.bytes_received)
+        return before, during, send()
+
+    assert in_crawler(job) == (None, stop, None)
+    assert heard == [(request, "tests")] * 2
 
 
 def test_a_requests_delay_is_read_once():
-    request = Request("http://example.org/", meta={"delay": 5})
+    request = Request(URL, meta={"delay": 5})
     assert internals.pop_delay(request) == pytest.approx(5, abs=0.5)
     assert internals.pop_delay(request) == 0
 
 
-def test_no_other_module_imports_a_private_part_of_scrapy():
-    private = [
-        (path.parent.name, node.module)
-        for package in ("crawler", "longline", "shared")
-        for path in (ROOT / package).rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("scrapy")
-        if "._" in node.module or any(alias.name.startswith("_") for alias in node.names)
-    ]
-    assert {name for name, _ in private} == {"internals"}
+@pytest.mark.parametrize(("asked", "mode"), [(True, ssl.CERT_REQUIRED), (False, ssl.CERT_NONE)])
+def test_the_tls_context_follows_scrapys_setting(asked, mode):
+    async def job(crawler):
+        return internals.tls_context(crawler)
+
+    assert in_crawler(job, DOWNLOAD_VERIFY_CERTIFICATES=asked).verify_mode == mode
+
+
+def test_cookies_are_judged_by_the_bundled_suffix_list(monkeypatch):
+    monkeypatch.setattr(cookies, "_split_domain", lambda _: pytest.fail("Scrapy's list was read"))
+    internals.use_bundled_suffix_list()
+    jars, first, second = cookies.CookiesMiddleware(), *map(Request, ["http://a.github.io/"] * 2)
+    headers = {"Set-Cookie": ["all=1; Domain=github.io", "own=1; Domain=a.github.io"]}
+
+    jars.process_response(first, Response(first.url, headers=headers))
+    jars.process_request(second)
+
+    assert second.headers["Cookie"] == b"own=1"
+
+
+# The engine and the scraper, in a whole crawl
+
+
+class Handler:
+    lazy = False
+
+    async def download_request(self, request):
+        await asyncio.sleep(0.02)
+        if request.url.endswith("unreachable"):
+            raise ValueError("unreachable")
+        status = 404 if request.url.endswith("missing") else 200
+        return HtmlResponse(request.url, status=status, body=b"<html>")
+
+    async def close(self):
+        pass
+
+
+class Shop(Spider):
+    name = "shop"
+    requests = 5
+
+    async def start(self):
+        self.starts += 1
+        yield Request(URL)
+
+    def parse(self, response):
+        yield {"name": "home"}
+        yield None
+        for path in ("item", "missing", "unreachable"):
+            yield Request(URL + path, self.item, errback=self.failed)
+        yield Request(f"{URL}broken", self.broken)
+
+    def item(self, response):
+        yield from ({"name": name} for name in (response.url, "unwanted"))
+
+    def broken(self, response):
+        yield {"name": "before the error"}
+        raise KeyError("broken")
+
+    def failed(self, failure):
+        yield {"name": f"{failure.request.url} {failure.type.__name__}"}
+
+
+class Collecting:
+    def __init__(self, events):
+        self._events = events
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        return cls(crawler.spider.events)
+
+    def process_item(self, item):
+        self._events.append(("item", item["name"]))
+        return item
+
+    def close_spider(self):
+        self._events.append(("pipeline closed", ""))
+
+
+class Dropping:
+    async def process_item(self, item):
+        await asyncio.sleep(0.001)
+        return throw(DropItem("unwanted")) if item["name"] == "unwanted" else item
+
+
+class DirectDownloader(Downloader):
+    async def download(self, request):
+        return await maybe_deferred_to_future(self.fetch(request))
+
+
+class SmallWorker(BaseScheduler):
+    """Drives `internals.Engine` as a worker does, and is its observer."""
+
+    def __init__(self, crawler):
+        self._crawler, self._queue, self._tasks, self._started = crawler, [], set(), 0
+        self.reached, self.errors, self.items = [], [], 0
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        crawler.spider.worker = cls(crawler)
+        return crawler.spider.worker
+
+    def open(self, spider):
+        self._engine = internals.Engine(self._crawler, self, self._start)
+        self._main = asyncio.ensure_future(self._crawl())
+
+    async def _crawl(self):
+        while not self._crawler.engine.running:
+            await asyncio.sleep(0)
+        await self._engine.run_start()
+        while self._started < Shop.requests:
+            self._engine.wake()
+            await asyncio.sleep(0.001)
+        # The last downloads are still running, and the engine must wait for them.
+        await self._crawler.engine.close_spider_async(reason="finished")
+
+    def _start(self, request):
+        self._started += 1
+        self._tasks.add(task := asyncio.ensure_future(self._run(request)))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _run(self, request):
+        await self._engine.scrape(await self._engine.download(request), request)
+        self._engine.done(request)
+
+    def close(self, reason):
+        self._crawler.spider.events.append(("scheduler closed", ""))
+
+    def has_pending_requests(self):
+        return True
+
+    def enqueue_request(self, request):
+        self._queue.append(request)
+        return True
+
+    def next_request(self):
+        return self._queue.pop() if self._queue else None
+
+    def reached_spider(self, result):
+        self.reached.append(result)
+
+    def spider_failed(self, error):
+        self.errors.append(error)
+
+    def next_item(self):
+        self.items += 1
+
+
+def crawled(settings, *, heard, **attributes):
+    """The spider, with its `events`, after a whole crawl."""
+    events = []
+
+    def hear(signal, response):
+        events.append((heard[signal], getattr(response, "url", "")))
+
+    async def run():
+        handlers = {"DOWNLOAD_HANDLERS": {"http": Handler}}
+        runner = AsyncCrawlerRunner(SETTINGS | handlers | settings)
+        crawler = runner.create_crawler(type("Shop", (Shop,), attributes))
+        for signal in heard:
+            crawler.signals.connect(hear, signal)
+        await asyncio.wait_for(runner.crawl(crawler, events=events, starts=0), 20)
+        return crawler.spider
+
+    return asyncio.run(run())
+
+
+HEARD = ("response_received", "spider_error", "item_dropped")
+NO_SPIDER_MIDDLEWARES = dict.fromkeys(default_settings.SPIDER_MIDDLEWARES_BASE)
+
+
+@pytest.mark.parametrize("heard", [HEARD, (*HEARD, "item_scraped")], ids=["", "item_scraped"])
+@pytest.mark.parametrize(
+    ("settings", "is_built_in"),
+    [
+        ({"ITEM_PIPELINES": {Dropping: 1, Collecting: 2}, "CONCURRENT_ITEMS": 1}, False),
+        ({"ITEM_PIPELINES": {Collecting: 2}}, False),
+        ({"ITEM_PIPELINES": {Collecting: 2}, "SPIDER_MIDDLEWARES": NO_SPIDER_MIDDLEWARES}, True),
+    ],
+    ids=["a user's pipeline", "one pipeline", "bare"],
+)
+def test_a_crawl_gives_the_items_and_signals_that_scrapys_engine_gives(
+    settings, is_built_in, heard
+):
+    options = {"heard": {getattr(signals, name): name for name in heard}}
+    own = {"SCHEDULER": SmallWorker, "DOWNLOADER": DirectDownloader}
+
+    ours = crawled(settings | own, is_built_in=is_built_in, **options)
+
+    assert sorted(ours.events[:-1]) == sorted(crawled(settings, **options).events)
+    assert [name for name, _ in ours.events[-2:]] == ["pipeline closed", "scheduler closed"]
+    assert ours.starts == 1, "the engine must leave start() to the worker"
+    assert [repr(error) for error in ours.worker.errors] == ["KeyError('broken')"]
+    assert len(ours.worker.reached) == Shop.requests
+    assert ours.worker.items == (7 if is_built_in else 6)

@@ -9,6 +9,7 @@ from longline_crawler.internals.downloads import (
     pop_delay,
     tls_context,
     use_bundled_suffix_list,
+    why_ignored,
 )
 from longline_crawler.internals.engine import Engine
 from longline_crawler.internals.middlewares import DownloaderMiddlewares
@@ -26,4 +27,5 @@ __all__ = [
     "signal_stops",
     "tls_context",
     "use_bundled_suffix_list",
+    "why_ignored",
 ]

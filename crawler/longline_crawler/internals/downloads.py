@@ -1,4 +1,4 @@
-"""Parts of Scrapy's own downloader that Longline's uses too."""
+"""Parts of Scrapy's own downloader, and of its middlewares, that Longline uses too."""
 
 import ssl
 import time
@@ -9,20 +9,37 @@ from scrapy.core.downloader import _DELAY_DEADLINE_META_KEY, _start_delay_countd
 from scrapy.core.downloader.handlers import DownloadHandlers
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Headers, Response
 from scrapy.responsetypes import responsetypes
 from scrapy.utils._download_handlers import make_response
 from scrapy.utils._ssl import _make_ssl_context
 from tldextract import TLDExtract
 
+# Scrapy's middlewares raise a bare IgnoreRequest, so only its text tells these apart.
+_IGNORED = {
+    "max redirections reached": "too_many_redirects",
+    "DOWNLOAD_MAXSIZE": "too_large",
+    "COMPRESSION_MAX_ENCODINGS": "bad_response",
+    "Filtered offsite request": "out_of_scope",
+}
 
-def build_response(*, headers: Headers, **fields: Any) -> Response:
-    if fields["stop_download"] or fields["body_file"]:
-        return make_response(headers=headers, **fields)
-    del fields["stop_download"], fields["body_file"]
+
+def why_ignored(error: IgnoreRequest) -> str:
+    return next((reason for text, reason in _IGNORED.items() if text in str(error)), "ignored")
+
+
+def build_response(
+    *, headers: Headers, stop_download: Any = None, body_file: Any = None, **fields: Any
+) -> Response:
+    """Scrapy's `make_response`, but an ordinary response takes `headers` without a copy."""
+    if stop_download or body_file:
+        return make_response(
+            headers=headers, stop_download=stop_download, body_file=body_file, **fields
+        )
     cls = responsetypes.from_args(headers=headers, url=fields["url"], body=fields["body"])
     response = cls(**fields)
-    response.headers = headers  # The constructor would copy them.
+    response.headers = headers
     return response
 
 

@@ -12,7 +12,10 @@ from scrapy.utils.defer import ensure_awaitable
 
 
 class DownloaderMiddlewares(DownloaderMiddlewareManager):
-    """Scrapy's chain, without making a coroutine of every plain method's result."""
+    """Scrapy's chain, without making a coroutine of every plain method's result.
+
+    As in Scrapy's, what is not an `Exception` passes through unseen by any middleware.
+    """
 
     @cached_property
     def _chains(self) -> list[list[Callable[..., Any]]]:

@@ -30,6 +30,8 @@ class Observer(Protocol):
 
 
 class ObservedScraper(Scraper):
+    """Runs a callback and its output in the request's own task, and tells the observer."""
+
     observer: Observer
     only_pipeline: Any
     """Longline's own, if the project has no other."""

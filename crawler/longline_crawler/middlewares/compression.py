@@ -7,13 +7,17 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.http import Response
-from scrapy.responsetypes import responsetypes
 
+from longline_crawler.internals import build_response
+
+_KEPT = ("url", "status", "headers", "flags", "certificate", "ip_address", "protocol")
 _QUICK_BYTES = 2_000_000
 """Anything larger is left to Scrapy, which unpacks it in a thread."""
 
 
 class QuickCompressionMiddleware(HttpCompressionMiddleware):
+    """Unpacks one small gzip member itself, and leaves every other body to Scrapy."""
+
     def __init__(self, *, crawler: Crawler) -> None:
         super().__init__(crawler=crawler)
         self._limit = crawler.settings.getint("DOWNLOAD_MAXSIZE")
@@ -23,15 +27,8 @@ class QuickCompressionMiddleware(HttpCompressionMiddleware):
         if not encodings:
             return response
         if encodings == [b"gzip"] and (body := self._gunzip(request, response.body)):
-            headers = response.headers
-            del headers[b"Content-Encoding"]
-            cls = responsetypes.from_args(headers=headers, url=response.url, body=body)
-            route = {
-                key: getattr(response, key) for key in ("certificate", "ip_address", "protocol")
-            }
-            plain = cls(response.url, response.status, body=body, flags=response.flags, **route)
-            plain.headers = headers  # The constructor would copy them.
-            return plain
+            del response.headers[b"Content-Encoding"]
+            return build_response(body=body, **{name: getattr(response, name) for name in _KEPT})
         return super().process_response(request, response)
 
     def _gunzip(self, request: Request, data: bytes) -> bytes | None:
