@@ -1,4 +1,4 @@
-"""Drives Longline's frontier through the steps of `frontier.py`, with a worker's own exchange."""
+"""Drives Longline's frontier through the steps of `frontier.py`, as a worker does."""
 
 import asyncio
 import zlib
@@ -13,10 +13,10 @@ from scrapy import Request
 from benchmarks.peers.channel import Channel
 from longline_crawler.worker.capacity import MAX_TAKE
 from longline_shared.frontier import admission, cursors
-from longline_shared.frontier.admission import ADMITTED, AdmitBatch
-from longline_shared.frontier.entries import Entry, Kind, Profile, id_of, split_item
-from longline_shared.frontier.leases import FETCHED, Lease, Outcome
-from longline_shared.frontier.policy import policy
+from longline_shared.frontier.admission import AdmitBatch
+from longline_shared.frontier.entries import AdmitResult, Entry, Kind, Profile, id_of, split_payload
+from longline_shared.frontier.leases import Lease, Outcome
+from longline_shared.frontier.policy import Policy
 from longline_shared.frontier.shard_client import ShardClient
 from longline_shared.frontier.store import HOME, Store
 from longline_shared.service.tasks import run_together
@@ -34,7 +34,7 @@ class InstantWorker:
 
     def __init__(self, store: Store, profile: Profile) -> None:
         self._store, self._profile = store, profile
-        limits = policy(store.settings, profile.spider, robots=True)
+        limits = Policy.of(store.settings, profile.spider, robots=True)
         self.shard_client = ShardClient(store, HOME, f"{profile.spider} benchmark", limits, self)
         self.taken: list[str] = []
         self._wanted = 0
@@ -43,16 +43,16 @@ class InstantWorker:
 
     async def admit(self, urls: list[str]) -> int:
         """Queue `urls` as the links of pages, and return how many were new."""
-        verdicts: deque[asyncio.Future[list[bytes]]] = deque()
+        results: deque[asyncio.Future[list[bytes]]] = deque()
         admitted = 0
         for start in range(0, len(urls), _LINKS_PER_PAGE):
             batch = AdmitBatch()
             for url in map(resolve, urls[start : start + _LINKS_PER_PAGE]):
                 batch.add(self._profile, url.origin, fingerprint(url) + url.path.encode())
-            verdicts.append(self.shard_client.admit(batch))
+            results.append(self.shard_client.admit(batch))
             is_last = start + _LINKS_PER_PAGE >= len(urls)
-            while len(verdicts) > (0 if is_last else _PAGES_AT_ONCE):
-                admitted += b"".join(await verdicts.popleft()).count(ADMITTED)
+            while len(results) > (0 if is_last else _PAGES_AT_ONCE):
+                admitted += b"".join(await results.popleft()).count(AdmitResult.ADMITTED)
         return admitted
 
     async def take(self, count: int) -> int:
@@ -65,7 +65,9 @@ class InstantWorker:
         await self.shard_client.read_robots("")
         return await admission.pending(self._store)
 
-    # The exchange's side. See `exchange.Taker`.
+    # The shard client's side. See `LeaseReceiver`.
+
+    is_crowded = False
 
     def reserve(self) -> int:
         return min(MAX_TAKE, self._wanted - len(self.taken))
@@ -77,11 +79,11 @@ class InstantWorker:
                 self._tasks.create_task(self.shard_client.store_robots(token, **_NO_RULES))
                 continue
             entry = Entry.decode(lease.data)
-            id_of(lease.run, entry.kind, entry.seed_time, entry.item)
-            url, _ = split_item(lease.origin, entry.kind, entry.item)
+            id_of(lease.run, entry.kind, entry.seed_time, entry.payload)
+            url, _ = split_payload(lease.origin, entry.kind, entry.payload)
             self.taken.append(Request(url, meta={"verbatim_url": True}).url)
             self.shard_client.release(lease.permit, None)
-            self.shard_client.acknowledge(Outcome(token, 1, FETCHED))
+            self.shard_client.acknowledge(Outcome(token=token, seen="fetched", counts={"pages": 1}))
         if leases and len(self.taken) >= self._wanted:
             self._has_all.set()
 

@@ -4,6 +4,7 @@ from scrapy import exceptions
 from scrapy.spidermiddlewares.httperror import HttpError
 
 from longline_crawler.internals import why_ignored
+from longline_shared.frontier.leases import Cause
 
 
 class Declined(exceptions.IgnoreRequest):
@@ -27,7 +28,7 @@ class BadResponse(Exception):
 
 
 class ResponseTooLarge(exceptions.DownloadCancelledError):
-    pass
+    """The body is past DOWNLOAD_MAXSIZE."""
 
 
 class NoSuchHost(exceptions.CannotResolveHostError):
@@ -35,7 +36,7 @@ class NoSuchHost(exceptions.CannotResolveHostError):
 
 
 class Unserialisable(Exception):
-    pass
+    """A request holds a value that cannot be stored in the queue."""
 
 
 _REASONS: list[tuple[type[BaseException], str]] = [
@@ -61,13 +62,13 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 
-def explain(error: BaseException) -> tuple[str, str]:
-    """The reason and the detail for an error that kept a response from the spider."""
+def explain(error: BaseException) -> Cause:
+    """Why an error kept a response from the spider."""
     if isinstance(error, Declined):
-        return error.reason, str(error)
+        return Cause(error.reason, str(error))
     if isinstance(error, HttpError):
-        return "http_status", f"the spider does not handle status {error.response.status}"
+        return Cause("http_status", f"the spider does not handle status {error.response.status}")
     if isinstance(error, exceptions.IgnoreRequest):
-        return why_ignored(error), describe(error)
+        return Cause(why_ignored(error), describe(error))
     reason = next((word for kind, word in _REASONS if isinstance(error, kind)), "download_error")
-    return reason, describe(error)
+    return Cause(reason, describe(error))

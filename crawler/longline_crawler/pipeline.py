@@ -12,6 +12,7 @@ from scrapy.crawler import Crawler
 from longline_crawler.spiders.page_record import PageItem
 from longline_crawler.worker.lease_state import output_number
 from longline_crawler.worker.worker import Worker
+from longline_shared.protocol.records import Record
 
 
 def _as_plain(value: Any) -> Any:
@@ -32,7 +33,7 @@ def _encode(ids: dict[str, Any], item: Any) -> bytes:
 
 
 class PublishingPipeline:
-    """It does not wait: the item's lease ends only once the sink has confirmed the record."""
+    """Sends items to the sink. It does not wait: their lease ends once the sink has confirmed."""
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
@@ -42,21 +43,23 @@ class PublishingPipeline:
         return cls(Worker.of(crawler))
 
     def process_item(self, item: Any) -> Any:
-        work, number = self._worker.work_in_hand(), output_number.get()
-        options, record_id = work.options.values, work.id.hex()
+        state, number = self._worker.lease_in_hand(), output_number.get()
+        options, record_id = state.options.command, state.id.hex()
         if not isinstance(item, PageItem):
             record_id = f"{record_id}-{number}"
         ids = {
             "record_id": record_id,
-            "appid": options["appid"],
-            "crawlid": options["crawlid"],
-            "spiderid": options["spiderid"],
-            "attrs": options["attrs"],
+            "appid": options.appid,
+            "crawlid": options.crawlid,
+            "spiderid": options.spiderid,
+            "attrs": options.attrs,
         }
         try:
             value = _encode(ids, item)
         except (PydanticSerializationError, TypeError, ValueError) as error:
-            work.report("unserialisable", f"the item cannot be published: {error}", part=number)
+            state.report("unserialisable", f"the item cannot be published: {error}", part=number)
         else:
-            work.publish(record_id, value)
+            state.writes.publish(
+                Record("crawled", value, record_id, options.appid, state.context.spider)
+            )
         return item

@@ -12,7 +12,10 @@ from longline_crawler.worker.worker import Worker
 
 
 class Scheduler(BaseScheduler):
-    """Both calls are synchronous, so they work on buffers that the worker fills and empties."""
+    """Passes Scrapy's requests to and from the worker.
+
+    Both calls are synchronous, so they work on buffers that the worker fills and empties.
+    """
 
     supports_skip_dupefilter_once = True
 

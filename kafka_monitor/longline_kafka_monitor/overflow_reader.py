@@ -1,12 +1,13 @@
 """Bringing requests back from the overflow topic as Redis makes room."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterable
 
 import structlog
 
 from longline_shared.frontier import admission, cursors, runs
-from longline_shared.frontier.admission import Span
+from longline_shared.frontier.admission import Overflowed, Span
 from longline_shared.frontier.cursors import Cursor
 from longline_shared.frontier.entries import Group
 from longline_shared.intake.overflow import fail_as_full
@@ -24,6 +25,8 @@ _LONGEST_WAIT = 3_600_000
 
 
 class OverflowReader:
+    """Admits the overflow topic's batches in order, or fails them if room can never come."""
+
     def __init__(self, process: ServiceProcess, sink: Sink) -> None:
         self._process, self._sink, self._store = process, sink, process.store
         self._idle_since: float | None = None
@@ -49,7 +52,7 @@ class OverflowReader:
 
     async def _readmit(self, span: Span, groups: list[Group]) -> bool:
         store, shard = self._store, self._store.shard_of(groups[0].domain)
-        if not (await admission.admit_once(store, shard, span, groups, returning=True)).full:
+        if not (await admission.admit_once(store, shard, span, groups, from_overflow=True)).is_full:
             self._idle_since, self._has_given_up = None, False
             return True
         ids = list({group.profile.run for group in groups})
@@ -58,7 +61,8 @@ class OverflowReader:
             return False
         groups = [group for group in groups if group.profile.run in live]
         failed = await fail_as_full(self._process, self._sink, groups, repr(span).encode())
-        await admission.pass_over(store, shard, span, {r: -n for r, n in failed.items()}, 0, failed)
+        returned = Counter({run: -count for run, count in failed.items()})
+        await admission.record_overflow(store, shard, span, Overflowed(returned, 0, failed))
         return True
 
     async def _is_hopeless(self) -> bool:

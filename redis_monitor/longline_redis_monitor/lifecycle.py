@@ -1,4 +1,7 @@
-"""What a run needs next, decided from one reading of it. No I/O."""
+"""What a run needs next, decided from one reading of it. No I/O.
+
+Times are milliseconds on Redis's clock.
+"""
 
 from typing import NamedTuple
 
@@ -6,109 +9,114 @@ from pydantic_core import to_json
 
 from longline_shared.frontier.reviews import RunDecision
 from longline_shared.frontier.runs import Run, RunShard, Totals
+from longline_shared.protocol.messages import Finished
 from longline_shared.settings import Settings
 
 _CLOSED_LINGER = 3
 """In lease timeouts: a stop's reply needs the run's counts, even if a monitor dies holding it."""
 _OVERFLOW_POLL = 500
 _MIN_ROUND, _MAX_ROUND = 2_000, 60_000
+_QUOTA = {"granted", "returned", "used", "starved"}
 
 
-class Judgement(NamedTuple):
-    verdict: RunDecision
+class NextStep(NamedTuple):
+    """What to do with a run now, and when to look at it again."""
+
+    decision: RunDecision
     later: float
-    """When to review the run again if nothing happens to it sooner, or 0 for never."""
+    """The next review if nothing happens to the run sooner, or 0 for never."""
 
 
 def is_quiet(first: list[RunShard], second: list[RunShard]) -> bool:
     """Both counters only grow, so if all that was admitted by the second reading had ended by the
     first, there was a moment with nothing left, and nothing can have followed from it."""
-    return sum(run.ended for run in first) >= sum(run.admitted for run in second)
+    return sum(shard.ended for shard in first) >= sum(shard.admitted for shard in second)
 
 
-def horizon(runs: list[RunShard], now: int) -> float:
+def horizon(shards: list[RunShard], now: int) -> float:
     """Fetches before this time can no longer make any link a duplicate. 0 if that is unknown."""
-    if any(run.spilled > 0 for run in runs):
+    if any(shard.spilled > 0 for shard in shards):
         return 0
-    oldest = min((run.oldest for run in runs if run.oldest is not None), default=now)
-    return max(0, oldest - max(run.keep for run in runs))
+    oldest = min((shard.oldest for shard in shards if shard.oldest is not None), default=now)
+    return max(0, oldest - max(shard.keep for shard in shards))
 
 
 def next_step(
-    crawl: Run, runs: list[RunShard], *, quiet: bool, now: int, drained: int, settings: Settings
-) -> Judgement:
-    """Times are milliseconds on Redis's clock."""
-    totals, verdict = Totals.of(crawl, runs), RunDecision(crawl.id, crawl.fed, crawl.version)
-    verdict.signature = crawl.fed + totals.ended
-    if crawl.state == "closed":
-        return _judge_closed(crawl, runs, verdict, quiet, now, settings)
-
-    keep = max(run.keep for run in runs)
-    times = [now + min(max(keep / 2, _MIN_ROUND), _MAX_ROUND)]
-    if any(run.busy for run in runs):
-        times.append(now)
-    if crawl.max_pages and not crawl.full:
-        verdict.full = totals.pages >= crawl.max_pages
-        if any(run.starved for run in runs):
-            verdict.shards = [(r.granted, r.returned, r.starved, r.used) for r in runs]
-    if crawl.expires:
-        # Seeds that are being written are still counted as expired, unless their intake has died.
-        deadline = max(
-            crawl.expires, crawl.fed_at + settings.lease_timeout * 1000 * bool(crawl.feeders)
-        )
-        verdict.expire = deadline <= now
-        times.append(deadline)
-    if not quiet or verdict.expire:
-        return Judgement(verdict, min(times))
-
-    wait = settings.more_timeout if crawl.more or crawl.feeders else settings.finish_grace
-    if drained < max(run.spilled_to for run in runs) and not crawl.full:
-        times.append(now + _OVERFLOW_POLL)
-    elif verdict.signature > crawl.announced:
-        if now >= crawl.fed_at + wait * 1000:
-            verdict.finished = _finished(crawl, totals, "capped" if totals.purged else "done", now)
-            times.append(now + keep)
-        else:
-            times.append(crawl.fed_at + wait * 1000)
-    elif crawl.state == "open" and not crawl.expires:
-        verdict.retire = now >= crawl.finished_at + keep
-        times = [now if any(run.busy for run in runs) else crawl.finished_at + keep]
-    return Judgement(verdict, min(times))
-
-
-def _judge_closed(
-    crawl: Run,
-    runs: list[RunShard],
-    verdict: RunDecision,
+    run: Run,
+    shards: list[RunShard],
+    *,
     quiet: bool,
     now: int,
+    overflow_read: int,
     settings: Settings,
-) -> Judgement:
-    is_seeding = crawl.feeders and now < crawl.fed_at + settings.lease_timeout * 1000
-    has_news = verdict.signature > crawl.announced and crawl.finished_at <= crawl.changed
+) -> NextStep:
+    totals = Totals.of(run, shards)
+    decision = RunDecision(run.id, run.fed, run.version, signature=run.fed + totals.ended)
+    is_busy = any(shard.busy for shard in shards)
+    if run.state == "closed":
+        later = _after_closing(run, totals, decision, quiet, is_busy, now, settings)
+        return NextStep(decision, later)
+
+    keep = max(shard.keep for shard in shards)
+    times = [now if is_busy else now + min(max(keep / 2, _MIN_ROUND), _MAX_ROUND)]
+    if run.max_pages and not run.full:
+        decision.full = totals.pages >= run.max_pages
+        if any(shard.starved for shard in shards):
+            decision.quotas = [shard.model_dump(include=_QUOTA) for shard in shards]
+    if run.expires:
+        # Seeds that are being written are still counted as expired, unless their intake has died.
+        deadline = max(run.expires, run.fed_at + settings.lease_timeout * 1000 * bool(run.feeders))
+        decision.expire = deadline <= now
+        times.append(deadline)
+    if not quiet or decision.expire:
+        return NextStep(decision, min(times))
+
+    wait = settings.more_timeout if run.more or run.feeders else settings.finish_grace
+    if overflow_read < max(shard.spilled_to for shard in shards) and not run.full:
+        times.append(now + _OVERFLOW_POLL)
+    elif decision.signature > run.announced:
+        if now >= run.fed_at + wait * 1000:
+            decision.finished = _finished(run, totals, "capped" if totals.purged else "done", now)
+            times.append(now + keep)
+        else:
+            times.append(run.fed_at + wait * 1000)
+    elif run.state == "open" and not run.expires:
+        decision.retire = now >= run.finished_at + keep
+        times = [now if is_busy else run.finished_at + keep]
+    return NextStep(decision, min(times))
+
+
+def _after_closing(
+    run: Run,
+    totals: Totals,
+    decision: RunDecision,
+    quiet: bool,
+    is_busy: bool,
+    now: int,
+    settings: Settings,
+) -> float:
+    """Fill in the decision for a closed run, and return the time of its next review."""
+    is_seeding = run.feeders and now < run.fed_at + settings.lease_timeout * 1000
+    has_news = decision.signature > run.announced and run.finished_at <= run.changed
     if quiet and has_news and not is_seeding:
-        verdict.finished = _finished(crawl, Totals.of(crawl, runs), str(crawl.reason), now)
-    if verdict.finished or any(run.busy for run in runs):
-        return Judgement(verdict, now)
+        decision.finished = _finished(run, totals, str(run.reason), now)
+    if decision.finished or is_busy:
+        return now
     if not quiet or is_seeding:
-        return Judgement(verdict, now + _MIN_ROUND)
-    linger = 0 if crawl.reason == "done" else _CLOSED_LINGER * settings.lease_timeout * 1000
+        return now + _MIN_ROUND
+    linger = 0 if run.reason == "done" else _CLOSED_LINGER * settings.lease_timeout * 1000
     # From `finished`, because no monitor may have been running when the run closed.
-    leaves = max(crawl.changed, crawl.finished_at) + linger
-    verdict.forget = now >= leaves
-    return Judgement(verdict, 0 if verdict.forget else leaves)
+    leaves = max(run.changed, run.finished_at) + linger
+    decision.forget = now >= leaves
+    return now if decision.forget else leaves
 
 
-def _finished(crawl: Run, totals: Totals, reason: str, now: int) -> str:
-    counts = ("seeds", "pages", "items", "failed", "skipped", "duplicates", "purged")
-    event = {
-        "action": "finished",
-        "appid": crawl.appid,
-        "crawlid": crawl.crawlid,
-        "spiderid": crawl.spiderid,
-        "reason": reason,
-        **{name: getattr(totals, name) for name in counts},
-        "started_at": crawl.opened / 1000,
-        "finished_at": now / 1000,
-    }
-    return to_json(event).decode()
+def _finished(run: Run, totals: Totals, reason: str, now: int) -> str:
+    event = Finished(
+        **run.key._asdict(),
+        **totals.counts(),
+        reason=reason,
+        started_at=run.opened / 1000,
+        finished_at=now / 1000,
+    )
+    return to_json({"action": "finished", **event.model_dump()}).decode()

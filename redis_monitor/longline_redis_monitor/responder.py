@@ -22,6 +22,8 @@ log = structlog.get_logger(__name__)
 
 
 class Responder:
+    """Publishes the replies to actions, and the `expired` and `finished` events."""
+
     def __init__(self, process: ServiceProcess, sink: Sink, actions: Actions) -> None:
         self._process, self._store, self._sink, self._actions = (
             process,
@@ -64,11 +66,10 @@ class Responder:
             await wakeups.announce_finished(self._store, event["spiderid"], job.event.encode())
             log.info("crawl_finished", **{key: event[key] for key in event.keys() - {"action"}})
             return event
-        for crawl in (await runs.read_runs(self._store, job.runs)).runs:
-            ids = crawl.model_dump(include={"appid", "crawlid", "spiderid"})
+        for run in (await runs.read_runs(self._store, job.runs)).runs:
             total = await purged_on_closing(self._store, job.runs)
             self._process.count("jobs", "ExpireMonitor")
-            return {"action": "expired", **ids, "total_expired": total}
+            return {"action": "expired", **run.key._asdict(), "total_expired": total}
         return None
 
     async def _answer_action(self, message: dict[str, Any], runs: list[str]) -> dict[str, Any]:

@@ -5,8 +5,8 @@ import asyncio
 from longline_redis_monitor.lifecycle import horizon, is_quiet, next_step
 from longline_shared.frontier import reviews, runs
 from longline_shared.frontier.redis import wakeups
-from longline_shared.frontier.reviews import NOTHING_DUE, Tending
-from longline_shared.frontier.runs import RunShard
+from longline_shared.frontier.reviews import NOTHING_DUE, Maintenance
+from longline_shared.frontier.scripts import MONITORS_CHANNEL
 from longline_shared.service.process import ServiceProcess
 from longline_shared.service.tasks import Alarm, run_together
 
@@ -15,6 +15,8 @@ _MIN_SLEEP = 0.002
 
 
 class Reviewer:
+    """Leases the runs that are due for review, and carries out each one's next step."""
+
     def __init__(self, process: ServiceProcess) -> None:
         self._process, self._store = process, process.store
         self._alarm = Alarm()
@@ -23,7 +25,7 @@ class Reviewer:
 
     async def run(self) -> None:
         listening = wakeups.listen(
-            self._store, {wakeups.MONITORS: self._alarm.ring}, self._alarm.ring
+            self._store, {MONITORS_CHANNEL: self._alarm.ring}, self._alarm.ring
         )
         await run_together(listening, self._review_for_ever())
 
@@ -36,9 +38,9 @@ class Reviewer:
     async def review_due(self) -> float:
         """Review one batch of runs. Returns the seconds until more are due."""
         store, done, later = self._store, self._due, self._later
-        # If this round fails, its claims lapse and the runs come round again.
+        # If this round fails, its review leases lapse and the runs come round again.
         self._due, self._later = [NOTHING_DUE] * len(done), {}
-        due = await store.on_every_shard(lambda s: reviews.next_due(store, s, done[s], later))
+        due = await store.on_every_shard(lambda s: reviews.claim_reviews(store, s, done[s], later))
         ids = list({run for shard in due for run in shard.runs})
         for start in range(0, len(ids), reviews.BATCH):
             await self._review(ids[start : start + reviews.BATCH])
@@ -46,29 +48,25 @@ class Reviewer:
         return 0 if ids else min(shard.wait for shard in due)
 
     async def _review(self, ids: list[str]) -> None:
-        store = self._store
-        now, drained, found = await runs.read_runs(store, ids)
-        await self._forget_strays(set(ids) - {crawl.id for crawl in found}, now)
+        store, settings = self._store, self._process.settings
+        now, overflow_read, found = await runs.read_runs(store, ids)
+        await self._forget_orphans(set(ids) - {run.id for run in found}, now)
         await runs.copy_to_shards(store, found)
-        first = await reviews.tend(store, [Tending(crawl.id) for crawl in found])
-        second = await reviews.tend(
-            store, [Tending(c.id, horizon(runs, now)) for c, runs in zip(found, first, strict=True)]
-        )
-        verdicts = []
-        for crawl, before, after in zip(found, first, second, strict=True):
-            quiet, settings = is_quiet(before, after), self._process.settings
-            verdict, later = next_step(
-                crawl, after, quiet=quiet, now=now, drained=drained, settings=settings
+        first = await reviews.maintain(store, [Maintenance(run.id) for run in found])
+        pruning = [Maintenance(r.id, horizon(s, now)) for r, s in zip(found, first, strict=True)]
+        second = await reviews.maintain(store, pruning)
+        decisions = []
+        for run, before, after in zip(found, first, second, strict=True):
+            quiet = is_quiet(before, after)
+            decision, self._later[run.id] = next_step(
+                run, after, quiet=quiet, now=now, overflow_read=overflow_read, settings=settings
             )
-            verdicts.append(verdict)
-            self._later[crawl.id] = now if verdict.forget else later
-        await reviews.conclude(store, verdicts)
+            decisions.append(decision)
+        await reviews.apply_decisions(store, decisions)
 
-    async def _forget_strays(self, ids: set[str], now: int) -> None:
-        """Remove the shards' copies of runs that the home shard no longer knows."""
-        parts: list[list[RunShard]] = await reviews.tend(
-            self._store, [Tending(run, forget=True) for run in ids]
-        )
-        for run, shards in zip(ids, parts, strict=True):
-            if any(part.busy for part in shards):
+    async def _forget_orphans(self, ids: set[str], now: int) -> None:
+        """Remove the run shards of runs that the home shard no longer knows."""
+        left = await reviews.maintain(self._store, [Maintenance(run, forget=True) for run in ids])
+        for run, shards in zip(ids, left, strict=True):
+            if any(shard.busy for shard in shards):
                 self._later[run] = now

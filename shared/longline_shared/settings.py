@@ -54,7 +54,7 @@ LogLevel = Annotated[
 
 
 class Settings(BaseModel):
-    """A setting's name is its field's name in capitals. Times are in seconds."""
+    """Longline's settings. Each is named as its field is, in capitals. Times are in seconds."""
 
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 

@@ -35,7 +35,7 @@ def test_nothing_is_left_of_thousands_of_domains_once_their_timers_have_run_out(
 def test_a_crawl_stopped_while_no_monitor_ran_keeps_its_counts_for_the_reply():
     def may_forget(now):
         verdict, _ = next_step(
-            crawl, [RunShard()], quiet=True, now=now, drained=0, settings=Settings()
+            crawl, [RunShard()], quiet=True, now=now, overflow_read=0, settings=Settings()
         )
         return verdict.forget
 

@@ -3,23 +3,35 @@
 import asyncio
 import itertools
 import random
+import time
+from dataclasses import asdict, replace
+from functools import partial
 
 import pytest
 
 from longline_redis_monitor.reviewer import Reviewer
 from longline_shared.frontier import cursors, reviews, rules, runs
-from longline_shared.frontier.admission import DUPLICATE, AdmitBatch
-from longline_shared.frontier.entries import Entry, Kind, Profile, admit_arguments, split_item
-from longline_shared.frontier.leases import FETCHED, Outcome, decode_leases
-from longline_shared.frontier.policy import policy
+from longline_shared.frontier.admission import AdmitBatch
+from longline_shared.frontier.entries import (
+    AdmitResult,
+    Entry,
+    Kind,
+    Profile,
+    admit_arguments,
+    split_payload,
+)
+from longline_shared.frontier.leases import Outcome, Permit, Report, decode_leases
+from longline_shared.frontier.policy import Policy
 from longline_shared.service.process import ServiceProcess
 from longline_shared.settings import Settings
 from longline_shared.urls import Url, domain_of, fingerprint
 from tests.support.frontier_model import CONCURRENCY, Model, Wanted
 
-ORIGINS = [f"http://site{n}.test" for n in range(5)]
+ORIGINS = [f"http://www.site{n}.test" for n in range(5)]
 WORKERS = ["link a", "link b", "link c"]
 LASTING_KEYS = {"format", "state", "marks", "jobs"}
+NO_RULES = {"body": b"", "stamp": b"", "ttl": 200}
+REPORTS = [Report(), Report(), Report("unused"), Report("refused", retry_after=50)]
 
 
 class Driver:
@@ -27,10 +39,10 @@ class Driver:
 
     def __init__(self, process, chance):
         self.process, self.store, self.chance, self.model = process, process.store, chance, Model()
-        self.policy = policy(process.settings, "link", robots=False)
+        self.policy = Policy.of(process.settings, "link", robots=False)
         self.cursor, self.positions = cursors.Cursor("test", None), itertools.count(1)
         self.reviewer = Reviewer(process)
-        self.granted = []
+        self.leased = []
         """Every lease so far, so that late and repeated messages are among those sent."""
 
     async def script(self, shard, name, *, twice=False, **arguments):
@@ -47,12 +59,12 @@ class Driver:
             batch.add(profile._replace(filtered=filtered), origin, item)
         arguments = admit_arguments(batch.groups) | {"high_water": 0}
         shard = self.store.shard_of(domain_of(origin))
-        (verdicts,) = (await self.script(shard, "worker/admit", twice=filtered, **arguments))[
-            b"verdicts"
+        (results,) = (await self.script(shard, "worker/admit", twice=filtered, **arguments))[
+            b"results"
         ]
         wanted = [Wanted(run, origin, path, priority, depth) for path in paths]
         expected = [self.model.admit(each, filtered=filtered) for each in wanted]
-        assert [verdict == DUPLICATE for verdict in verdicts] == expected
+        assert [result == AdmitResult.DUPLICATE for result in results] == expected
 
     async def seed(self):
         wanted = [cursors.Opening("app", self.chance.choice("xyz"), "link")]
@@ -65,40 +77,41 @@ class Driver:
         )
 
     async def follow(self):
-        if self.granted:
-            _, lease = self.chance.choice(self.granted[-20:])
+        if self.leased:
+            _, lease = self.chance.choice(self.leased[-20:])
             entry = Entry.decode(lease.data)
             await self.admit(
                 lease.run, entry.seed_time, lease.priority, entry.depth + 1, filtered=True
             )
 
+    async def lease(self, shard, worker, want):
+        arguments = {"worker": worker, "taking": "link", "want": want, "load": 0}
+        taken = await self.script(shard, "worker/take", policy=asdict(self.policy), **arguments)
+        return decode_leases(shard, taken)
+
     async def take(self):
         worker, want = self.chance.choice(WORKERS), self.chance.choice((1, 4, 50))
         for shard in self.store.shards:
-            arguments = {"worker": worker, "taker": "link", "want": want, "load": 0}
-            grants, options, _ = await self.script(
-                shard, "worker/take", policy=self.policy, **arguments
-            )
-            leases = decode_leases(shard, grants, options)
+            leases = await self.lease(shard, worker, want)
             for lease in leases:
                 entry = Entry.decode(lease.data)
-                path = split_item("", entry.kind, entry.item)[0]
+                path = split_payload("", entry.kind, entry.payload)[0]
                 wanted = Wanted(lease.run, lease.origin, path, lease.priority, entry.depth)
                 self.model.lease(worker, lease.permit.token, wanted)
-                self.granted.append((worker, lease))
+                self.leased.append((worker, lease))
                 assert lease.options == b"{}"
             left = {self.store.shard_of(domain_of(w.origin)) for w in self.model.available()}
             assert len(leases) == want or (len(leases) < want and shard not in left)
 
     async def finish(self):
-        for worker, lease in self.chance.sample(self.granted[-25:], min(8, len(self.granted))):
+        for worker, lease in self.chance.sample(self.leased[-25:], min(8, len(self.leased))):
             token, shard = lease.permit.token, lease.permit.shard
             await self.script(
-                shard, "worker/release", twice=True, worker=worker, releases=[(token,)]
+                shard, "worker/release", twice=True, worker=worker, tokens=[token], reports={}
             )
             self.model.release(token)
             if self.chance.random() < 0.7:
-                outcomes = [Outcome(token, 1, FETCHED)]
+                outcomes = [Outcome(token=token, seen="fetched", counts={"pages": 1})]
                 await self.script(
                     shard, "worker/acknowledge", twice=True, worker=worker, outcomes=outcomes
                 )
@@ -107,7 +120,7 @@ class Driver:
     async def lose_worker(self):
         worker = self.chance.choice(WORKERS)
         for shard in self.store.shards:
-            nothing = {"leases": [], "slots": [], "lease_timeout": 1000}
+            nothing = {"held": {"leases": [], "permits": []}, "lease_timeout": 1000}
             await self.script(shard, "worker/heartbeat", twice=True, worker=worker, **nothing)
         self.model.take_back(worker)
 
@@ -181,3 +194,115 @@ async def drive(settings, seed):
 def test_the_frontier_does_what_the_model_does(redis_url, seed, shards):
     given = {"REDIS_URL": redis_url, "REDIS_SHARDS": shards, "DOMAIN_CONCURRENCY": CONCURRENCY}
     asyncio.run(drive(Settings.parse(given | {"QUEUE_WINDOW": 0, "LEASE_TIMEOUT": 1}), seed))
+
+
+class RoughDriver(Driver):
+    """Adds all that depends on time, which the model cannot foresee: it knows only what is owed."""
+
+    def __init__(self, process, chance):
+        super().__init__(process, chance)
+        self.permits, self.rule_names = [], set()
+
+    async def take(self):
+        worker = self.chance.choice(WORKERS)
+        for shard in self.store.shards:
+            for lease in await self.lease(shard, worker, self.chance.choice((1, 4, 50))):
+                if lease.permit.charged or lease.permit.fetch_robots:
+                    self.permits.append((worker, lease.permit))
+                if not lease.permit.fetch_robots:
+                    entry = Entry.decode(lease.data)
+                    path = split_payload("", entry.kind, entry.payload)[0]
+                    wanted = Wanted(lease.run, lease.origin, path, lease.priority, entry.depth)
+                    self.model.hand_over(worker, lease.permit.token, wanted)
+                    self.leased.append((worker, lease))
+
+    async def ask_permit(self):
+        worker, origin = self.chance.choice(WORKERS), self.chance.choice(ORIGINS)
+        shard = self.store.shard_of(domain := domain_of(origin))
+        asked = {"worker": worker, "origin": origin, "domain": domain}
+        answer = await self.script(shard, "worker/permit", policy=asdict(self.policy), **asked)
+        if answer.get(b"token"):
+            self.permits.append((worker, Permit.decode(answer[b"token"], shard, answer[b"terms"])))
+
+    async def release(self, reports=REPORTS):
+        permits, self.permits = self.permits, []
+        for worker, permit in permits:
+            if permit.fetch_robots:
+                script, rest = "worker/store_robots", {"token": permit.token, **NO_RULES}
+            else:
+                report = {permit.token: asdict(self.chance.choice(reports))}
+                script, rest = "worker/release", {"tokens": [permit.token], "reports": report}
+            await self.script(permit.shard, script, twice=True, worker=worker, **rest)
+
+    async def change_policy(self):
+        hits, window = self.chance.choice(((0, 1), (200, 1), (60, 0), (1, 1)))
+        changes = {"queue_hits": hits, "queue_window": window}
+        changes["domain_concurrency"] = self.chance.choice((1, 8))
+        changes["scheduler_type_enabled"] = self.chance.random() < 0.3
+        settings = self.store.settings.model_copy(update=changes)
+        self.policy = Policy.of(settings, "link", robots=self.chance.random() < 0.5)
+
+    async def change_rule(self):
+        domain = domain_of(self.chance.choice(ORIGINS))
+        self.rule_names.add(name := self.chance.choice((domain, f"*.{domain}", "*.test")))
+        hits, window = self.chance.choice(((0, 1), (1, 3600), (500, 1), (None, None)))
+        rate = rules.set_rate(name, hits, window, self.chance.choice((1, 5)))
+        change = self.chance.choice(
+            (rate, rate, rules.set_ban(name, True), rules.remove_rate(name))
+        )
+        await self.change(change)
+        await rules.spread(self.store, name)
+
+    async def lift_every_limit(self):
+        """In any order and with workers about, so that lifting one cannot make up for another."""
+
+        async def lift_rules():
+            for name in sorted(self.rule_names):
+                await self.change(rules.remove_rate(name))
+                await self.change(rules.set_ban(name, False))
+                await rules.spread(self.store, name)
+
+        async def lift_policy():
+            self.policy = Policy.of(self.store.settings, "link", robots=True)
+
+        self.policy = replace(self.policy, paused=True, interval=None)
+        resume = partial(self.control, "open", list(self.model.runs))
+        *first, last = self.chance.sample([lift_rules, lift_policy, resume], 3)
+        for lift in first:
+            await lift()
+            await self.release()
+            await self.take()
+        await last()
+
+    async def work_off(self):
+        """Returns what is still queued after workers have had ten seconds for it."""
+        deadline = time.monotonic() + 10
+        while self.model.queued() and time.monotonic() < deadline:
+            await self.release([Report()])
+            await self.take()
+            await asyncio.sleep(0.002)
+        return self.model.queued()
+
+
+async def drive_roughly(settings, seed):
+    process = ServiceProcess("test", settings)
+    await process.start()
+    try:
+        driver = RoughDriver(process, random.Random(seed))
+        operations = {"seed": 4, "follow": 4, "take": 8, "release": 4, "finish": 3, "control": 1}
+        operations |= {"ask_permit": 3, "change_policy": 2, "change_rule": 2, "lose_worker": 1}
+        for name in driver.chance.choices(list(operations), list(operations.values()), k=400):
+            await getattr(driver, name)()
+            await driver.check_totals()
+        assert len(driver.model.queued()) > 20
+        await driver.lift_every_limit()
+        assert await driver.work_off() == []
+        await driver.check_totals()
+    finally:
+        await process.close()
+
+
+@pytest.mark.parametrize(("seed", "shards"), [(1, 1), (2, 1), (3, 1), (4, 1), (5, 3), (6, 3)])
+def test_whatever_is_queued_runs_once_nothing_forbids_it(redis_url, seed, shards):
+    given = {"REDIS_URL": redis_url, "REDIS_SHARDS": shards, "QUEUE_WINDOW": 0}
+    asyncio.run(drive_roughly(Settings.parse(given), seed))

@@ -111,7 +111,7 @@ def test_scripts_run_in_order_whichever_of_them_redis_already_knows(master):
             read = ("status/read_records", {"names": ["seven"]})
             await store.run_all(HOME, [read], binary=False)
             ask(master, "SCRIPT", "FLUSH")
-            assert (await store.run_all(HOME, [read], binary=False))[0][2] == [7]
+            assert (await store.run_all(HOME, [read], binary=False))[0]["records"] == [7]
             await store.run_all(HOME, [rule("1"), read, rule("2")], binary=False)
             assert written(master, store) == "2"
             assert "cmdstat_eval:calls=3," in ask(master, "INFO", "commandstats")
@@ -134,7 +134,7 @@ def test_callers_queued_for_a_hung_server_share_one_timeout_and_get_no_stale_rep
             (reply,) = await store.run_all(
                 HOME, [("status/read_records", {"names": []})], binary=False
             )
-            assert reply[1:] == [0, []]
+            assert (reply["overflow_read"], reply["records"]) == (0, [])
 
     asyncio.run(check())
 

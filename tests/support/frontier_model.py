@@ -49,6 +49,9 @@ class Model:
         run.queue.append(wanted)
         return False
 
+    def queued(self):
+        return [wanted for run in self.runs.values() for wanted in run.queue]
+
     def available(self):
         busy = Counter(self.fetching.values())
         return [
@@ -65,6 +68,9 @@ class Model:
         assert wanted.priority == max(other.priority for other in rivals)
         own = [o for o in rivals if (o.run, o.priority) == (wanted.run, wanted.priority)]
         assert wanted == min(own, key=lambda other: other.depth)
+        self.hand_over(worker, token, wanted)
+
+    def hand_over(self, worker, token, wanted):
         self.runs[wanted.run].queue.remove(wanted)
         self.leases[token], self.fetching[token] = (worker, wanted), wanted.origin
 

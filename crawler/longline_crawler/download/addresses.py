@@ -53,7 +53,7 @@ def literal_address(host: str) -> str | None:
 
 
 class Resolver(AsyncResolver):
-    """Asks `servers`, or the system's name servers if there are none.
+    """Looks names up at `servers`, or at the system's name servers if there are none.
 
     Of a name with several addresses it keeps those that the address rule allows, or else one for
     the connection's own check to refuse: aiohttp loses a refusal when it races several addresses.

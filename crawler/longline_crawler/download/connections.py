@@ -25,6 +25,8 @@ _NO_LIMIT = aiohttp.ClientTimeout()
 
 
 class Proxy(NamedTuple):
+    """The proxy that one request goes through."""
+
     url: URL
     headers: CIMultiDict[str]
     """For the request that opens a tunnel."""
@@ -32,6 +34,8 @@ class Proxy(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """A response whose headers have come, and where it came from."""
+
     response: aiohttp.ClientResponse
     """Its body is still to be read, and it must be released."""
     address: str | None
@@ -39,6 +43,8 @@ class Answer(NamedTuple):
 
 
 class Connections:
+    """One pool of connections, with one address rule and one local address."""
+
     def __init__(self, networks: Networks | None, name_servers: Sequence[str], bind: Any) -> None:
         """`networks` is None for hosts that may have any address."""
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]

@@ -22,15 +22,19 @@ from longline_crawler.download.permits import Permits
 from longline_crawler.download.robots_store import IS_ROBOTS
 from longline_crawler.failures import Declined
 from longline_crawler.worker.context import WorkerContext
-from longline_crawler.worker.lease_state import current_work
+from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.frontier.trusted_hosts import is_trusted
 from longline_shared.urls import Url, host_of, resolve
 
-_NO_WORK = contextlib.nullcontext()
+_NO_LEASE = contextlib.nullcontext()
+
+
+def _waiting(state: LeaseState | None) -> contextlib.AbstractContextManager[None]:
+    return state.progress if state else _NO_LEASE
 
 
 class Downloader:
-    """Runs the downloader middlewares around the gate and a download handler."""
+    """Runs the downloader middlewares around a permit and a download handler."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._settings = crawler, crawler.settings["LONGLINE"]
@@ -77,9 +81,9 @@ class Downloader:
             self.active.discard(request)
 
     async def _transfer(self, request: Request) -> Response:
-        work = current_work.get()
-        if work and request.url == work.url and not work.packed:
-            url = Url(work.lease.origin, work.url[len(work.lease.origin) :])
+        state = current_lease.get()
+        if state and request.url == state.url and not state.packed:
+            url = Url(state.lease.origin, state.url[len(state.lease.origin) :])
         else:
             try:
                 url = resolve(request.url)
@@ -87,21 +91,17 @@ class Downloader:
                 raise Declined("bad_url", str(error)) from None
         if IS_ROBOTS in request.meta:
             return await self._fetch(request, url)
-        with work or _NO_WORK:
-            permit = await self._permits.enter(request, url, work)
+        with _waiting(state):
+            permit = await self._permits.enter(request, url, state)
         send = internals.send_signal
         send(self._crawler, signals.request_reached_downloader, request=request)
         try:
             response = await self._fetch(request, url)
         except BaseException as error:
             self._permits.leave(permit, request, error)
-            if work and request is work.request:
-                work.was_fetched = not isinstance(error, Declined)
             raise
         else:
             self._permits.leave(permit, request, response)
-            if work and request is work.request:
-                work.was_fetched = True
             send(self._crawler, signals.response_downloaded, response=response, request=request)
             return response
         finally:
@@ -113,8 +113,10 @@ class Downloader:
         except Declined as error:
             if error.reason != "forbidden_address" or not self._settings.trust_seed_hosts:
                 raise
-            process, host, work = self._context.process, host_of(url.origin), current_work.get()
-            is_seed = bool(work and not work.options.seed_url and work.lease.origin == url.origin)
+            process, host, state = self._context.process, host_of(url.origin), current_lease.get()
+            is_seed = bool(
+                state and not state.options.seed_url and state.lease.origin == url.origin
+            )
             if not await process.persist(lambda: is_trusted(process.store, host, is_seed=is_seed)):
                 raise
         self._trusted.add(url.origin)
@@ -131,7 +133,7 @@ class Downloader:
         if not has_proxy:
             self.on_network[request] = time.monotonic()
         try:
-            with current_work.get() or _NO_WORK:
+            with _waiting(current_lease.get()):
                 response: Response = await handler.fetch(request, str(url), trusted=trusted)
             return response
         finally:

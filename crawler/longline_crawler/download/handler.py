@@ -34,7 +34,7 @@ _cached_address = lru_cache(maxsize=1024)(ip_address)
 
 
 class HttpHandler:
-    """A proxy may have any address."""
+    """Fetches HTTP and HTTPS, directly or through a proxy, which may have any address."""
 
     lazy = True
 

@@ -1,4 +1,4 @@
-"""Every fetch passes here: it needs the frontier's permit and robots.txt's, and is reported."""
+"""Leave to fetch: every fetch needs the frontier's and robots.txt's."""
 
 import asyncio
 import random
@@ -14,9 +14,9 @@ from longline_crawler.download import backoff
 from longline_crawler.download.robots_store import Download, RobotsStore
 from longline_crawler.failures import SILENT_REASONS, Declined, ProxyError, explain
 from longline_crawler.worker.context import WorkerContext
-from longline_crawler.worker.lease_state import Work
+from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.frontier.leases import Permit, Report
-from longline_shared.frontier.policy import UNLIMITED, ProjectLimit, policy
+from longline_shared.frontier.policy import UNLIMITED, Policy, ProjectLimit
 from longline_shared.settings import Settings
 from longline_shared.urls import Url, domain_of
 
@@ -37,27 +37,25 @@ def _autothrottle(scrapy: BaseSettings) -> backoff.AutoThrottle | None:
     )
 
 
-def policy_of(settings: Settings, scrapy: BaseSettings, spider: str) -> dict[str, object]:
+def policy_of(settings: Settings, scrapy: BaseSettings, spider: str) -> Policy:
     """The cluster's limits together with the Scrapy project's own."""
-    name = "CONCURRENT_REQUESTS_PER_DOMAIN"
+    name, delay = "CONCURRENT_REQUESTS_PER_DOMAIN", scrapy.getfloat("DOWNLOAD_DELAY")
     is_set = (scrapy.getpriority(name) or 0) > SETTINGS_PRIORITIES["default"]
-    project = ProjectLimit(
-        scrapy.getfloat("DOWNLOAD_DELAY"), scrapy.getint(name) * is_set or UNLIMITED
-    )
+    project = ProjectLimit(delay * 1000, scrapy.getint(name) * is_set or UNLIMITED)
     hosts = {
         host: ProjectLimit(
-            own.get("delay", project.delay), own.get("concurrency", project.concurrency)
+            own.get("delay", delay) * 1000, own.get("concurrency", project.concurrency)
         )
         for host, own in scrapy.getdict("DOWNLOAD_SLOTS").items()
     }
     throttle = _autothrottle(scrapy)
-    robots, start_pace = scrapy.getbool("ROBOTSTXT_OBEY"), throttle.start if throttle else None
-    return policy(
-        settings, spider, robots=robots, project=project, hosts=hosts, start_pace=start_pace
-    )
+    robots, pace = scrapy.getbool("ROBOTSTXT_OBEY"), throttle.start * 1000 if throttle else None
+    return Policy.of(settings, spider, robots=robots, project=project, hosts=hosts, start_pace=pace)
 
 
 class Permits:
+    """Gets a permit for each fetch, checks robots.txt, and tells the frontier how it went."""
+
     def __init__(self, context: WorkerContext, scrapy: BaseSettings, download: Download) -> None:
         self._context = context
         self._obeys = scrapy.getbool("ROBOTSTXT_OBEY")
@@ -65,14 +63,14 @@ class Permits:
         self._queues: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self.robots = RobotsStore(context, download)
 
-    async def enter(self, request: Request, url: Url, work: Work | None) -> Permit:
+    async def enter(self, request: Request, url: Url, state: LeaseState | None) -> Permit:
         """Returns a permit that `leave` must get back, or raises Declined."""
         obeys = self._obeys and not request.meta.get("dont_obey_robotstxt")
-        permit = self._leased_permit(request, url, work, obeys) if work else None
+        permit = self._leased_permit(request, url, state, obeys) if state else None
         while True:
             permit = permit or await self._ask(request, url.origin, obeys)
-            if permit.notice:
-                reason, detail = permit.notice
+            if permit.failure:
+                reason, detail = permit.failure
                 raise ProxyError(detail) if reason == "proxy_error" else Declined(reason, detail)
             if not obeys or not permit.robots_stamp:
                 return permit
@@ -84,31 +82,33 @@ class Permits:
                 self._refund(permit)
                 raise
             if rules and rules.allow(str(url)):
-                if work and request is work.request:
-                    work.robots = rules
+                if state and request is state.request:
+                    state.fetch.robots = rules
                 return permit
             self._refund(permit)
             if rules:
                 raise Declined("robots", "robots.txt does not allow it")
             permit = None
 
-    def _leased_permit(self, request: Request, url: Url, work: Work, obeys: bool) -> Permit | None:
-        permit = work.permit
-        if permit and request is work.request and url.origin == work.lease.origin:
-            if permit.notice and (obeys or permit.notice[0] != "robots_unreachable"):
-                work.permit = None
+    def _leased_permit(
+        self, request: Request, url: Url, state: LeaseState, obeys: bool
+    ) -> Permit | None:
+        permit = state.fetch.permit
+        if permit and request is state.request and url.origin == state.lease.origin:
+            if permit.failure and (obeys or permit.failure.reason != "robots_unreachable"):
+                state.fetch.permit = None
                 return permit
-            if permit.charged and time.monotonic() < work.leased_at + _PERMIT_LIFE:
-                work.permit = None
+            if permit.charged and time.monotonic() < state.fetch.leased_at + _PERMIT_LIFE:
+                state.fetch.permit = None
                 return permit
-        # Holding one place while waiting for another could wait for ever.
-        self.refund_unused(work)
+        # Holding one permit while waiting for another could wait for ever.
+        self.refund_unused(state)
         return None
 
-    def refund_unused(self, work: Work) -> None:
-        if work.permit:
-            self._refund(work.permit)
-            work.permit = None
+    def refund_unused(self, state: LeaseState) -> None:
+        if state.fetch.permit:
+            self._refund(state.fetch.permit)
+            state.fetch.permit = None
 
     def _refund(self, permit: Permit) -> None:
         if permit.charged:
@@ -128,12 +128,14 @@ class Permits:
                     raise error
 
     def leave(self, permit: Permit, request: Request, result: Response | BaseException) -> None:
+        if (state := current_lease.get()) and request is state.request:
+            state.fetch.was_sent = not isinstance(result, Declined)
         process = self._context.process
         if isinstance(result, Response):
             report, status = self._report_answer(permit, request, result), str(result.status)
         else:
             report = _report_error(request, result)
-            status = "504" if report.verdict == "silent" else ""
+            status = "504" if report.result == "silent" else ""
         self._context.shard_clients[permit.shard].release(permit, report)
         if status:
             process.totals["responses", self._context.spider, status] += 1
@@ -148,8 +150,8 @@ class Permits:
                 response.headers.get("Retry-After"),
                 self._context.settings.retry_after_max,
             )
-            hold = backoff.retry_after(header, datetime.now(UTC), cap)
-            report = _setback(request, Report("refused", hold=hold and hold * 1000))
+            wait = backoff.retry_after(header, datetime.now(UTC), cap)
+            report = _setback(request, Report("refused", retry_after=wait and wait * 1000))
         meta = request.meta
         if self._throttle and not meta.get("autothrottle_dont_adjust_delay"):
             latency = meta.get("download_latency", 0)

@@ -74,6 +74,8 @@ def _lines_for(body: bytes, agent: str) -> list[str]:
 
 
 class Rules:
+    """The part of a robots.txt that binds one agent."""
+
     def __init__(self, body: bytes, agent: str) -> None:
         self._paths = Protego.parse("\n".join(["user-agent: *", *_lines_for(body, agent.lower())]))
         self.crawl_delay = self._paths.crawl_delay("*") or 0

@@ -33,6 +33,8 @@ Download = Callable[[Request], Awaitable[Response | Request]]
 
 
 class RobotsStore:
+    """Fetches robots.txt files for the frontier, and keeps those that this worker has parsed."""
+
     def __init__(self, context: WorkerContext, download: Download) -> None:
         self._context, self._download = context, download
         self._cache: dict[bytes, Rules] = {}

@@ -11,7 +11,7 @@ from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.http import Response
 from scrapy.http.cookies import CookieJar
 
-from longline_crawler.worker.lease_state import Work, current_work
+from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.frontier.store import pack, unpack
 from longline_shared.urls import domain_of, resolve
 
@@ -55,34 +55,36 @@ def _changes(stored: bytes, jar: CookieJar) -> dict[bytes, bytes]:
 
 
 class SharedCookiesMiddleware(CookiesMiddleware):
-    """A jar holds one registered domain's cookies, so it lives on that domain's shard.
+    """Shares cookies between workers. A jar holds one registered domain's, on that domain's shard.
 
     A lease comes with its default jar. Any other jar costs one round trip.
     """
 
     def process_request(self, request: Request, spider: Any = None) -> Any:
-        work = current_work.get()
-        if work is None or request.meta.get("dont_merge_cookies"):
+        state = current_lease.get()
+        if state is None or request.meta.get("dont_merge_cookies"):
             return super().process_request(request)
-        origin, name = self._place(work, request)
-        if name in work.jars:
-            return self._add_header(work, request, origin, name)
-        return self._read_and_add_header(work, request, origin, name)
+        origin, name = self._place(state, request)
+        if state.lease.permit.charged and name == f"{domain_of(state.lease.origin)} ":
+            state.jars.setdefault(name, state.lease.permit.cookies or b"")
+        if name in state.jars:
+            return self._add_header(state, request, origin, name)
+        return self._read_and_add_header(state, request, origin, name)
 
     async def _read_and_add_header(
-        self, work: Work, request: Request, origin: str, name: str
+        self, state: LeaseState, request: Request, origin: str, name: str
     ) -> None:
-        with work:
-            stored = await work.context.shard_client_for(origin).read_cookies(
-                (work.lease.run, name)
+        with state.progress:
+            stored = await state.context.shard_client_for(origin).read_cookies(
+                state.lease.run, name
             )
-        work.jars.setdefault(name, stored)
-        self._add_header(work, request, origin, name)
+        state.jars.setdefault(name, stored)
+        self._add_header(state, request, origin, name)
 
-    def _add_header(self, work: Work, request: Request, origin: str, name: str) -> None:
-        stored = work.jars[name]
+    def _add_header(self, state: LeaseState, request: Request, origin: str, name: str) -> None:
+        stored = state.jars[name]
         if request.cookies:
-            self._change(work, request, origin, name, super().process_request, request)
+            self._change(state, request, origin, name, super().process_request, request)
         elif stored:
             self._with_jar(request, _jar_to_read(stored), super().process_request, request)
         elif request.headers:
@@ -91,14 +93,14 @@ class SharedCookiesMiddleware(CookiesMiddleware):
     def process_response(self, request: Request, response: Response, spider: Any = None) -> Any:
         if b"Set-Cookie" not in response.headers or request.meta.get("dont_merge_cookies"):
             return response
-        if (work := current_work.get()) is None:
+        if (state := current_lease.get()) is None:
             return super().process_response(request, response)
-        origin, name = self._place(work, request)
-        self._change(work, request, origin, name, super().process_response, request, response)
+        origin, name = self._place(state, request)
+        self._change(state, request, origin, name, super().process_response, request, response)
         return response
 
-    def _place(self, work: Work, request: Request) -> tuple[str, str]:
-        origin = work.lease.origin if request is work.request else resolve(request.url).origin
+    def _place(self, state: LeaseState, request: Request) -> tuple[str, str]:
+        origin = state.lease.origin if request is state.request else resolve(request.url).origin
         key = request.meta.get("cookiejar")
         return origin, f"{domain_of(origin)} {'' if key is None else ascii(key)}"
 
@@ -110,12 +112,18 @@ class SharedCookiesMiddleware(CookiesMiddleware):
             self.jars = own
 
     def _change(
-        self, work: Work, request: Request, origin: str, name: str, step: Any, *arguments: Any
+        self,
+        state: LeaseState,
+        request: Request,
+        origin: str,
+        name: str,
+        step: Any,
+        *arguments: Any,
     ) -> None:
-        stored = work.jars.get(name, b"")
+        stored = state.jars.get(name, b"")
         jar = _new_jar(stored)
         self._with_jar(request, jar, step, *arguments)
         if changes := _changes(stored, jar):
             merged = _cookies_in(stored) | changes
-            work.jars[name] = pack({key: cookie for key, cookie in merged.items() if cookie})
-            work.context.shard_client_for(origin).store_cookies((work.lease.run, name), changes)
+            state.jars[name] = pack({key: cookie for key, cookie in merged.items() if cookie})
+            state.context.shard_client_for(origin).store_cookies(state.lease.run, name, changes)

@@ -2,7 +2,7 @@
 
 from scrapy import Request
 
-from longline_crawler.worker.lease_state import current_work
+from longline_crawler.worker.lease_state import current_lease
 from longline_shared.urls import resolve, site_of
 
 _COOKIE_ATTRIBUTES = frozenset({"path", "domain", "expires", "max-age", "samesite", "priority"})
@@ -26,19 +26,19 @@ def merged_cookies(given: dict[str, str], from_site: str) -> str:
 
 
 class CrawlHeadersMiddleware:
-    """Runs after the cookies middleware, so that what the site has set since takes precedence."""
+    """Adds a command's headers. It runs after the cookies middleware, whose cookies win."""
 
     def process_request(self, request: Request) -> None:
-        if (work := current_work.get()) is None:
+        if (state := current_lease.get()) is None:
             return
-        options = work.options.values
-        if options["useragent"]:
-            request.headers["User-Agent"] = options["useragent"]
-        if not work.options.has_secrets:
+        options = state.options.command
+        if options.useragent:
+            request.headers["User-Agent"] = options.useragent
+        if not state.options.has_secrets:
             return
-        own = {name.title(): value for name, value in (options["headers"] or {}).items()}
-        cookies = cookie_pairs(own.pop("Cookie", "")) | cookie_pairs(options["cookie"] or "")
-        seed = work.seed_url or request.url
+        own = {name.title(): value for name, value in (options.headers or {}).items()}
+        cookies = cookie_pairs(own.pop("Cookie", "")) | cookie_pairs(options.cookie or "")
+        seed = state.seed_url or request.url
         if site_of(resolve(request.url).origin) != site_of(resolve(seed).origin):
             # A redirect is a copy of its request, with the headers that were added to that.
             for name, value in own.items():

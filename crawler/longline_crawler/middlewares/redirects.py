@@ -22,7 +22,7 @@ def target_of(response: Response, base: str) -> Url | None:
 
 
 class BrowserRedirectMiddleware(RedirectMiddleware):
-    """A redirect that leads nowhere is left as it is, and so becomes a page."""
+    """Follows redirects. One that leads nowhere is left as it is, and so becomes a page."""
 
     def process_response(
         self, request: Request, response: Response, spider: Any = None

@@ -14,16 +14,17 @@ from longline_crawler.download.backoff import retry_delay
 from longline_crawler.failures import Declined, Unserialisable
 from longline_crawler.requests.codec import RequestCodec
 from longline_crawler.requests.options import CrawlOptions
-from longline_crawler.worker.lease_state import Work
+from longline_crawler.worker.lease_state import LeaseState
 from longline_shared.frontier.entries import (
     ID_SIZE,
     TAG_SIZE,
     Kind,
     Profile,
     id_of,
-    request_item,
-    split_item,
+    request_payload,
+    split_payload,
 )
+from longline_shared.frontier.leases import Cause
 from longline_shared.urls import FINGERPRINT_SIZE, Url, digest, fingerprint, resolve
 
 HOP_PENALTY = 10
@@ -34,40 +35,44 @@ def _dedupes(crawler: Crawler) -> bool:
     return load_object(crawler.settings["DUPEFILTER_CLASS"]) is not BaseDupeFilter
 
 
-def link_options(work: Work) -> CrawlOptions:
-    """The options of the work's children: a seed's page fixes their scope."""
-    options = work.options
-    if options.anchor or work.entry.kind is Kind.START:
+def link_options(state: LeaseState) -> CrawlOptions:
+    """The options of the lease's children: a seed's page fixes their scope."""
+    options = state.options
+    if options.anchor or state.is_start:
         return options
-    return options.with_lineage(work.seed_url, work.landed_url or work.url)
+    return options.with_lineage(state.seed_url, state.ending.landed_url or state.url)
 
 
-def _profile(work: Work, options: CrawlOptions, kind: Kind, depth: int) -> Profile:
-    settings, lease = work.context.settings, work.lease
+def _profile(state: LeaseState, options: CrawlOptions, kind: Kind, depth: int) -> Profile:
+    settings, lease = state.context.settings, state.lease
     return Profile(
         lease.run,
-        work.context.spider,
+        state.context.spider,
         lease.priority,
         options.text,
-        work.entry.seed_time,
+        state.entry.seed_time,
         kind,
         options.dedupe_timeout(settings.dupefilter_timeout),
         depth,
-        front=options.values["order"] == "depth" or settings.queue_order == "lifo",
+        front=options.command.order == "depth" or settings.queue_order == "lifo",
         lineage=options.lineage,
     )
 
 
-def _add_unfiltered_links(work: Work, profile: Profile, links: Iterable[tuple[str, bytes]]) -> None:
+def _add_unfiltered_links(
+    state: LeaseState, profile: Profile, links: Iterable[tuple[str, bytes]]
+) -> None:
     """They are written as seeds are, with a tag that tells each from the others to its URL."""
     profile = profile._replace(kind=Kind.SEED, tracked=False, filtered=False)
-    tag = digest(work.id, TAG_SIZE)
-    for origin, item in links:
-        key, path = item[:FINGERPRINT_SIZE], item[FINGERPRINT_SIZE:]
-        work.add_child(profile, origin, key + tag + path, digest(key + tag))
+    tag = digest(state.id, TAG_SIZE)
+    for origin, payload in links:
+        key, path = payload[:FINGERPRINT_SIZE], payload[FINGERPRINT_SIZE:]
+        state.writes.add_child(profile, origin, key + tag + path, digest(key + tag))
 
 
 class Children:
+    """Queues the links and requests that leases lead to."""
+
     def __init__(self, crawler: Crawler, codec: RequestCodec, *, is_built_in: bool) -> None:
         self._crawler, self._codec, self._is_built_in = crawler, codec, is_built_in
         self._dedupes = _dedupes(crawler)
@@ -76,124 +81,126 @@ class Children:
 
     def add_links(
         self,
-        work: Work,
+        state: LeaseState,
         options: CrawlOptions,
         links: Iterable[tuple[str, bytes]],
         depth: int,
         penalty: int = HOP_PENALTY,
     ) -> None:
-        """Queue plain GET requests, each given as its origin and its item."""
-        profile = _profile(work, options, Kind.LINK, depth)
-        if not profile.front and work.context.settings.queue_order == "priority":
+        """Queue plain GET requests, each given as its origin and its payload."""
+        profile = _profile(state, options, Kind.LINK, depth)
+        if not profile.front and state.context.settings.queue_order == "priority":
             profile = profile._replace(rank=penalty * depth)
         if not self._dedupes:
-            return _add_unfiltered_links(work, profile, links)
+            return _add_unfiltered_links(state, profile, links)
         if self._fingerprinter:
-            links = [(origin, self._refingerprinted(origin, item)) for origin, item in links]
-        known, on_duplicate = work.context.confirmed(profile), work.context.on_duplicate
-        for origin, item in links:
-            if item[:FINGERPRINT_SIZE] not in known:
-                work.add_child(profile, origin, item, None)
-                continue
-            work.duplicates += 1
-            if on_duplicate:
-                on_duplicate(*split_item(origin, Kind.LINK, item))
-        return None
+            links = [(origin, self._refingerprinted(origin, payload)) for origin, payload in links]
+        known, writes, duplicates = state.context.seen.known(profile), state.writes, 0
+        for origin, payload in links:
+            if payload[:FINGERPRINT_SIZE] not in known:
+                writes.add_child(profile, origin, payload, None)
+            elif state.context.logs_duplicates:
+                writes.count_duplicate(split_payload(origin, Kind.LINK, payload)[0])
+            else:
+                duplicates += 1
+        return writes.count("duplicates", duplicates)
 
-    def _refingerprinted(self, origin: str, item: bytes) -> bytes:
+    def _refingerprinted(self, origin: str, payload: bytes) -> bytes:
         assert self._fingerprinter
-        request = Request(split_item(origin, Kind.LINK, item)[0])
-        return digest(self._fingerprinter.fingerprint(request)) + item[FINGERPRINT_SIZE:]
+        request = Request(split_payload(origin, Kind.LINK, payload)[0])
+        return digest(self._fingerprinter.fingerprint(request)) + payload[FINGERPRINT_SIZE:]
 
-    def add_request(self, work: Work, request: Request, *, continues: bool) -> bool:
+    def add_request(self, state: LeaseState, request: Request, *, continues: bool) -> bool:
         """Queue a request that a callback made or, if it `continues`, a redirect or a retry.
 
         Returns False if it is left out. A failure record says why, unless it is an ordinary link
         that is out of scope or a duplicate.
         """
-        number = work.outputs = work.outputs + 1
-        work.note_progress()
+        number = state.next_output()
         try:
-            return self._add(work, request, number, continues)
+            return self._add(state, request, number, continues)
         except Declined as error:
-            problem = (error.reason, str(error))
+            cause = Cause(error.reason, str(error))
         except Unserialisable as error:
-            problem = ("unserialisable", f"the request cannot be queued: {error}")
+            cause = Cause("unserialisable", f"the request cannot be queued: {error}")
         except TimeoutError:
-            problem = ("slow_pattern", "the crawl's patterns took too long on this URL")
+            cause = Cause("slow_pattern", "the crawl's patterns took too long on this URL")
         if continues:
-            work.problem = problem
+            state.ending.fail(*cause)
         else:
-            work.report(*problem, part=number, url=request.url)
+            state.report(*cause, part=number, url=request.url)
         return False
 
-    def _add(self, work: Work, request: Request, number: int, continues: bool) -> bool:
+    def _add(self, state: LeaseState, request: Request, number: int, continues: bool) -> bool:
         try:
             url = resolve(request.url)
         except ValueError as error:
             raise Declined("bad_url", f"{request.url[:200]}: {error}") from None
         is_retry = bool(request.meta.pop("skip_dupefilter_once", False))
-        options, depth = self._lineage(work, continues)
+        options, depth = self._lineage(state, continues)
         if not is_retry and not self._is_wanted(options, request, url, depth):
             if continues:
                 raise Declined("out_of_scope", f"it redirects to {url}, which is out of scope")
             return False
 
-        profile = self._profile_of(work, request, options, depth, continues, is_retry)
+        profile = self._profile_of(state, request, options, depth, continues, is_retry)
         if continues and is_retry:
-            key = work.entry.item[:FINGERPRINT_SIZE]
+            key = state.entry.payload[:FINGERPRINT_SIZE]
         else:
             key = self._fingerprint(options, request, url, profile.spider)
-        if profile.filtered and not continues and key in work.context.confirmed(profile):
-            work.duplicates += 1
-            if work.context.on_duplicate:
-                work.context.on_duplicate(request.url, b"")
+        if profile.filtered and not continues and key in state.context.seen.known(profile):
+            state.writes.count_duplicate(request.url)
             return False
         if continues:
-            request_id, once = work.id, digest(work.id + work.entry.item)
+            request_id, once = state.id, digest(state.id + state.entry.payload)
         elif profile.filtered:
-            request_id, once = id_of(work.lease.run, Kind.LINK, work.entry.seed_time, key), None
+            request_id, once = id_of(state.lease.run, Kind.LINK, state.entry.seed_time, key), None
         else:
-            request_id = digest(b"%b%b%d" % (work.id, key, number), ID_SIZE)
+            request_id = digest(b"%b%b%d" % (state.id, key, number), ID_SIZE)
             once = request_id[:FINGERPRINT_SIZE]
-        item = request_item(key, request_id, request.url, self._codec.pack(request, work))
-        work.add_child(profile, url.origin, item, once)
+        payload = request_payload(
+            key,
+            request_id,
+            request.url,
+            self._codec.pack(request, state.entry, state.options, state.url),
+        )
+        state.writes.add_child(profile, url.origin, payload, once)
         if continues:
-            work.successor = "retry" if is_retry else "redirect"
+            state.ending.continue_as("retry" if is_retry else "redirect")
         return True
 
-    def _lineage(self, work: Work, continues: bool) -> tuple[CrawlOptions, int]:
-        options, depth = work.options, work.entry.depth
+    def _lineage(self, state: LeaseState, continues: bool) -> tuple[CrawlOptions, int]:
+        options, depth = state.options, state.entry.depth
         if continues:
-            return options if options.seed_url else options.with_lineage(work.url), depth
-        if work.entry.kind is Kind.START:
+            return options if options.seed_url else options.with_lineage(state.url), depth
+        if state.is_start:
             return options, 0
-        return link_options(work), depth + 1
+        return link_options(state), depth + 1
 
     def _is_wanted(self, options: CrawlOptions, request: Request, url: Url, depth: int) -> bool:
         if not options.anchor or (self._is_built_in and "sitemap" in request.meta):
             return True
-        limit = options.values["maxdepth"]
+        limit = options.command.maxdepth
         if limit is not None and depth > limit and not self._is_built_in:
             return False
         return options.allows(url, skip_media=self._is_built_in)
 
     def _profile_of(
         self,
-        work: Work,
+        state: LeaseState,
         request: Request,
         options: CrawlOptions,
         depth: int,
         continues: bool,
         is_retry: bool,
     ) -> Profile:
-        profile = _profile(work, options, Kind.REQUEST, depth)
+        profile = _profile(state, options, Kind.REQUEST, depth)
         filtered = self._dedupes and not request.dont_filter and not is_retry
-        tracked = work.entry.tracked if continues else filtered
-        if work.context.settings.queue_order != "priority":
+        tracked = state.entry.tracked if continues else filtered
+        if state.context.settings.queue_order != "priority":
             rank = 0
         elif self._is_built_in:
-            rank = work.lease.rank + HOP_PENALTY * (is_retry and not profile.front)
+            rank = state.lease.rank + HOP_PENALTY * (is_retry and not profile.front)
         else:
             rank = -request.priority
         if not isinstance(spider := request.meta.get("spiderid") or profile.spider, str):
@@ -205,7 +212,7 @@ class Children:
             spider=spider,
             rank=rank,
             tracked=tracked,
-            filtered=filtered and tracked and (not continues or _may_be_duplicate(work, request)),
+            filtered=filtered and tracked and (not continues or _may_be_duplicate(state, request)),
             front=profile.front or (continues and not is_retry),
             delay=delay,
             continues=continues,
@@ -217,13 +224,13 @@ class Children:
         else:
             key = fingerprint(url, request.method, request.body)
         # Handing a fetched URL to another spider is no duplicate.
-        return key if spider == options.values["spiderid"] else digest(key + spider.encode())
+        return key if spider == options.command.spiderid else digest(key + spider.encode())
 
 
-def _may_be_duplicate(work: Work, request: Request) -> bool:
+def _may_be_duplicate(state: LeaseState, request: Request) -> bool:
     """Only a permanent redirect can be, and not if it leads back into its own chain."""
     meta = request.meta
-    if meta.get("redirect_urls", [None])[-1] != (work.request and work.request.url):
+    if meta.get("redirect_urls", [None])[-1] != (state.request and state.request.url):
         return False
     target = fingerprint(resolve(request.url))
     chain = {fingerprint(resolve(url)) for url in meta["redirect_urls"]}

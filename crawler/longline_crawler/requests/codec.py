@@ -6,9 +6,9 @@ from typing import Any, cast
 from scrapy import Request, Spider
 
 from longline_crawler.failures import Unserialisable
+from longline_crawler.requests.options import CrawlOptions
 from longline_crawler.requests.values import ValueCodec
-from longline_crawler.worker.lease_state import Work
-from longline_shared.frontier.entries import Kind
+from longline_shared.frontier.entries import Entry, Kind
 
 _DEFAULTS = {"method": "GET", "encoding": "utf-8"}
 _FIELDS = [name for name in Request.attributes if name != "url"]
@@ -17,39 +17,40 @@ _PLACES = {"meta": "meta", "cb_kwargs": "cb_kwargs", "_state": "attribute"}
 
 
 class RequestCodec:
+    """Packs one spider's requests, and rebuilds them from entries."""
+
     def __init__(self, spider: Spider, *, with_crawl_meta: bool) -> None:
         self._spider, self._with_crawl_meta = spider, with_crawl_meta
         self._values = ValueCodec(spider)
 
-    def rebuild(self, work: Work) -> Request:
+    def rebuild(self, entry: Entry, options: CrawlOptions, url: str, packed: bytes) -> Request:
         """Raises if the entry names a class or a method that this worker does not have."""
-        kind, options = work.entry.kind, work.options.values
-        if kind is Kind.REQUEST:
-            request = self._unpack(work.url, work.packed)
-        elif kind is Kind.SEED and not work.options.anchor:
-            own = options.get("seed_request", {})  # From an entry of a start URLs key.
+        if entry.kind is Kind.REQUEST:
+            request = self._unpack(url, packed)
+        elif entry.kind is Kind.SEED and not options.anchor:
+            command, own = options.command, options.command.seed_request or {}
             request = Request(
-                work.url,
-                method=options["method"],
-                body=options["body"],
-                dont_filter=options["dont_filter"],
+                url,
+                method=command.method,
+                body=command.body,
+                dont_filter=command.dont_filter,
                 headers=own.get("headers"),
                 meta={"verbatim_url": True, **deepcopy(own.get("meta", {}))},
             )
         else:
-            request = Request(work.url, meta={"verbatim_url": True})
+            request = Request(url, meta={"verbatim_url": True})
         if self._with_crawl_meta:
-            for key, value in self._crawl_meta(work).items():
+            for key, value in self._crawl_meta(entry, options, url).items():
                 request.meta.setdefault(key, value)
         return request
 
-    def _crawl_meta(self, work: Work) -> dict[str, Any]:
-        return work.options.meta() | {
-            "url": work.seed_url,
+    def _crawl_meta(self, entry: Entry, options: CrawlOptions, url: str) -> dict[str, Any]:
+        return options.meta() | {
+            "url": options.seed_url or url,
             "spiderid": self._spider.name,
-            "curdepth": work.entry.depth,
+            "curdepth": entry.depth,
             "retry_times": 0,
-            "ts": work.entry.seed_time / 1000,
+            "ts": entry.seed_time / 1000,
         }
 
     def _unpack(self, url: str, packed: bytes) -> Request:
@@ -66,8 +67,11 @@ class RequestCodec:
             object.__setattr__(request, name, value)
         return request
 
-    def pack(self, request: Request, parent: Work) -> bytes:
-        """Everything but the URL and what is at its default. Raises Unserialisable."""
+    def pack(self, request: Request, entry: Entry, options: CrawlOptions, url: str) -> bytes:
+        """Everything but the URL and what is at its default. Raises Unserialisable.
+
+        The other arguments are those that the request's parent was rebuilt from.
+        """
         fields = {
             name: value
             for name in _FIELDS
@@ -84,7 +88,7 @@ class RequestCodec:
             fields["headers"] = dict(request.headers.items())
         if "meta" in fields and ("appid" in request.meta or "spiderid" in request.meta):
             # A copy of `response.meta` brings the crawl fields along. They are put back anyway.
-            own = self._crawl_meta(parent) | {"spiderid": request.meta.get("spiderid")}
+            own = self._crawl_meta(entry, options, url) | {"spiderid": request.meta.get("spiderid")}
             meta = request.meta.items()
             fields["meta"] = {k: v for k, v in meta if k not in own or not _same(own[k], v)}
         try:

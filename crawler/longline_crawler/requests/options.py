@@ -10,10 +10,9 @@ from pydantic_core import from_json, to_json
 from scrapy.linkextractors import IGNORED_EXTENSIONS
 
 from longline_shared.patterns import any_matches, compile_pattern
-from longline_shared.protocol.commands import Options
+from longline_shared.protocol.commands import StoredOptions
 from longline_shared.urls import Url, host_of, resolve, site_of
 
-_DEFAULTS = {name: field.default for name, field in Options.model_fields.items()}
 _META_FIELDS = (
     *("appid", "crawlid", "priority", "domain_max_pages", "expires", "useragent", "cookie"),
     *("allowed_domains", "allow_regex", "deny_regex", "deny_extensions", "attrs"),
@@ -30,26 +29,26 @@ class CrawlOptions:
 
     def __init__(self, text: bytes) -> None:
         self.text, self.lineage = text, b""
-        self.values = values = _DEFAULTS | from_json(text)
+        self.command = command = StoredOptions.decode(text)
         self.seed_url: str | None = None
         self.anchor: str | None = None
-        self.has_secrets = bool(values["headers"] or values["cookie"])
-        self._domains = frozenset(values["allowed_domains"] or ())
-        given = values["deny_extensions"]
+        self.has_secrets = bool(command.headers or command.cookie)
+        self._domains = frozenset(command.allowed_domains or ())
+        given = command.deny_extensions
         self._extensions = None if given is None else frozenset(given)
-        self._allow = list(map(compile_pattern, values["allow_regex"] or ()))
-        self._deny = list(map(compile_pattern, values["deny_regex"] or ()))
+        self._allow = list(map(compile_pattern, command.allow_regex or ()))
+        self._deny = list(map(compile_pattern, command.deny_regex or ()))
 
     def with_lineage(self, seed_url: str, anchor: str | None = None) -> "CrawlOptions":
         return options_from(self.text, to_json([seed_url, anchor]))
 
     def meta(self) -> dict[str, Any]:
         """The crawl fields of `response.meta`, as a copy that a spider may change."""
-        own = _DEFAULTS | from_json(self.text)
-        return {name: own[name] for name in _META_FIELDS} | {"maxdepth": own["maxdepth"] or 0}
+        own = StoredOptions.decode(self.text)
+        return {name: getattr(own, name) for name in _META_FIELDS} | {"maxdepth": own.maxdepth or 0}
 
     def dedupe_timeout(self, default: float) -> float:
-        given: float | None = self.values["dedupe_timeout"]
+        given = self.command.dedupe_timeout
         return default if given is None else given
 
     @cached_property
@@ -59,14 +58,14 @@ class CrawlOptions:
     @cached_property
     def scope(self) -> str:
         """What the anchor comes to under the command's `scope`. A link must come to the same."""
-        scope = self.values["scope"]
+        scope = self.command.scope
         if scope != "prefix":
             return "" if scope == "all" else _SCOPE_OF[scope](self.anchor_url.origin)
         origin, path = self.anchor_url
         return origin.partition("//")[2] + path[: path.partition("?")[0].rindex("/") + 1]
 
     def _in_scope(self, url: Url) -> bool:
-        scope = self.values["scope"]
+        scope = self.command.scope
         if scope == "prefix":
             return str(url).partition("//")[2].startswith(self.scope)
         return scope == "all" or _SCOPE_OF[scope](url.origin) == self.scope

@@ -35,6 +35,8 @@ _CONSTRUCTIBLE = (
 
 
 class ValueCodec:
+    """Packs values for one spider, whose methods travel by name."""
+
     def __init__(self, spider: object) -> None:
         self._spider = spider
         self._names: dict[Any, str] = {}

@@ -17,7 +17,7 @@ from longline_crawler.spiders.link_extractor import (
 )
 from longline_crawler.spiders.page_record import PageItem, page_of
 from longline_crawler.spiders.sitemaps import SitemapFollowing
-from longline_crawler.worker.lease_state import Work
+from longline_crawler.worker.lease_state import LeaseState
 from longline_crawler.worker.worker import Worker
 from longline_shared.urls import FINGERPRINT_SIZE
 
@@ -31,6 +31,8 @@ _REPLACED_MIDDLEWARES = {
 
 
 class LinkSpider(SitemapFollowing):
+    """Publishes each page as a record, and queues its links without making requests of them."""
+
     name = "link"
     is_built_in = True
     custom_settings: dict[str, Any] | None = {  # noqa: RUF012
@@ -79,39 +81,39 @@ class LinkSpider(SitemapFollowing):
 
     def parse(self, response: Response, **_: Any) -> Iterator[PageItem | Request]:
         worker = Worker.of(self.crawler)
-        work = worker.work_in_hand()
-        depth = work.entry.depth
+        state = worker.lease_in_hand()
+        depth = state.entry.depth
         links: dict[FoundLink, str] = {}
-        if depth < (work.options.values["maxdepth"] or 0):
-            options = link_options(work)
-            links, may_follow = self.links_of(work, response, options)
+        if depth < (state.options.command.maxdepth or 0):
+            options = link_options(state)
+            links, may_follow = self.links_of(state, response, options)
             if may_follow:
-                worker.children.add_links(work, options, (link[1:] for link in links), depth + 1)
+                worker.children.add_links(state, options, (link[1:] for link in links), depth + 1)
         yield self.page(
-            work, response, [{"url": link[0], "text": text} for link, text in links.items()]
+            state, response, [{"url": link[0], "text": text} for link, text in links.items()]
         )
-        if work.options.values["sitemaps"] and not work.options.anchor:
-            yield from self.first_sitemaps(work)
+        if state.options.command.sitemaps and not state.options.anchor:
+            yield from self.first_sitemaps(state)
 
-    def page(self, work: Work, response: Response, links: list[dict[str, str]]) -> PageItem:
-        as_base64 = work.context.settings.kafka_base_64_encode
-        page = page_of(response, work.options.values, links, as_base64=as_base64)
-        page["fingerprint"] = work.entry.item[:FINGERPRINT_SIZE].hex()
-        page["seed_url"], page["depth"] = work.seed_url, work.entry.depth
+    def page(self, state: LeaseState, response: Response, links: list[dict[str, str]]) -> PageItem:
+        as_base64 = state.context.settings.kafka_base_64_encode
+        page = page_of(response, state.options.command, links, as_base64=as_base64)
+        page["fingerprint"] = state.entry.payload[:FINGERPRINT_SIZE].hex()
+        page["seed_url"], page["depth"] = state.seed_url, state.entry.depth
         return page
 
     def links_of(
-        self, work: Work, response: Response, options: CrawlOptions
+        self, state: LeaseState, response: Response, options: CrawlOptions
     ) -> tuple[dict[FoundLink, str], bool]:
         """The page's links that the crawl allows, and whether the page lets robots follow them."""
         if not isinstance(response, HtmlResponse):
             return {}, False
-        rows, nofollow = find_anchors(response, work.context.agent)
-        rows = within_link_limit(work, rows)
+        rows, nofollow = find_anchors(response, state.context.agent)
+        rows = within_link_limit(state, rows)
         try:
             links = self.resolver.resolve_all(rows, response.base_url, response.encoding, options)
         except TimeoutError:
-            work.report(
+            state.report(
                 "slow_pattern", "the crawl's patterns took too long on its links", part="links"
             )
             return {}, False

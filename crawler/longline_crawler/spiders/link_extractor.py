@@ -9,7 +9,7 @@ import frostwork
 from scrapy.http import HtmlResponse, Response
 
 from longline_crawler.requests.options import CrawlOptions
-from longline_crawler.worker.lease_state import Work
+from longline_crawler.worker.lease_state import LeaseState
 from longline_shared.urls import MAX_URL_LENGTH, fingerprint, resolve
 
 T = TypeVar("T")
@@ -31,13 +31,17 @@ _UNKNOWN = object()
 
 
 class FoundLink(NamedTuple):
+    """A link that the crawl allows, resolved."""
+
     url: str
     origin: str
-    item: bytes
+    payload: bytes
     """As the frontier queues it."""
 
 
 class Anchors(NamedTuple):
+    """A page's links as it wrote them, and whether it lets robots follow them."""
+
     rows: list[list[list[str]]]
     """For each link: a list of its href, and the pieces of its text."""
     nofollow: bool
@@ -67,12 +71,12 @@ def find_anchors(response: HtmlResponse, agent: str) -> Anchors:
     )
 
 
-def within_link_limit(work: Work, links: list[T]) -> list[T]:
+def within_link_limit(state: LeaseState, links: list[T]) -> list[T]:
     """Cut a page's links to MAX_LINKS_PER_PAGE, with a failure record if there were more."""
-    if len(links) <= (limit := work.context.settings.max_links_per_page):
+    if len(links) <= (limit := state.context.settings.max_links_per_page):
         return links
     detail = f"it has {len(links):,} links; the first {limit:,} were read"
-    work.report("too_many_links", detail, part="links")
+    state.report("too_many_links", detail, part="links")
     return links[:limit]
 
 

@@ -10,6 +10,7 @@ import orjson
 from pydantic_core import from_json, to_json
 from scrapy.http import Headers, Response, TextResponse
 
+from longline_shared.protocol.commands import Options
 from longline_shared.protocol.records import timestamp
 
 MASK = "***"
@@ -59,7 +60,7 @@ def _is_standard(name: str) -> bool:
 
 
 def page_of(
-    response: Response, options: dict[str, Any], links: list[dict[str, str]], *, as_base64: bool
+    response: Response, options: Options, links: list[dict[str, str]], *, as_base64: bool
 ) -> PageItem:
     """The keys that describe the fetch. The pipeline adds the crawl's."""
     assert response.request
@@ -75,7 +76,7 @@ def page_of(
         status_code=response.status,
         status_msg=phrase.encode(errors="replace").decode(),
         response_headers=_plain(response.headers),
-        request_headers=_masked(response.request.headers, options["headers"]),
+        request_headers=_masked(response.request.headers, options.headers),
         encoding=response.encoding if isinstance(response, TextResponse) else "utf-8",
         body_encoding="text" if is_text and not as_base64 else "base64",
         body_size=len(response.body),

@@ -10,7 +10,7 @@ from longline_crawler.download.robots_parser import sitemaps_in, within_limit
 from longline_crawler.internals import Sitemap, gunzip
 from longline_crawler.requests.children import link_options
 from longline_crawler.spiders.link_extractor import LinkResolver, within_link_limit
-from longline_crawler.worker.lease_state import Work
+from longline_crawler.worker.lease_state import LeaseState
 from longline_crawler.worker.worker import Worker
 from longline_shared.urls import resolve, site_of
 
@@ -47,27 +47,31 @@ def read(response: Response) -> tuple[bool, list[str]]:
 
 
 class SitemapFollowing(Spider):
+    """The part of the `link` spider that reads sitemaps."""
+
     resolver: LinkResolver
 
-    def first_sitemaps(self, work: Work) -> Iterator[Request]:
+    def first_sitemaps(self, state: LeaseState) -> Iterator[Request]:
         """For a seed's page: the sitemaps that robots.txt names, or else the usual one."""
         if not self.settings.getbool("ROBOTSTXT_OBEY"):
-            return self._requests(work, ["/robots.txt"], _ROBOTS_LEVEL, guessed=True)
-        return self._named_or_usual(work, list(work.robots.sitemaps if work.robots else ()))
+            return self._requests(state, ["/robots.txt"], _ROBOTS_LEVEL, guessed=True)
+        return self._named_or_usual(
+            state, list(state.fetch.robots.sitemaps if state.fetch.robots else ())
+        )
 
-    def _named_or_usual(self, work: Work, named: list[str]) -> Iterator[Request]:
-        return self._requests(work, named or ["/sitemap.xml"], 1, guessed=not named)
+    def _named_or_usual(self, state: LeaseState, named: list[str]) -> Iterator[Request]:
+        return self._requests(state, named or ["/sitemap.xml"], 1, guessed=not named)
 
     def _requests(
-        self, work: Work, locations: list[str], level: int, *, guessed: bool = False
+        self, state: LeaseState, locations: list[str], level: int, *, guessed: bool = False
     ) -> Iterator[Request]:
         """A sitemap file itself need not be in scope, as long as it is on the seed's site."""
-        options = link_options(work)
+        options = link_options(state)
         meta = {"sitemap": level, "guessed": guessed, "verbatim_url": True}
         meta["download_maxsize"] = MAX_BYTES
         for location in locations:
             try:
-                url = resolve(location, work.url)
+                url = resolve(location, state.url)
             except ValueError:
                 continue
             is_own = site_of(url.origin) == site_of(options.anchor_url.origin)
@@ -76,30 +80,31 @@ class SitemapFollowing(Spider):
 
     def parse_sitemap(self, response: Response) -> Iterator[Request]:
         worker = Worker.of(self.crawler)
-        work, level = worker.work_in_hand(), response.meta["sitemap"]
-        work.is_page = False
+        state, level = worker.lease_in_hand(), response.meta["sitemap"]
+        state.ending.drop_page()
         if level == _ROBOTS_LEVEL:
-            yield from self._named_or_usual(work, named_in_robots(response))
+            yield from self._named_or_usual(state, named_in_robots(response))
             return
         try:
             is_index, locations = read(response)
         except ValueError as error:
-            work.problem = None if response.meta["guessed"] else ("bad_sitemap", str(error))
+            if not response.meta["guessed"]:
+                state.ending.fail("bad_sitemap", str(error))
             return
-        locations = within_link_limit(work, locations)
+        locations = within_link_limit(state, locations)
         if not is_index:
-            self._add_urls(worker, work, locations)
+            self._add_urls(worker, state, locations)
         elif level < MAX_LEVELS:
-            yield from self._requests(work, locations, level + 1)
+            yield from self._requests(state, locations, level + 1)
         else:
-            work.problem = ("bad_sitemap", f"indexes may nest {MAX_LEVELS - 1} deep")
+            state.ending.fail("bad_sitemap", f"indexes may nest {MAX_LEVELS - 1} deep")
 
-    def _add_urls(self, worker: Worker, work: Work, locations: list[str]) -> None:
+    def _add_urls(self, worker: Worker, state: LeaseState, locations: list[str]) -> None:
         """They count as the seed's links, also in a crawl that follows none."""
-        options, deadline = work.options, time.thread_time() + _PATTERN_TIME
-        found = (self.resolver.resolve(text, work.url, options, deadline) for text in locations)
-        depth = min(1, options.values["maxdepth"] or 0)
+        options, deadline = state.options, time.thread_time() + _PATTERN_TIME
+        found = (self.resolver.resolve(text, state.url, options, deadline) for text in locations)
+        depth = min(1, options.command.maxdepth or 0)
         try:
-            worker.children.add_links(work, options, (link[1:] for link in found if link), depth)
+            worker.children.add_links(state, options, (link[1:] for link in found if link), depth)
         except TimeoutError:
-            work.problem = ("slow_pattern", "the crawl's patterns took too long on its URLs")
+            state.ending.fail("slow_pattern", "the crawl's patterns took too long on its URLs")

@@ -13,17 +13,19 @@ from longline_crawler.worker.worker import Worker
 
 
 class WanderingSpider(LinkSpider):
+    """Walks from each seed by one random link a page."""
+
     name = "wandering"
 
     def parse(self, response: Response, **_: Any) -> Iterator[PageItem]:
         worker = Worker.of(self.crawler)
-        work = worker.work_in_hand()
-        options, step = link_options(work), work.entry.depth
-        links, may_follow = self.links_of(work, response, options)
+        state = worker.lease_in_hand()
+        options, step = link_options(state), state.entry.depth
+        links, may_follow = self.links_of(state, response, options)
         if links and may_follow:
             # Seeded by the request, so that a replay picks the same link and the walk cannot fork.
-            chosen = random.Random(work.id).choice(list(links))
-            worker.children.add_links(work, options, [chosen[1:]], step + 1, penalty=0)
-        page = self.page(work, response, [])
-        page["attrs"] = {**(options.values["attrs"] or {}), "step": step}
+            chosen = random.Random(state.id).choice(list(links))
+            worker.children.add_links(state, options, [chosen[1:]], step + 1, penalty=0)
+        page = self.page(state, response, [])
+        page["attrs"] = {**(options.command.attrs or {}), "step": step}
         yield page

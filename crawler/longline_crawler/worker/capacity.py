@@ -14,6 +14,8 @@ MAX_HELD = 2_048
 
 
 class Capacity:
+    """Counts what a worker has under way, against its limits."""
+
     def __init__(self, concurrency: int, max_response_bytes: int) -> None:
         self.on_room: Callable[[], None] = lambda: None
         """Called when there may be room again after there was none."""

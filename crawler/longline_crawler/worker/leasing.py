@@ -1,4 +1,4 @@
-"""Asking each shard for as much work as the worker can start. See `exchange.Taker`."""
+"""Asking each shard for as much work as the worker can start."""
 
 import asyncio
 import math
@@ -17,7 +17,7 @@ from longline_shared.frontier.shard_client import ShardClient
 
 
 class LeaseClient:
-    """Fills in the uplink's exchanges."""
+    """Makes and runs the worker's shard clients, and is their `LeaseReceiver`."""
 
     def __init__(
         self,
@@ -32,11 +32,9 @@ class LeaseClient:
         self._shards_down: set[int] = set()
         self.name = f"{spider_key(context.spider)} {context.process.id}"
         """What the frontier knows the worker by."""
-        self._policy = policy_of(context.settings, crawler.settings, context.spider)
+        policy = policy_of(context.settings, crawler.settings, context.spider)
         for shard in self._store.shards:
-            context.shard_clients.append(
-                ShardClient(self._store, shard, self.name, self._policy, self)
-            )
+            context.shard_clients.append(ShardClient(self._store, shard, self.name, policy, self))
         capacity.on_room = self.wake
 
     async def run(self) -> None:
@@ -54,11 +52,14 @@ class LeaseClient:
     def wake_shard(self, prefix: bytes) -> None:
         self._context.shard_clients[self._store.prefixes.index(prefix.decode())].wake()
 
+    @property
+    def is_crowded(self) -> bool:
+        return self._capacity.is_crowded
+
     def reserve(self) -> int:
         if not self._engine.running or self._engine.paused or self._dispatcher.is_isolating:
             return self._capacity.reserve(0)
         room = self._capacity.room(self._on_network.values(), self._context.sink.pending_bytes)
-        self._policy["crowded"] = self._capacity.is_crowded
         # No shard gets all of the room, or it could keep the others waiting.
         return self._capacity.reserve(math.ceil(room / math.sqrt(len(self._store.shards))))
 
@@ -69,7 +70,7 @@ class LeaseClient:
     def connected(self, shard: int, error: Exception | None) -> None:
         if error:
             self._shards_down.add(shard)
-            self._context.forget_confirmed()  # Redis may come back without its last writes.
+            self._context.seen.clear()  # Redis may come back without its last writes.
         else:
             self._shards_down.discard(shard)
         if error or not self._shards_down:

@@ -14,55 +14,53 @@ from longline_crawler.download.permits import Permits
 from longline_crawler.failures import describe, explain
 from longline_crawler.internals import Engine
 from longline_crawler.worker.capacity import Capacity
-from longline_crawler.worker.lease_state import Work, current_work, output_number
+from longline_crawler.worker.lease_state import LeaseState, current_lease, output_number
 from longline_shared.frontier import runs
 from longline_shared.service.tasks import run_together
 
 log = structlog.get_logger(__name__)
 
 
-class WorkObserver:
-    """Notes on the current work what Scrapy does with it. See `internals.scraper.Observer`."""
+class LeaseObserver:
+    """Notes on the current lease what Scrapy does with it. See `internals.scraper.Observer`."""
 
     def __init__(self, crawler: Crawler) -> None:
         crawler.signals.connect(self.item_failed, signals.item_error)
 
     def reached_spider(self, result: Response | Failure) -> None:
-        if work := current_work.get():
+        if state := current_lease.get():
             if isinstance(result, Response):
-                work.is_page, work.landed_url = True, result.url
+                state.ending.reach_spider(result.url)
             elif result.value:
-                work.problem = explain(result.value)
+                state.ending.fail(*explain(result.value))
 
     def spider_failed(self, error: BaseException) -> None:
-        if work := current_work.get():
-            work.problem = work.problem or ("callback_error", describe(error))
+        if state := current_lease.get():
+            state.ending.fail("callback_error", describe(error))
 
     def item_failed(self, failure: Failure) -> None:
-        if (work := current_work.get()) and failure.value:
-            work.report("pipeline_error", describe(failure.value), part=output_number.get())
+        if (state := current_lease.get()) and failure.value:
+            state.report("pipeline_error", describe(failure.value), part=output_number.get())
 
     def spider_asked_to_close(self) -> bool:
         """CloseSpider ends the crawl, not the worker, which serves other crawls too."""
-        if work := current_work.get():
-            work.stops_crawl = True
-        return work is not None
+        if state := current_lease.get():
+            state.ending.stop_crawl()
+        return state is not None
 
     def next_item(self) -> None:
-        if work := current_work.get():
-            work.outputs += 1
-            work.note_progress()
-            output_number.set(work.outputs)
+        if state := current_lease.get():
+            output_number.set(state.next_output())
 
     def pause(self) -> Awaitable[None]:
-        work = current_work.get()
-        return work.settle() if work else asyncio.sleep(0)
+        state = current_lease.get()
+        return state.settle() if state else asyncio.sleep(0)
 
 
-def _cancellation(work: Work) -> tuple[str, str]:
-    """Why the work was cancelled. Raises the error again if the worker is ending it."""
-    if work.is_hung():
-        seconds = work.context.settings.callback_timeout
+def _cancellation(state: LeaseState) -> tuple[str, str]:
+    """Why the lease was cancelled. Raises the error again if the worker is ending it."""
+    if state.is_hung():
+        seconds = state.context.settings.callback_timeout
         return "callback_timeout", f"no progress for {seconds:g} s (CALLBACK_TIMEOUT)"
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
@@ -70,6 +68,8 @@ def _cancellation(work: Work) -> tuple[str, str]:
 
 
 class Runner:
+    """Takes each lease through the downloader, the spider and the pipelines."""
+
     def __init__(
         self, crawler: Crawler, engine: Engine, permits: Permits, capacity: Capacity
     ) -> None:
@@ -80,30 +80,33 @@ class Runner:
             capacity,
         )
 
-    async def run(self, work: Work) -> None:
-        current_work.set(work)
+    async def run(self, state: LeaseState) -> None:
+        current_lease.set(state)
         try:
-            if work.request:
-                await self._process(work, work.request)
-            elif not work.problem and not await self._run_start(work):
+            if state.request:
+                await self._process(state, state.request)
+            elif not state.ending.failure and not await self._run_start(state):
                 return  # The lease goes back as the worker leaves.
         except asyncio.CancelledError:
-            work.problem = _cancellation(work)
+            state.ending.fail(*_cancellation(state))
         except Exception as error:
-            log.exception("request_failed", url=work.url)
-            work.problem = ("callback_error", describe(error))
+            log.exception("request_failed", url=state.url)
+            state.ending.fail("callback_error", describe(error))
         finally:
-            self._permits.refund_unused(work)
-            if work.request:
-                self._engine.done(work.request)
-        await self._finish(work)
+            self._permits.refund_unused(state)
+            if state.request:
+                self._engine.done(state.request)
+        await self._finish(state)
 
-    async def _run_start(self, work: Work) -> bool:
+    async def _run_start(self, state: LeaseState) -> bool:
         """A `start()` may be endless, so it is cut short when its crawl takes no more requests.
 
         Returns False if the worker is closing, and another must run it.
         """
-        context, read = work.context, partial(runs.read_runs, work.context.store, [work.lease.run])
+        context, read = (
+            state.context,
+            partial(runs.read_runs, state.context.store, [state.lease.run]),
+        )
 
         async def watch_crawl() -> None:
             while True:
@@ -115,17 +118,19 @@ class Runner:
         await run_together(self._engine.run_start(), watch_crawl())
         return self._crawler.engine.running
 
-    async def _process(self, work: Work, request: Request) -> None:
+    async def _process(self, state: LeaseState, request: Request) -> None:
         try:
             result = await self._engine.download(request)
         finally:
             self._capacity.end_download()
-        self._permits.refund_unused(work)
+        self._permits.refund_unused(state)
         if isinstance(result, Request):
-            work.continuation = result
+            state.continue_with(result)
             self._crawler.engine.crawl(result)
-            if not work.successor and not work.problem:
-                work.problem = ("out_of_scope", f"it leads to {result.url}, which was filtered out")
+            if not state.ending.successor:
+                state.ending.fail(
+                    "out_of_scope", f"it leads to {result.url}, which was filtered out"
+                )
             return
         size = (
             len(result.body)
@@ -138,19 +143,14 @@ class Runner:
         finally:
             self._capacity.response_bytes -= size
 
-    async def _finish(self, work: Work) -> None:
+    async def _finish(self, state: LeaseState) -> None:
         """Acknowledge last: only once the children are in Redis and the records in the sink."""
-        context = work.context
-        if work.problem:
-            work.is_page = False
-            work.report(*work.problem)
-        work.is_over = True
-        await work.settle()
-        if work.stops_crawl:
-            await context.process.persist(lambda: runs.stop_run(context.store, work.lease.run))
-        shard_client = context.shard_clients[work.lease.permit.shard]
-        if (outcome := work.outcome()) is None:
-            return shard_client.give_up(work.lease.permit.token)
-        context.process.totals["pages", context.spider] += outcome.pages
-        context.process.totals["items", context.spider] += outcome.items
+        context, outcome = state.context, await state.finish()
+        if state.ending.stops_crawl:
+            await context.process.persist(lambda: runs.stop_run(context.store, state.lease.run))
+        shard_client = context.shard_clients[state.lease.permit.shard]
+        if outcome is None:
+            return shard_client.give_up(state.lease.permit.token)
+        for counter in ("pages", "items"):
+            context.process.totals[counter, context.spider] += outcome["counts"].get(counter, 0)
         return shard_client.acknowledge(outcome)

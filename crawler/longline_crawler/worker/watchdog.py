@@ -23,8 +23,8 @@ async def watch(
             with contextlib.suppress(OSError):
                 faulthandler.dump_traceback_later(timeout + 2, exit=True, file=_STANDARD_ERROR)
             await asyncio.sleep(min(1, timeout / 4))
-            for task, work in dispatcher.tasks.items():
-                if work and work.is_hung():
+            for task, state in dispatcher.tasks.items():
+                if state and state.is_hung():
                     task.cancel()
             last = dispatcher.last_lease
             if not dispatcher.tasks and cleared_after < last < time.monotonic() - _IDLE_SECONDS:

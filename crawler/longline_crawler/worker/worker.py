@@ -1,7 +1,6 @@
 """One crawler process's part in the cluster: joining, taking work, and leaving cleanly."""
 
 import asyncio
-import logging
 from typing import TYPE_CHECKING, Self, cast
 
 import structlog
@@ -19,13 +18,12 @@ from longline_crawler.requests.options import options_from
 from longline_crawler.worker.capacity import Capacity
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.dispatcher import Dispatcher
-from longline_crawler.worker.lease_state import Work, current_work
+from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_crawler.worker.leasing import LeaseClient
-from longline_crawler.worker.runner import Runner, WorkObserver
-from longline_crawler.worker.unleased import admit_strays, stray_work
+from longline_crawler.worker.runner import LeaseObserver, Runner
+from longline_crawler.worker.unleased import admit_unleased, unleased_state
 from longline_crawler.worker.watchdog import watch
 from longline_shared.errors import LonglineError
-from longline_shared.frontier.entries import Kind
 from longline_shared.frontier.redis import wakeups
 from longline_shared.service.process import ServiceProcess
 from longline_shared.service.tasks import run_together
@@ -42,13 +40,16 @@ _DRAIN_TIMEOUT = 10
 
 
 class Worker:
-    """It connects in the background, so that a signal can stop a worker that is still waiting."""
+    """Joins a Scrapy crawler to the cluster.
+
+    It connects in the background, so that a signal can stop a worker that is still waiting.
+    """
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._settings = crawler, crawler.settings["LONGLINE"]
         self._process = ServiceProcess("crawler", self._settings)
         self._dispatcher: Dispatcher | None = None
-        self._strays: list[Request] = []
+        self._unleased: list[Request] = []
         self._closing = asyncio.Event()
         self.error: Exception | None = None
         """Why the worker stopped by itself, if it did."""
@@ -64,7 +65,7 @@ class Worker:
         self._spider = spider
         self._codec = RequestCodec(spider, with_crawl_meta=not is_built_in)
         self.children = Children(crawler, self._codec, is_built_in=is_built_in)
-        self._observer = WorkObserver(crawler)
+        self._observer = LeaseObserver(crawler)
         self._engine = internals.Engine(crawler, self._observer, self._start)
         self._capacity = Capacity(
             crawler.settings.getint("CONCURRENT_REQUESTS"),
@@ -101,32 +102,29 @@ class Worker:
 
     async def _work(self, sink: Sink) -> None:
         crawler, process, name = self._crawler, self._process, self._spider.name
-        context = self._context = WorkerContext(
-            process, name, product_token(crawler.settings), sink
-        )
+        agent, debug = product_token(crawler.settings), crawler.settings.getbool("DUPEFILTER_DEBUG")
+        context = self._context = WorkerContext(process, sink, name, agent, logs_duplicates=debug)
         downloader = cast(Downloader, crawler.engine.downloader)
         permits, capacity = downloader.connect(context), self._capacity
         runner = Runner(crawler, self._engine, permits, capacity)
         dispatcher = Dispatcher(context, self._engine, permits, runner, self._codec, capacity)
-        taking = LeaseClient(crawler, context, capacity, dispatcher, downloader.on_network)
+        leasing = LeaseClient(crawler, context, capacity, dispatcher, downloader.on_network)
         self._dispatcher = dispatcher
-        crawler.signals.connect(taking.wake, signals.engine_started)
-        if crawler.settings.getbool("DUPEFILTER_DEBUG"):
-            context.on_duplicate = _log_duplicate
-        if self._strays:
-            self._admit_strays()
-        caches = [context.forget_confirmed, permits.robots.clear, options_from.cache_clear]
+        crawler.signals.connect(leasing.wake, signals.engine_started)
+        if self._unleased:
+            self._admit_unleased()
+        caches = [context.seen.clear, permits.robots.clear, options_from.cache_clear]
         caches += [self._spider.forget_links] if hasattr(self._spider, "forget_links") else []
         handlers = {
-            wakeups.worker_channel(taking.name): taking.wake_shard,
+            wakeups.worker_channel(leasing.name): leasing.wake_shard,
             wakeups.finished_channel(name): self._crawl_finished,
         }
         self._announce()
         await run_together(
-            taking.run(),
-            self._leave_when_closing(dispatcher, taking),
+            leasing.run(),
+            self._leave_when_closing(dispatcher, leasing),
             watch(dispatcher, self._settings.callback_timeout, caches),
-            wakeups.listen(process.store, handlers, taking.wake),
+            wakeups.listen(process.store, handlers, leasing.wake),
             asyncio.wait_for(dispatcher.crash, None),
         )
 
@@ -142,15 +140,15 @@ class Worker:
             process.health.read_gauges = self._read_gauges
         process.ready()
 
-    async def _leave_when_closing(self, dispatcher: Dispatcher, taking: LeaseClient) -> None:
+    async def _leave_when_closing(self, dispatcher: Dispatcher, leasing: LeaseClient) -> None:
         await self._closing.wait()
-        for task, work in dispatcher.tasks.items():
+        for task, state in dispatcher.tasks.items():
             # A start() can go on for hours. Another worker runs it again, and admits what is new.
-            if work and work.entry.kind is Kind.START and not work.is_over:
+            if state and state.is_start and not state.is_over:
                 task.cancel()
         if dispatcher.tasks:
             await asyncio.wait(dispatcher.tasks, timeout=_DRAIN_TIMEOUT)
-        taking.leave()
+        leasing.leave()
         await asyncio.sleep(_DRAIN_TIMEOUT / 2)
         log.warning("left_without_goodbye", why="Redis is not answering; the leases will expire")
 
@@ -175,28 +173,28 @@ class Worker:
         self._dispatcher.start(request)
 
     def enqueue(self, request: Request) -> bool:
-        work = current_work.get()
-        if work and not work.is_over:
-            return self.children.add_request(work, request, continues=request is work.continuation)
-        self._strays.append(request)
-        if self._dispatcher and len(self._strays) == 1:
-            self._admit_strays()
+        state = current_lease.get()
+        if state and not state.is_over:
+            return self.children.add_request(
+                state, request, continues=request is state.continuation
+            )
+        self._unleased.append(request)
+        if self._dispatcher and len(self._unleased) == 1:
+            self._admit_unleased()
         return True
 
-    def _admit_strays(self) -> None:
+    def _admit_unleased(self) -> None:
         assert self._dispatcher
-        self._dispatcher.spawn_unleased(admit_strays(self._context, self.children, self._strays))
+        self._dispatcher.spawn_unleased(
+            admit_unleased(self._context, self.children, self._unleased)
+        )
 
-    def work_in_hand(self) -> Work:
-        """The work that an item belongs to."""
-        work = current_work.get()
-        if work and not work.is_over:
-            return work
+    def lease_in_hand(self) -> LeaseState:
+        """The lease that an item belongs to."""
+        state = current_lease.get()
+        if state and not state.is_over:
+            return state
         assert self._dispatcher
-        work = stray_work(self._context)
-        self._dispatcher.spawn_unleased(work.settle())
-        return work
-
-
-def _log_duplicate(url: str, _: bytes) -> None:
-    logging.getLogger("scrapy.dupefilters").debug("Filtered duplicate request: %s", url)
+        state = unleased_state(self._context)
+        self._dispatcher.spawn_unleased(state.settle())
+        return state

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from pydantic_core import from_json, to_json
 
 from longline_shared.errors import Rejected
-from longline_shared.protocol.commands import MAX_COMMAND_BYTES, default_crawl
+from longline_shared.protocol.commands import MAX_COMMAND_BYTES, SeedRequest, default_crawl
 from longline_shared.protocol.parsing import Seed, Seeds, parse_message
 
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
@@ -36,14 +36,13 @@ def _request(spider: str, fields: dict[str, Any]) -> Seeds:
         raise Rejected("url: a JSON entry needs a `url`, as a string")
     if not isinstance(meta, dict):
         raise Rejected("meta: must be an object")
-    own: dict[str, Any] = {"meta": meta} if meta else {}
+    own: SeedRequest = {"meta": meta} if meta else {}
     body = ""
     if fields and str(method).upper() == "POST":
         body, own["headers"] = _encoded(fields), _FORM
     elif fields:
         url = f"{url.partition('#')[0].partition('?')[0]}?{_encoded(fields)}"
     command, (seed,) = _seeds(spider, url=url, method=method, body=body)
-    # No command has this option: meta can name a proxy, which is for those who can write to Redis.
     options = to_json(from_json(seed.options) | {"seed_request": own}) if own else seed.options
     return Seeds(command, [Seed(seed.url, options)])
 

@@ -13,7 +13,7 @@ from longline_shared.frontier import cursors, processes, start_urls
 from longline_shared.frontier.entries import ID_SIZE
 from longline_shared.intake.seed_batch import SeedBatch
 from longline_shared.protocol import records
-from longline_shared.protocol.commands import default_crawl
+from longline_shared.protocol.commands import Options, default_crawl
 from longline_shared.service.process import ServiceProcess
 from longline_shared.sinks import Sink
 from longline_shared.urls import digest
@@ -27,18 +27,20 @@ _WARN_EVERY = 60
 
 async def feed_start_urls(process: ServiceProcess, sink: Sink) -> None:
     """Runs until cancelled. Any number of processes can do this at once."""
-    feeder, keys, next_look = _Feeder(process, sink), [], 0.0
+    reader, keys, next_look = _KeyReader(process, sink), [], 0.0
     while True:
         if time.monotonic() > next_look:
             next_look = time.monotonic() + _LOOK_FOR_WORKERS
             live = await process.persist(lambda: processes.live_processes(process.store))
             keys = sorted({(n["spider"], n["start_urls"]) for n in live if n.get("start_urls")})
-        fed = [await process.persist(partial(feeder.feed, spider, key)) for spider, key in keys]
+        fed = [await process.persist(partial(reader.feed, spider, key)) for spider, key in keys]
         if not any(fed):
             await asyncio.sleep(_IDLE_PAUSE)
 
 
-class _Feeder:
+class _KeyReader:
+    """Moves the entries of users' keys into the frontier."""
+
     def __init__(self, process: ServiceProcess, sink: Sink) -> None:
         self._process, self._store, self._sink = process, process.store, sink
         self._warned: dict[tuple[str, str], float] = {}
@@ -73,7 +75,12 @@ class _Feeder:
         record_id = digest(f"{spider} {key} {position} ".encode() + entry, ID_SIZE).hex()
         text = entry[:16_384].decode(errors="backslashreplace")
         failure = records.failure(
-            record_id, default_crawl(spider), text, "bad_seed", f"in {key}: {error}", 0
+            record_id,
+            Options.model_construct(**default_crawl(spider)),
+            text,
+            "bad_seed",
+            f"in {key}: {error}",
+            0,
         )
         self._process.note_failure(failure)
         return records.failure_record(failure)

@@ -50,7 +50,7 @@ class Stop(CrawlAction):
 
 
 class Pause(CrawlAction):
-    """No `crawlid` means all of the app's crawls."""
+    """Hold crawls' requests in their queues, or let them go on. No `crawlid` means all."""
 
     action: Literal["pause", "resume"]
 

@@ -34,6 +34,8 @@ def _deadline(statuses: list[RunStatus]) -> int:
 
 
 class InfoAction(CrawlAction):
+    """Report one crawl's backlog and progress, or those of all of an app's."""
+
     action: Literal["info"]
     max_domains: Annotated[int, Field(ge=0, le=10_000)] = 1_000
 

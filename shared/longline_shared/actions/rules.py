@@ -23,6 +23,8 @@ def _checked_domain(domain: str) -> str:
 
 
 class DomainRule(Action):
+    """Set or remove a rate rule or a ban."""
+
     action: Literal["domain-update", "domain-remove", "blacklist-update", "blacklist-remove"]
     domain: Annotated[str, Field(max_length=300), AfterValidator(_checked_domain)]
     hits: Count | None = None

@@ -10,12 +10,12 @@ from longline_shared.status.snapshot import read_snapshot
 
 _MAX_DOMAINS = 1_000
 
-Counters = dict[processes.CounterName, processes.Counter]
+Counters = dict[processes.CounterName, processes.WindowedCount]
 Processes = list[dict[str, Any]]
 
 
 class Stats(Action):
-    """A command with a `uuid` but no `action` and nothing to crawl is this one."""
+    """Report the cluster's figures. A command with only a `uuid` and an `appid` is this one."""
 
     action: Literal["stats"] = "stats"
     stats: Literal[
@@ -48,7 +48,7 @@ class Stats(Action):
         return dict(kinds[self.stats])
 
 
-def _windows(*counters: processes.Counter) -> dict[str, int]:
+def _windows(*counters: processes.WindowedCount) -> dict[str, int]:
     total: Counter[str] = Counter()
     for counter in counters:
         total.update({str(window): count for window, count in counter.windows.items()})
@@ -56,7 +56,7 @@ def _windows(*counters: processes.Counter) -> dict[str, int]:
     return dict(+total)
 
 
-def _under(counters: Counters, *prefix: str) -> dict[str, processes.Counter]:
+def _under(counters: Counters, *prefix: str) -> dict[str, processes.WindowedCount]:
     return {name[-1]: counter for name, counter in counters.items() if name[:-1] == prefix}
 
 

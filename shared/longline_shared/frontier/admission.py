@@ -1,14 +1,12 @@
 """Writing requests to the frontier in calls of a bounded size."""
 
-from collections.abc import Mapping
+from collections import Counter
 from typing import NamedTuple
 
 import msgpack
 
 from longline_shared.frontier.entries import Group, Kind, Profile, admit_arguments
 from longline_shared.frontier.store import Store
-
-ADMITTED, DUPLICATE, NO_ROOM = b"ADF"
 
 MAX_CALL_COST = 1_000
 GROUP_COST = 6
@@ -28,8 +26,10 @@ class AdmitBatch:
         self._size = 0
         self.cost = 0
 
-    def add(self, profile: Profile, origin: str, item: bytes, once: bytes | None = None) -> Group:
-        """Either every item of a profile has a `once` key, or none has."""
+    def add(
+        self, profile: Profile, origin: str, payload: bytes, once: bytes | None = None
+    ) -> Group:
+        """Either every payload of a profile has a `once` key, or none has."""
         group = self._groups.get((profile, origin))
         if group is None:
             group = self._groups[profile, origin] = Group(profile, origin)
@@ -39,11 +39,11 @@ class AdmitBatch:
                 # The first set comes on top: a large one must not leave room for one request only.
                 self._size += len(profile.options) if self._options else 0
                 self._options.add(profile.options)
-        group.items.append(item)
+        group.payloads.append(payload)
         if once:
             group.once.append(once)
         self.cost += 1
-        self._size += len(item)
+        self._size += len(payload)
         return group
 
     @property
@@ -64,37 +64,40 @@ class Span(NamedTuple):
 
 
 class Admission(NamedTuple):
-    mark: int | None
-    """If not None, nothing was done: the shard already has every position up to this one."""
-    full: bool
+    """Why a span was not admitted, if it was not."""
+
+    done: int | None
+    """The shard already has every position up to this one."""
+    is_full: bool
 
 
 async def admit_once(
-    store: Store, shard: int, span: Span, groups: list[Group], *, returning: bool = False
+    store: Store, shard: int, span: Span, groups: list[Group], *, from_overflow: bool = False
 ) -> Admission:
-    """Follow a batch without room by `pass_over`, unless it is `returning` from overflow."""
+    """Follow a batch without room by `record_overflow`, unless it is `from_overflow`."""
     result = await store.run(
         shard,
         "worker/admit",
         **admit_arguments(groups),
         **span._asdict(),
-        returning=returning,
+        from_overflow=from_overflow,
         high_water=store.settings.redis_high_water,
     )
-    return Admission(result.get("mark") if result else None, not result)
+    return Admission(result.get("done"), "is_full" in result)
 
 
-async def pass_over(
-    store: Store,
-    shard: int,
-    span: Span,
-    spilled: Mapping[str, int],
-    spilled_to: int,
-    failed: Mapping[str, int],
-) -> None:
-    """Record, by run, what became of a span's requests instead of being admitted."""
-    counts = {"spilled": dict(spilled), "spilled_to": spilled_to, "failed": dict(failed)}
-    await store.run(shard, "intake/record_overflow", **span._asdict(), **counts)
+class Overflowed(NamedTuple):
+    """By run: how many requests wait in the overflow topic, and how many have failed instead."""
+
+    overflowed: Counter[str]
+    offset: int
+    """The topic must be read up to this offset before they are all back."""
+    failed: Counter[str]
+
+
+async def record_overflow(store: Store, shard: int, span: Span, result: Overflowed) -> None:
+    """Record what became of a span's requests instead of being admitted."""
+    await store.run(shard, "intake/record_overflow", **span._asdict(), **result._asdict())
 
 
 async def pending(store: Store) -> int:
@@ -104,16 +107,19 @@ async def pending(store: Store) -> int:
 
 
 def encode_overflow(groups: list[Group]) -> bytes:
-    """One shard's batch as a record of the overflow topic."""
+    """One shard's batch as a record of the overflow topic. Each set of options is there once."""
     profiles = {profile: i for i, profile in enumerate({group.profile for group in groups})}
     options = {text: i for i, text in enumerate({profile.options for profile in profiles})}
-    rows = [(profiles[g.profile], g.origin, g.items, g.once) for g in groups]
-    slim = [(*p[:3], options[p.options], *p[4:]) for p in profiles]
+    rows = [(profiles[g.profile], g.origin, g.payloads, g.once) for g in groups]
+    slim = [[*(p._asdict() | {"options": options[p.options]}).values()] for p in profiles]
     packed: bytes = msgpack.packb((list(options), slim, rows))
     return packed
 
 
 def decode_overflow(record: bytes) -> list[Group]:
     options, slim, rows = msgpack.unpackb(record)
-    profiles = [Profile._make((*p[:3], options[p[3]], p[4], Kind(p[5]), *p[6:])) for p in slim]
-    return [Group(profiles[profile], origin, items, once) for profile, origin, items, once in rows]
+    stored = (Profile(*fields) for fields in slim)
+    profiles = [p._replace(options=options[p.options], kind=Kind(p.kind)) for p in stored]
+    return [
+        Group(profiles[profile], origin, payloads, once) for profile, origin, payloads, once in rows
+    ]

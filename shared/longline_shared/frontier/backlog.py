@@ -12,11 +12,13 @@ _PAGE = 200
 
 @dataclass(slots=True)
 class DomainBacklog:
+    """What a run has queued for one domain."""
+
     domain: str
     total: int
-    high_priority: int | None
+    high_priority: int | None = None
     """None if all that the domain has is waiting for a retry."""
-    low_priority: int | None
+    low_priority: int | None = None
     waiting_for: str = ""
     """rate, crawl-delay, back-off, ban, concurrency, robots.txt, retry or workers."""
     seconds: float = 0
@@ -24,6 +26,8 @@ class DomainBacklog:
 
 @dataclass(slots=True)
 class RunBacklog:
+    """The domains that a run has requests queued for."""
+
     domain_count: int = 0
     largest: list[DomainBacklog] = field(default_factory=list)
     spiders: set[str] = field(default_factory=set)
@@ -37,22 +41,16 @@ async def read_backlog(store: Store, run: str, limit: int, *, why: bool = False)
     async def read(shard: int) -> None:
         for start in range(0, max(limit, 1), _PAGE):
             stop = max(min(start + _PAGE, limit), 1) - 1
-            count, rows, spiders = await store.run(
+            page = await store.run(
                 shard, "status/read_backlog", run=run, start=start, stop=stop, why=why
             )
-            backlog.spiders.update(map(unquote, spiders))
-            for domain, total, high, low, obstacle in rows:
-                if domain == NO_ORIGIN:
-                    backlog.domain_count -= 1
-                    continue
-                best, worst = (None, None) if high is False else (high, low)
-                reason, wait = obstacle or ("", 0)
-                backlog.largest.append(
-                    DomainBacklog(domain, total, best, worst, reason, wait / 1000)
-                )
-            if stop + 1 >= count:
+            backlog.spiders.update(map(unquote, page["spiders"]))
+            rows = [DomainBacklog(**row) for row in page["domains"] if row["domain"] != NO_ORIGIN]
+            backlog.largest += rows
+            backlog.domain_count -= len(page["domains"]) - len(rows)
+            if stop + 1 >= page["count"]:
                 break
-        backlog.domain_count += count
+        backlog.domain_count += page["count"]
 
     await store.on_every_shard(read)
     backlog.largest = sorted(backlog.largest, key=lambda row: -row.total)[:limit]

@@ -1,9 +1,9 @@
 """How a request is written in a queue.
 
-An entry is a header that its whole group shares, then its own item:
+An entry is a header that its whole group shares, then its own payload:
 
     header  flags (1 byte), strikes (1), options id (8), the seed's time (8), depth (4)
-    item    fingerprint (10), then by kind:
+    payload fingerprint (10), then by kind:
               LINK     the URL's path and query; the origin is in the lane's name
               SEED     a tag (8) that its command gives it, then the path and query
               REQUEST  its id (16), then its URL and the rest of the Scrapy request, each packed
@@ -17,6 +17,7 @@ import struct
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
@@ -29,13 +30,45 @@ ID_SIZE = 16
 NO_ORIGIN = "-"
 MAX_RANK = 2**40
 
-_HEADER = struct.Struct(">BB8sdI")
+SUSPECT_STRIKES = 2
+"""A request that this many workers held as they died runs alone."""
+
+_HEADER_FIELDS = {"FLAGS": "B", "STRIKES": "B", "OPTIONS_ID": "8s", "SEED_TIME": "d", "DEPTH": "I"}
+_HEADER = struct.Struct(">" + "".join(_HEADER_FIELDS.values()))
 _TRACKED = 1
-_OPTIONS_ID_SIZE = 8
+_OPTIONS_ID_SIZE = struct.calcsize(_HEADER_FIELDS["OPTIONS_ID"])
 _DERIVED = b">"
 
 
+class AdmitResult(IntEnum):
+    """The letter with which admit.lua answers for one request."""
+
+    ADMITTED = ord("A")
+    """Or purged at once."""
+    DUPLICATE = ord("D")
+    NO_ROOM = ord("F")
+
+
+_SIZES = (struct.calcsize(">" + code) for code in _HEADER_FIELDS.values())
+_OFFSETS = dict(zip(_HEADER_FIELDS, accumulate(_SIZES, initial=0), strict=False))
+
+LUA_CONSTANTS: dict[str, int | str] = {
+    **{f"{name}_AT": offset + 1 for name, offset in _OFFSETS.items()},
+    **{result.name: chr(result) for result in AdmitResult},
+    "HEADER_SIZE": _HEADER.size,
+    "OPTIONS_ID_SIZE": _OPTIONS_ID_SIZE,
+    "FINGERPRINT_SIZE": FINGERPRINT_SIZE,
+    "TRACKED": _TRACKED,
+    "DERIVED": _DERIVED.decode(),
+    "NO_ORIGIN": NO_ORIGIN,
+    "SUSPECT_STRIKES": SUSPECT_STRIKES,
+}
+"""What the scripts know of all this."""
+
+
 class Kind(IntEnum):
+    """What an entry's payload holds."""
+
     LINK = 0
     SEED = 1
     REQUEST = 2
@@ -49,6 +82,8 @@ def spider_key(name: str) -> str:
 
 
 class Entry(NamedTuple):
+    """One queued request, decoded."""
+
     kind: Kind
     tracked: bool
     """Whether the duplicate filter knows of it."""
@@ -57,7 +92,7 @@ class Entry(NamedTuple):
     options_id: bytes
     seed_time: float
     depth: int
-    item: bytes
+    payload: bytes
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
@@ -76,35 +111,36 @@ def _options_id(options: bytes) -> bytes:
 
 def options_of(data: bytes, stored: dict[bytes, Any]) -> tuple[bytes, bytes]:
     """An encoded entry's options and lineage, out of those that take.lua gave with it."""
-    text = stored.get(data[2 : 2 + _OPTIONS_ID_SIZE]) or b""
+    start = _OFFSETS["OPTIONS_ID"]
+    text = stored.get(data[start : start + _OPTIONS_ID_SIZE]) or b""
     if not text.startswith(_DERIVED):
         return text, b""
     return stored.get(text[1 : 1 + _OPTIONS_ID_SIZE]) or b"", text[1 + _OPTIONS_ID_SIZE :]
 
 
-def id_of(run: str, kind: Kind, seed_time: float, item: bytes) -> bytes:
+def id_of(run: str, kind: Kind, seed_time: float, payload: bytes) -> bytes:
     """The same on every replay of a request, and new for a deliberate refetch."""
     if kind is Kind.REQUEST:
-        return item[FINGERPRINT_SIZE : FINGERPRINT_SIZE + ID_SIZE]
+        return payload[FINGERPRINT_SIZE : FINGERPRINT_SIZE + ID_SIZE]
     if kind is Kind.LINK:
-        return digest(b"%b%b%d" % (run.encode(), item[:FINGERPRINT_SIZE], seed_time), ID_SIZE)
-    return digest(run.encode() + item[: FINGERPRINT_SIZE + TAG_SIZE], ID_SIZE)
+        return digest(b"%b%b%d" % (run.encode(), payload[:FINGERPRINT_SIZE], seed_time), ID_SIZE)
+    return digest(run.encode() + payload[: FINGERPRINT_SIZE + TAG_SIZE], ID_SIZE)
 
 
-def request_item(fingerprint: bytes, id: bytes, url: str, rest: bytes) -> bytes:
+def request_payload(fingerprint: bytes, id: bytes, url: str, rest: bytes) -> bytes:
     return b"".join((fingerprint, id, msgpack.packb(url), rest))
 
 
-def split_item(origin: str, kind: Kind, item: bytes) -> tuple[str, bytes]:
+def split_payload(origin: str, kind: Kind, payload: bytes) -> tuple[str, bytes]:
     """The request's URL, and the packed rest of a REQUEST. Raises ValueError."""
     if kind is Kind.LINK:
-        return origin + item[FINGERPRINT_SIZE:].decode(), b""
+        return origin + payload[FINGERPRINT_SIZE:].decode(), b""
     if kind is Kind.SEED:
-        return origin + item[FINGERPRINT_SIZE + TAG_SIZE :].decode(), b""
+        return origin + payload[FINGERPRINT_SIZE + TAG_SIZE :].decode(), b""
     if kind is Kind.START:
         return "", b""
     try:
-        msgpack.unpackb(item[FINGERPRINT_SIZE + ID_SIZE :])
+        msgpack.unpackb(payload[FINGERPRINT_SIZE + ID_SIZE :])
     except msgpack.ExtraData as both:
         return str(both.unpacked), both.extra
     raise ValueError("the entry has no request")
@@ -142,9 +178,9 @@ class Group:
 
     profile: Profile
     origin: str
-    items: list[bytes] = field(default_factory=list)
+    payloads: list[bytes] = field(default_factory=list)
     once: list[bytes] = field(default_factory=list)
-    """Empty, or for each item a key under which it is admitted only once, filtered or not."""
+    """Empty, or for each payload a key under which it is admitted only once, filtered or not."""
     parent: bytes = b""
     """For a redirect or a retry, the token of the lease that it continues, if on the same shard."""
 
@@ -154,28 +190,46 @@ class Group:
 
     def select(self, indexes: list[int]) -> "Group":
         once = [self.once[i] for i in indexes] if self.once else []
-        return Group(self.profile, self.origin, [self.items[i] for i in indexes], once)
+        return Group(self.profile, self.origin, [self.payloads[i] for i in indexes], once)
 
 
 def admit_arguments(groups: list[Group]) -> dict[str, Any]:
-    """The `groups` and `options` of admit.lua."""
+    """The `groups` of admit.lua, with the `profiles` and `options` that they refer to."""
     options: dict[bytes, bytes] = {}
-    encoded: dict[Profile, tuple[Any, ...]] = {}
+    profiles: list[dict[str, Any]] = []
+    numbered: dict[Profile, tuple[int, str]] = {}
     rows = []
     for group in groups:
-        p = group.profile
-        if (shared := encoded.get(p)) is None:
-            options_id = _options_id(p.options)
-            options[options_id] = p.options
-            if p.lineage:
-                derived = _DERIVED + options_id + p.lineage
-                options[options_id := digest(derived, _OPTIONS_ID_SIZE)] = derived
-            flags, rank = p.kind << 1 | p.tracked, max(-MAX_RANK, min(p.rank, MAX_RANK))
-            shared = encoded[p] = (
+        if (known := numbered.get(p := group.profile)) is None:
+            profiles.append(_profile_arguments(p, options))
+            rank = max(-MAX_RANK, min(p.rank, MAX_RANK))
+            known = numbered[p] = (
+                len(profiles),
                 f"{p.run} {spider_key(p.spider)} {p.priority} {rank}",
-                _HEADER.pack(flags, 0, options_id, p.seed_time, p.depth),
-                (p.filtered, p.timeout * 1000, p.front, p.delay * 1000, p.continues),
             )
-        lane = f"{shared[0]} {group.domain} {group.origin}"
-        rows.append((lane, shared[1], group.items, group.once, *shared[2], group.parent))
-    return {"groups": rows, "options": options}
+        number, lane_start = known
+        lane = f"{lane_start} {group.domain} {group.origin}"
+        row = {"lane": lane, "profile": number, "payloads": group.payloads}
+        if group.once:
+            row["once"] = group.once
+        if group.parent:
+            row["parent"] = group.parent
+        rows.append(row)
+    return {"groups": rows, "profiles": profiles, "options": options}
+
+
+def _profile_arguments(profile: Profile, options: dict[bytes, bytes]) -> dict[str, Any]:
+    """Adds the profile's options to `options`, by their id."""
+    options[options_id := _options_id(profile.options)] = profile.options
+    if profile.lineage:
+        derived = _DERIVED + options_id + profile.lineage
+        options[options_id := digest(derived, _OPTIONS_ID_SIZE)] = derived
+    flags = profile.kind << 1 | profile.tracked
+    return {
+        "header": _HEADER.pack(flags, 0, options_id, profile.seed_time, profile.depth),
+        "filtered": profile.filtered,
+        "timeout": profile.timeout * 1000,
+        "front": profile.front,
+        "delay": profile.delay * 1000,
+        "continues": profile.continues,
+    }

@@ -13,6 +13,8 @@ _BATCH = 100
 
 
 class Job(NamedTuple):
+    """A reply or an event that the Redis monitor must publish."""
+
     id: bytes
     kind: Literal["action", "expired", "finished"]
     runs: list[str]

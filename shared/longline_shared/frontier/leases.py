@@ -1,9 +1,17 @@
 """What a worker gets from the frontier, and what it gives back."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypedDict
 
 from longline_shared.frontier.entries import options_of
+
+
+class Cause(NamedTuple):
+    """Why a request gives no page."""
+
+    reason: str
+    """One of the fixed words of a failure record."""
+    detail: str
 
 
 class Permit(NamedTuple):
@@ -11,39 +19,41 @@ class Permit(NamedTuple):
 
     token: bytes
     shard: int
-    charged: bool
-    """The fetch has a place in its budget, which the worker must release."""
-    tight: bool
-    """The budget has no other place free, so the release should not wait."""
-    fetch_robots: bool
+    charged: bool = False
+    """The fetch counts against its budget until the worker releases it."""
+    tight: bool = False
+    """The budget has no other permit to give, so the release should not wait."""
+    fetch_robots: bool = False
     """This is not leave to fetch a page, but the task of fetching the origin's robots.txt."""
-    notice: tuple[str, str] | None
-    """The reason and the detail for which the request must fail without a fetch."""
-    robots_stamp: bytes | None
+    failure: Cause | None = None
+    """Why the request must fail without a fetch."""
+    robots_stamp: bytes | None = None
     """Names the origin's robots.txt; empty if that allows everything."""
-    crawl_delay: float
-    pace: float | None
-    cookies: bytes | None
+    crawl_delay: float = 0
+    pace: float | None = None
+    cookies: bytes | None = None
 
     @classmethod
-    def decode(cls, token: bytes, shard: int, details: Any) -> Self:
-        get = dict(details).get
-        notice, pace = get(b"notice"), get(b"pace")
+    def decode(cls, token: bytes, shard: int, terms: Any) -> Self:
+        get = dict(terms).get
+        failure, pace = get(b"failure"), get(b"pace")
         return cls(
             token,
             shard,
-            b"slot" in details,
-            bool(get(b"tight")),
-            b"robots" in details,
-            (notice[0].decode(), notice[1].decode(errors="replace")) if notice else None,
-            get(b"stamp"),
-            (get(b"delay") or 0) / 1000,
-            None if pace is None else pace / 1000,
-            get(b"cookies") or None,
+            charged=b"charged" in terms,
+            tight=bool(get(b"tight")),
+            fetch_robots=b"fetch_robots" in terms,
+            failure=failure and Cause(*(text.decode(errors="replace") for text in failure)),
+            robots_stamp=get(b"stamp"),
+            crawl_delay=(get(b"delay") or 0) / 1000,
+            pace=None if pace is None else pace / 1000,
+            cookies=get(b"cookies") or None,
         )
 
 
 class Lease(NamedTuple):
+    """A worker's hold on an entry."""
+
     permit: Permit
     run: str
     priority: int
@@ -55,15 +65,16 @@ class Lease(NamedTuple):
     lineage: bytes = b""
 
 
-def decode_leases(shard: int, grants: list[Any], options: Any) -> list[Lease]:
+def decode_leases(shard: int, taken: dict[bytes, Any]) -> list[Lease]:
+    """The leases in a result of take.lua."""
     leases = []
-    for lane, entries, tokens, details in grants:
-        run, _, priority, rank, _, origin = lane.decode().split(" ")
-        shared = Permit.decode(b"", shard, details)[1:]
-        for data, token in zip(entries, tokens, strict=True):
-            text = options_of(data, options)
-            permit = Permit(token, *shared)
-            leases.append(Lease(permit, run, int(priority), int(rank), origin, data, *text))
+    for batch in taken[b"batches"]:
+        run, _, priority, rank, _, origin = batch[b"lane"].decode().split(" ")
+        terms = Permit.decode(b"", shard, batch[b"terms"])[1:]
+        for data, token in zip(batch[b"entries"], batch[b"tokens"], strict=True):
+            options = options_of(data, taken[b"options"])
+            permit = Permit(token, *terms)
+            leases.append(Lease(permit, run, int(priority), int(rank), origin, data, *options))
     return leases
 
 
@@ -74,13 +85,12 @@ no fetch after all; or it failed in a way that says nothing about the site's hea
 
 @dataclass(slots=True)
 class Report:
-    """Times are in milliseconds."""
+    """What a worker says of a fetch as it releases the permit. Times are in milliseconds."""
 
-    verdict: FetchResult = "answered"
+    result: FetchResult = "answered"
     retry: bool = False
     jitter: float = 1
-    hold: float | None = None
-    """From Retry-After."""
+    retry_after: float | None = None
     detail: str = ""
     pace: float | None = None
     """AutoThrottle's new delay."""
@@ -88,17 +98,16 @@ class Report:
     """A Crawl-delay that is longer for this spider's user agent than the one on record."""
 
 
-FETCHED, STILL_WAITING, FAILED = 1, 0, -1
+Seen = Literal["fetched", "waiting", "failed"]
 
 
-class Outcome(NamedTuple):
+class Outcome(TypedDict, total=False):
+    """What a worker says of a lease as it acknowledges it."""
+
     token: bytes
-    pages: int
-    seen: int
-    """What the duplicate filter should now know: FETCHED, STILL_WAITING or FAILED."""
-    items: int = 0
-    failed: int = 0
-    skipped: int = 0
-    duplicates: int = 0
-    spilled: int = 0
-    spilled_to: int = 0
+    seen: Seen
+    """What the duplicate filter should now know of the request."""
+    counts: dict[str, int]
+    """What to add to the run shard's counters, by the names of `RunShard`. None is zero."""
+    overflow_offset: int
+    """The overflow topic's offset after the children that went there."""

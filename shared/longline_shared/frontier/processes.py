@@ -33,20 +33,20 @@ async def report(
 
 
 async def _now(store: Store) -> float:
-    now: int = (await store.run(HOME, "status/read_records", names=[]))[0]
+    now: int = (await store.run(HOME, "status/read_records", names=[]))["now"]
     return now / 1000
 
 
 async def live_processes(store: Store) -> list[dict[str, Any]]:
     """Each live process's `id`, `role`, `host`, `pid`, `started` and whatever its role adds."""
-    now, key, nodes = await _now(store), store.home + "nodes", []
+    now, key, live = await _now(store), store.home + "nodes", []
     for process_id, stored in (await store.redis.hgetall(key)).items():
         seen, description = unpack(stored)
         if seen / 1000 < now - PROCESS_TIMEOUT:
             await store.redis.hdel(key, process_id)
         else:
-            nodes.append({"id": process_id.decode(), **orjson.loads(description)})
-    return sorted(nodes, key=lambda process: (process["role"], process["host"], process["id"]))
+            live.append({"id": process_id.decode(), **orjson.loads(description)})
+    return sorted(live, key=lambda process: (process["role"], process["host"], process["id"]))
 
 
 async def forget_processes(store: Store) -> None:
@@ -54,13 +54,15 @@ async def forget_processes(store: Store) -> None:
     await store.redis.delete(store.home + "nodes")
 
 
-class Counter(NamedTuple):
+class WindowedCount(NamedTuple):
+    """A counter's total, and its recent part."""
+
     lifetime: int
     windows: dict[int, int]
     """By length in seconds: to the minute up to an hour, and to the hour beyond."""
 
 
-async def read_counters(store: Store) -> dict[CounterName, Counter]:
+async def read_counters(store: Store) -> dict[CounterName, WindowedCount]:
     """A machine's own counters are dropped once it has counted nothing for a week."""
     now, key, counters = await _now(store), store.home + "counters", {}
     for field, stored in (await store.redis.hgetall(key)).items():
@@ -74,7 +76,7 @@ async def read_counters(store: Store) -> dict[CounterName, Counter]:
         if name[0] == "machine_responses" and not windows[WINDOWS[-1]]:
             await store.redis.hdel(key, field)
         else:
-            counters[name] = Counter(lifetime, windows)
+            counters[name] = WindowedCount(lifetime, windows)
     return counters
 
 

@@ -1,8 +1,9 @@
 """The Redis monitor's side of the frontier: reviewing runs and recovering leases."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from longline_shared.frontier.runs import RunShard, by_run
 from longline_shared.frontier.store import HOME, Store
@@ -10,78 +11,86 @@ from longline_shared.frontier.store import HOME, Store
 BATCH = 50
 
 
-class Due(NamedTuple):
-    """The runs that one shard has given a monitor to review."""
+class DueReviews(NamedTuple):
+    """The runs that one shard has leased to a monitor for review."""
 
     runs: list[str]
-    claim: float
+    lease: float
     wait: float
     """Seconds until the shard has more."""
 
 
-NOTHING_DUE = Due([], 0, 0)
+NOTHING_DUE = DueReviews([], 0, 0)
 
 
-async def next_due(store: Store, shard: int, done: Due, later: Mapping[str, float]) -> Due:
-    """Give back `done`, and claim more. `later` has the next review of each run that needs one."""
-    claims = dict.fromkeys(done.runs, done.claim)
+async def claim_reviews(
+    store: Store, shard: int, done: DueReviews, later: Mapping[str, float]
+) -> DueReviews:
+    """Give back `done`, and lease more. `later` has the next review of each run that needs one."""
+    leases = dict.fromkeys(done.runs, done.lease)
     times = later if shard == HOME else {}
-    settled = [(run, claims.get(run, 0), times.get(run, 0)) for run in {*claims, *times}]
-    runs, claim, wait = await store.run(
-        shard,
-        "monitor/claim_reviews",
-        settled=settled,
-        count=BATCH,
-        lease_timeout=store.settings.lease_timeout * 1000,
+    settled = [
+        {"run": run, "lease": leases.get(run, 0), "later": times.get(run, 0)}
+        for run in {*leases, *times}
+    ]
+    timeout = store.settings.lease_timeout * 1000
+    due = await store.run(
+        shard, "monitor/claim_reviews", settled=settled, count=BATCH, lease_timeout=timeout
     )
-    return Due(runs, claim, max(wait, 0) / 1000)
+    return DueReviews(due["runs"], due["lease"], max(due["wait"], 0) / 1000)
 
 
-class Tending(NamedTuple):
+class Maintenance(NamedTuple):
+    """What maintain_runs.lua is to do for one run, besides the usual."""
+
     run: str
     horizon: float = 0
+    """Fetches before this time are forgotten."""
     forget: bool = False
+    """Remove the run shards altogether."""
 
 
-async def tend(store: Store, runs: Sequence[Tending]) -> list[list[RunShard]]:
-    """Do some of each run's slow work, and return its part on each shard."""
-    if not runs:
+async def maintain(store: Store, wanted: Sequence[Maintenance]) -> list[list[RunShard]]:
+    """Do some of each run's slow work, and return its run shards."""
+    if not (runs := [each._asdict() for each in wanted]):
         return []
     return by_run(
-        await store.on_every_shard(
-            lambda shard: store.run(shard, "monitor/maintain_runs", runs=runs)
-        )
+        await store.on_every_shard(lambda s: store.run(s, "monitor/maintain_runs", runs=runs))
     )
 
 
 @dataclass(slots=True)
 class RunDecision:
-    """See apply_decisions.lua."""
+    """What a review found that a run needs."""
 
     id: str
     fed: int
     version: int
+    """As the review saw these two. If either has changed since, the run is reviewed again."""
     finished: str | None = None
+    """The event to publish."""
     signature: int = 0
+    """The run's next `announced`."""
     expire: bool = False
     retire: bool = False
     forget: bool = False
     full: bool = False
-    shards: list[tuple[int, int, bool, int]] | None = None
+    quotas: list[dict[str, Any]] | None = None
+    """Each shard's `granted`, `returned`, `used` and `starved`, if one of them needs more."""
 
 
-async def conclude(store: Store, verdicts: Sequence[RunDecision]) -> None:
-    if verdicts:
-        await store.run(HOME, "monitor/apply_decisions", verdicts=list(map(asdict, verdicts)))
+async def apply_decisions(store: Store, decisions: Sequence[RunDecision]) -> None:
+    if decisions:
+        await store.run(HOME, "monitor/apply_decisions", decisions=list(map(asdict, decisions)))
 
 
 async def reclaim(store: Store, *, all_dead: bool = False, blame: bool = True) -> dict[str, int]:
     """Requeue the leases of workers that have gone silent. Returns how many, by worker."""
-    reclaimed: dict[str, int] = {}
+    reclaimed: Counter[str] = Counter()
     timeout = store.settings.lease_timeout * 1000
     for shard in store.shards:
         while found := await store.run(
             shard, "monitor/reclaim_leases", lease_timeout=timeout, dead=all_dead, blame=blame
         ):
-            reclaimed[found[0]] = reclaimed.get(found[0], 0) + found[1]
+            reclaimed[found["worker"]] += found["leases"]
     return reclaimed

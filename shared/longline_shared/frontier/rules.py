@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from longline_shared.frontier import policy
 from longline_shared.frontier.cursors import Change
+from longline_shared.frontier.policy import Rate
 from longline_shared.frontier.runs import CHUNK, find_runs
 from longline_shared.frontier.store import Store, pack
 from longline_shared.urls import registered_domain
@@ -14,7 +14,7 @@ def _change(field: str, value: bytes) -> Change:
 
 
 def set_rate(name: str, hits: int | None, window: float | None, concurrency: int | None) -> Change:
-    rule = {} if hits is None or window is None else policy.rate(hits, window)
+    rule = {} if hits is None or window is None else Rate.of(hits, window)._asdict()
     given = {"hits": hits, "window": window, "concurrency": concurrency}
     return _change(f"rate {name}", pack({**rule, **given}))
 
@@ -48,10 +48,14 @@ async def spread(store: Store, name: str) -> None:
 async def _sites(store: Store, shard: int, runs: list[str], name: str) -> list[Any]:
     domain = registered_domain(name.replace("*", "a"))
     if not name.startswith("*.") or domain != name.replace("*", "a"):
-        return [(run, domain, "0") for run in runs if store.shard_of(domain) == shard]
+        return [
+            {"run": run, "domain": domain, "scan": "0"}
+            for run in runs
+            if store.shard_of(domain) == shard
+        ]
     # The suffix is a public one, such as *.org, so the rule covers many domains.
     return [
-        (run, found.decode(), "0")
+        {"run": run, "domain": found.decode(), "scan": "0"}
         for run in runs
         async for found, _ in store.redis.zscan_iter(
             f"{store.prefixes[shard]}domains:{run}", match=name, count=1_000

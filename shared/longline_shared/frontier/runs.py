@@ -147,7 +147,7 @@ async def copy_to_shards(store: Store, runs: Sequence[Run], *, create: bool = Fa
                 | {"granted": run.grants[shard] if run.grants else 0}
                 for run in chunk
             ]
-            await store.run(shard, "intake/copy_runs", crawls=rows, create=create)
+            await store.run(shard, "intake/copy_runs", runs=rows, create=create)
 
     if runs:
         await store.on_every_shard(copy)
@@ -184,11 +184,9 @@ async def read_runs(store: Store, ids: Sequence[str]) -> RunReading:
     """Runs that no longer exist are left out."""
     found: list[Run] = []
     for chunk in list(in_chunks(ids)) or [[]]:
-        now, overflow_read, records = await store.run(
-            HOME, "status/read_records", names=[f"crawl:{i}" for i in chunk]
-        )
-        found += [Run(**record) for record in records if record]
-    return RunReading(now, overflow_read, found)
+        read = await store.run(HOME, "status/read_records", names=[f"crawl:{i}" for i in chunk])
+        found += [Run(**record) for record in read["records"] if record]
+    return RunReading(read["now"], read["overflow_read"], found)
 
 
 async def read_run_shards(store: Store, ids: Sequence[str]) -> list[list[RunShard]]:
@@ -197,9 +195,8 @@ async def read_run_shards(store: Store, ids: Sequence[str]) -> list[list[RunShar
     async def read(shard: int) -> list[Any]:
         records: list[Any] = []
         for chunk in in_chunks(ids):
-            records += (
-                await store.run(shard, "status/read_records", names=[f"run:{i}" for i in chunk])
-            )[2]
+            names = [f"run:{run_id}" for run_id in chunk]
+            records += (await store.run(shard, "status/read_records", names=names))["records"]
         return records
 
     return by_run(await store.on_every_shard(read))

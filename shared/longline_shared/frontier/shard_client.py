@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from longline_shared.frontier.admission import MAX_CALL_COST, AdmitBatch
 from longline_shared.frontier.entries import admit_arguments
 from longline_shared.frontier.leases import Lease, Outcome, Permit, Report, decode_leases
+from longline_shared.frontier.policy import Policy
 from longline_shared.frontier.redis.connection import OUTAGES
 from longline_shared.frontier.store import Call, Store
 from longline_shared.service.tasks import Alarm
@@ -18,12 +19,13 @@ LINGER = 0.01
 """How long news that nobody is waiting for may gather before it is sent."""
 _MAX_TOKENS = 1_000
 
-Jar = tuple[str, str]
-"""A run and the name of one of its cookie jars."""
 
+class LeaseReceiver(Protocol):
+    """The worker, as a shard client sees it."""
 
-class Taker(Protocol):
-    """The worker, as an exchange sees it."""
+    @property
+    def is_crowded(self) -> bool:
+        """So many downloads have stalled that no domain may start a second one here."""
 
     def reserve(self) -> int:
         """How many requests it can start at once. The room is held until `receive`."""
@@ -38,16 +40,16 @@ class ShardClient:
     """Calls go out in order, one round trip at a time, and are repeated until Redis answers."""
 
     def __init__(
-        self, store: Store, shard: int, worker: str, policy: dict[str, Any], taker: Taker
+        self, store: Store, shard: int, worker: str, policy: Policy, receiver: LeaseReceiver
     ) -> None:
         self._store, self._shard, self._worker = store, shard, worker
-        self._policy, self._taker = policy, taker
+        self._policy, self._receiver = asdict(policy), receiver
         self._alarm = Alarm()
         self._leases: set[bytes] = set()
-        self._slots: set[bytes] = set()
-        self._releases: list[tuple[Any, ...]] = []
+        self._permits: set[bytes] = set()
+        self._releases: list[tuple[bytes, Report | None]] = []
         self._outcomes: list[Outcome] = []
-        self._cookies: list[tuple[str, str, dict[bytes, bytes]]] = []
+        self._cookies: list[dict[str, Any]] = []
         self._admits: deque[tuple[AdmitBatch, asyncio.Future[list[bytes]]]] = deque()
         self._questions: list[tuple[Call, Callable[[Any], None]]] = []
         self._next_heartbeat = 0.0
@@ -58,22 +60,19 @@ class ShardClient:
     def wake(self) -> None:
         self._alarm.ring()
 
-    def wake_soon(self) -> None:
-        self._alarm.ring_within(LINGER)
-
     def release(self, permit: Permit, report: Report | None) -> None:
         """End a fetch. No report means that the site answered and there is nothing to add."""
-        self._releases.append((permit.token, asdict(report)) if report else (permit.token,))
+        self._releases.append((permit.token, report))
         if permit.tight or report:
             self._alarm.ring()
         else:
             self._alarm.ring_within(LINGER)
 
     def admit(self, batch: AdmitBatch) -> asyncio.Future[list[bytes]]:
-        """Resolves to admit.lua's verdicts."""
+        """Resolves to admit.lua's results."""
         future = asyncio.get_running_loop().create_future()
         self._admits.append((batch, future))
-        self._alarm.ring_within(LINGER if len(self._slots) > len(self._releases) else 0)
+        self._alarm.ring_within(LINGER if len(self._permits) > len(self._releases) else 0)
         return future
 
     def acknowledge(self, outcome: Outcome) -> None:
@@ -81,32 +80,34 @@ class ShardClient:
         self._alarm.ring_within(LINGER)
 
     def give_up(self, token: bytes) -> None:
-        """Let the next heartbeat put a lease back in its queue, or free an unused place."""
+        """Let the next heartbeat put a lease back in its queue, or free an unused permit."""
         self._leases.discard(token)
-        self._slots.discard(token)
+        self._permits.discard(token)
         self._next_heartbeat = 0
         self._alarm.ring_within(LINGER)
 
-    def store_cookies(self, jar: Jar, changes: dict[bytes, bytes]) -> None:
-        self._cookies.append((*jar, changes))
+    def store_cookies(self, run: str, jar: str, changes: dict[bytes, bytes]) -> None:
+        self._cookies.append({"run": run, "jar": jar, "cookies": changes})
         self._alarm.ring()
 
-    async def read_cookies(self, jar: Jar) -> bytes:
-        jars: list[bytes] = await self._ask("worker/cookies", changes=[], reads=[jar])
+    async def read_cookies(self, run: str, jar: str) -> bytes:
+        jars: list[bytes] = await self._ask(
+            "worker/cookies", changes=[], reads=[{"run": run, "jar": jar}]
+        )
         return jars[0]
 
     async def ask_permit(self, origin: str, domain: str, *, robots: bool) -> Permit | float:
         """Leave to fetch outside the queue, or the seconds to wait before asking again."""
         future: asyncio.Future[Permit | float] = asyncio.get_running_loop().create_future()
 
-        def answered(result: list[Any]) -> None:
+        def answered(result: dict[bytes, Any]) -> None:
             if future.done():
-                return
-            if result[0] is False:
-                future.set_result(result[1] / 1000)
-            else:
-                self._slots.update(filter(None, result[:1]))
-                future.set_result(Permit.decode(result[0], self._shard, result[1]))
+                return None
+            if b"wait" in result:
+                return future.set_result(result[b"wait"] / 1000)
+            if token := result[b"token"]:
+                self._permits.add(token)
+            return future.set_result(Permit.decode(token, self._shard, result[b"terms"]))
 
         policy = {**self._policy, "robots": robots}
         arguments = {"worker": self._worker, "origin": origin, "domain": domain, "policy": policy}
@@ -116,8 +117,8 @@ class ShardClient:
 
     async def store_robots(self, token: bytes, **result: Any) -> None:
         """See store_robots.lua."""
-        await self._ask("worker/store_robots", token=token, taker=self._spider, **result)
-        self._slots.discard(token)
+        await self._ask("worker/store_robots", token=token, taking=self._spider, **result)
+        self._permits.discard(token)
 
     async def read_robots(self, origin: str) -> bytes | None:
         body: bytes | None = await self._ask("worker/read_robots", origin=origin) or None
@@ -155,12 +156,12 @@ class ShardClient:
                 if not pause:
                     self._forget_unsafe_outcomes()
                 self._next_heartbeat = 0
-                self._taker.connected(self._shard, error)
+                self._receiver.connected(self._shard, error)
                 await asyncio.sleep(pause := min(max(pause * 2, 0.05), 1))
                 continue
             if pause:
                 pause = 0
-                self._taker.connected(self._shard, None)
+                self._receiver.connected(self._shard, None)
             if wait > 0 and not self._admits:
                 await self._alarm.sleep(max(wait, LINGER))
         await self._store.run(self._shard, "worker/heartbeat", worker=self._worker, leaving=True)
@@ -171,26 +172,30 @@ class ShardClient:
     def _forget_unsafe_outcomes(self) -> None:
         """A restarted Redis may have lost the children of these leases, so they run again."""
         self.outages += 1
-        self._leases.difference_update(outcome.token for outcome in self._outcomes)
+        self._leases.difference_update(outcome["token"] for outcome in self._outcomes)
         self._outcomes.clear()
 
     async def _round_trip(self) -> float:
         """Returns the seconds until it is worth asking for work again."""
         releases, outcomes = self._releases[:_MAX_TOKENS], self._outcomes[:_MAX_TOKENS]
         cookies, questions, admits = self._cookies[:], self._questions[:], self._next_admits()
-        want = 0 if self._leaving else self._taker.reserve()
-        common = {"worker": self._worker, "taker": self._spider if want else None}
+        want = 0 if self._leaving else self._receiver.reserve()
+        common: dict[str, Any] = {"worker": self._worker, "taking": self._spider if want else None}
         calls: list[Call] = []
         if cookies:
             calls.append(("worker/cookies", {"changes": cookies, "reads": []}))
         if releases:
-            patience = self._store.settings.host_down_after * 1000
-            calls.append(("worker/release", {**common, "releases": releases, "patience": patience}))
+            ended = {
+                "tokens": [token for token, _ in releases],
+                "reports": {token: asdict(report) for token, report in releases if report},
+                "patience": self._store.settings.host_down_after * 1000,
+            }
+            calls.append(("worker/release", common | ended))
         if outcomes:
             calls.append(("worker/acknowledge", {**common, "outcomes": outcomes}))
         first_question = len(calls)
         if self._heartbeat_is_due():
-            # Before any call that grants: it takes back whatever it does not name.
+            # Before any call that hands out: it takes back whatever it does not name.
             calls.append(("worker/heartbeat", {**common, **self._held()}))
             first_question += 1
         calls += [call for call, _ in questions]
@@ -201,10 +206,12 @@ class ShardClient:
                 ("worker/admit", {**common, **admit_arguments(groups), "high_water": high_water})
             )
         if want:
-            load = len(self._slots)
-            calls.append(
-                ("worker/take", {**common, "want": want, "load": load, "policy": self._policy})
-            )
+            load = {
+                "want": want,
+                "load": len(self._permits),
+                "is_crowded": self._receiver.is_crowded,
+            }
+            calls.append(("worker/take", {**common, **load, "policy": self._policy}))
 
         leases: list[Lease] = []
         wait = min(1.0, self._store.settings.lease_timeout / 4)
@@ -212,18 +219,17 @@ class ShardClient:
             results = await self._store.run_all(self._shard, calls, binary=True) if calls else []
             del self._cookies[: len(cookies)], self._questions[: len(questions)]
             del self._releases[: len(releases)], self._outcomes[: len(outcomes)]
-            self._slots.difference_update([release[0] for release in releases])
-            self._leases.difference_update([outcome.token for outcome in outcomes])
+            self._permits.difference_update(token for token, _ in releases)
+            self._leases.difference_update([outcome["token"] for outcome in outcomes])
             for (_, answered), result in zip(questions, results[first_question:], strict=False):
                 answered(result)
             if admits:
-                self._answer_admits(admits, results[first_question + len(questions)][b"verdicts"])
+                self._answer_admits(admits, results[first_question + len(questions)][b"results"])
             if want:
-                grants, options, milliseconds = results[-1]
-                leases = self._hold(decode_leases(self._shard, grants, options))
-                wait = min(wait, milliseconds / 1000)
+                leases = self._hold(decode_leases(self._shard, results[-1]))
+                wait = min(wait, results[-1][b"wait"] / 1000)
         finally:
-            self._taker.receive(leases, want)
+            self._receiver.receive(leases, want)
         return 0 if len(releases) == _MAX_TOKENS or len(outcomes) == _MAX_TOKENS else wait
 
     def _next_admits(self) -> list[tuple[AdmitBatch, asyncio.Future[list[bytes]]]]:
@@ -236,13 +242,13 @@ class ShardClient:
             admits.append(admit)
         return admits
 
-    def _answer_admits(self, admits: list[Any], verdicts: list[bytes]) -> None:
+    def _answer_admits(self, admits: list[Any], results: list[bytes]) -> None:
         start = 0
         for batch, future in admits:
             self._admits.popleft()
             end = start + len(batch.groups)
             if not future.done():
-                future.set_result(verdicts[start:end])
+                future.set_result(results[start:end])
             start = end
 
     def _heartbeat_is_due(self) -> bool:
@@ -252,8 +258,9 @@ class ShardClient:
         return True
 
     def _held(self) -> dict[str, Any]:
+        held = {"leases": list(self._leases), "permits": list(self._permits)}
         timeout = self._store.settings.lease_timeout * 1000
-        return {"leases": list(self._leases), "slots": list(self._slots), "lease_timeout": timeout}
+        return {"held": held, "lease_timeout": timeout}
 
     def _hold(self, leases: list[Lease]) -> list[Lease]:
         for lease in leases:
@@ -261,5 +268,5 @@ class ShardClient:
             if not permit.fetch_robots:
                 self._leases.add(permit.token)
             if permit.charged or permit.fetch_robots:
-                self._slots.add(permit.token)
+                self._permits.add(permit.token)
         return leases

@@ -1,24 +1,24 @@
 """Taking entries from a user's Redis key without ever holding them only in a process.
 
-Each entry gets a position, as a command in a topic has. Until the source's mark has passed them,
+Each entry gets a position, as a command in a topic has. Until the source's cursor has passed them,
 the entries stay in the hash `longline:{TAG}:hold:SOURCE`, whose tag gives it the user's key's slot.
 """
 
 import itertools
 from functools import cache
-from importlib.resources import files
 
 from redis.crc import key_slot
 
 from longline_shared.frontier.cursors import Cursor
+from longline_shared.frontier.scripts import source_of
 from longline_shared.frontier.store import Store, unpack
 
 _BATCH = 2_000
-_SCRIPT = (files("longline_shared.frontier") / "lua" / "intake" / "take_start_urls.lua").read_text()
+_SCRIPT = source_of("intake/take_start_urls")
 
 
 class WrongType(Exception):
-    pass
+    """The user's key holds something that entries cannot be taken from."""
 
 
 @cache

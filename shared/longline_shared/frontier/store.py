@@ -26,7 +26,7 @@ On every shard:
     options:RUN           hash    each distinct set of options, as JSON
     holds:RUN             hash    how many entries refer to each set, and to each second of arrival
     ages:RUN              zset    those seconds, in order
-    caps:RUN              hash    places taken and pages made, by domain
+    caps:RUN              hash    quota spent and pages made, by domain
     cookies:RUN           hash    cookie jars, by domain and name
     budget:BUDGET         record  due time, back-off and fetches under way; expires
     origin:ORIGIN         hash    robots.txt and whether the origin answers; expires
@@ -34,9 +34,9 @@ On every shard:
     workers               zset    workers by the time their heartbeat runs out
     hungry:SPIDER         zset    workers with room for more, by load
     leases:WORKER         hash    entries that the worker holds, by token
-    slots:WORKER          hash    its fetches under way, by token
+    slots:WORKER          hash    its permits, by token
     rules                 hash    rate rules and bans
-    marks                 hash    how far each source of commands has been applied
+    marks                 hash    cursors: how far each source of commands has been applied
 
 Only on the first shard, the *home* shard:
 
@@ -48,15 +48,29 @@ Only on the first shard, the *home* shard:
     failures              list    the latest failure records
     trusted               set     hosts that `longline crawl` was given as seeds
     reply:UUID            hash    replies waiting for a REST poll, by app; expires
+
+Invariants, which hold between any two scripts:
+
+1. Each request that a run shard counts as admitted and not as ended is in exactly one place: a
+   lane, `delayed`, or one worker's leases. `admitted` and `ended` only grow.
+2. A lane with entries is in `site`, and either in its budget's rotation (`lanes`) or among its
+   origin's `waiters`.
+3. A rotation with lanes has a claim, which is in `claims` or `parked`.
+4. Every first claim is scheduled (in `ready`, with its track in `tracks` or `turns`), or is blocked
+   by something that will schedule it: a permit that is out, or a rule, whose change is announced.
+   Nothing announces a change of a worker's settings, so they may delay a claim but never block it.
+5. Whatever is set aside has something to bring it back: a review for `parked`, and an alarm or a
+   permit that is out for `delayed` and `waiters`.
+6. Every lease and permit belongs to a member of `workers`, and comes back when that one's
+   heartbeat runs out.
+7. A set of options stays for as long as an entry refers to it.
 """
 
 import asyncio
 import itertools
-import re
 import zlib
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cache, partial
-from importlib.resources import files
 from typing import Any, Self
 
 import msgpack
@@ -64,7 +78,8 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 from longline_shared.errors import LonglineError
 from longline_shared.frontier.redis import connection
-from longline_shared.frontier.redis.script_connection import Script, ScriptConnection
+from longline_shared.frontier.redis.script_connection import ScriptConnection
+from longline_shared.frontier.scripts import script
 from longline_shared.settings import Settings
 
 FORMAT = 1
@@ -73,27 +88,6 @@ CLUSTER_SHARDS = 16
 
 Call = tuple[str, dict[str, Any]]
 """A script's name and its arguments."""
-
-_INCLUDE = re.compile(r"^--@include (.+)\n", re.MULTILINE)
-
-
-@cache
-def _script(name: str) -> Script:
-    """A script, with each include once."""
-    folder, included = files("longline_shared.frontier") / "lua", {"prelude"}
-
-    def expand(match: re.Match[str]) -> str:
-        text = ""
-        for part in match[1].split():
-            if part not in included:
-                included.add(part)
-                text += _INCLUDE.sub(expand, (folder / "include" / f"{part}.lua").read_text())
-        return text
-
-    # Stop, info and acknowledgements must work past `maxmemory`; admit.lua keeps its own limit.
-    source = "#!lua flags=allow-oom\n" + (folder / "include" / "prelude.lua").read_text()
-    source += _INCLUDE.sub(expand, (folder / f"{name}.lua").read_text())
-    return Script.of(source)
 
 
 @cache
@@ -124,8 +118,10 @@ class Store:
         self.shards = range(shards)
         self.home = self.prefixes[HOME]
         find, timeout = partial(connection.to_master, redis), settings.redis_socket_timeout
-        self._lines = [ScriptConnection(prefix, find, timeout) for prefix in self.prefixes]
-        self._batch_lines = [ScriptConnection(prefix, find, timeout) for prefix in self.prefixes]
+        self._connections = [ScriptConnection(prefix, find, timeout) for prefix in self.prefixes]
+        self._worker_connections = [
+            ScriptConnection(prefix, find, timeout) for prefix in self.prefixes
+        ]
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
@@ -140,30 +136,30 @@ class Store:
             raise
 
     async def close(self) -> None:
-        for line in self._lines + self._batch_lines:
-            await line.close()
+        for each in self._connections + self._worker_connections:
+            await each.close()
         await connection.close(self.redis)
 
     @property
     def outages(self) -> int:
         """Grows whenever a script of any caller meets an outage, after which writes may be gone."""
-        return sum(line.outages for line in self._lines + self._batch_lines)
+        return sum(each.outages for each in self._connections + self._worker_connections)
 
     def shard_of(self, domain: str) -> int:
         return zlib.crc32(domain.encode()) % len(self.prefixes)
 
-    async def run(self, shard: int, script: str, /, **args: Any) -> Any:
+    async def run(self, shard: int, name: str, /, **args: Any) -> Any:
         """Run one script, whose result holds no binary strings."""
-        return unpack((await self._lines[shard].run([(_script(script), pack(args))]))[0])
+        return unpack((await self._connections[shard].run([(script(name), pack(args))]))[0])
 
     async def run_all(self, shard: int, calls: Sequence[Call], *, binary: bool) -> list[Any]:
         """Run scripts in order, in one round trip. Strings come back as bytes if `binary`.
 
-        This has a connection of its own, so a worker's exchange with the shard hears of every
+        This has a connection of its own, so a worker's shard client hears of every
         restart and failover, whoever else has heard of it first.
         """
-        packed = [(_script(script), pack(args)) for script, args in calls]
-        replies = await self._batch_lines[shard].run(packed)
+        packed = [(script(name), pack(args)) for name, args in calls]
+        replies = await self._worker_connections[shard].run(packed)
         return [unpack(reply, binary=binary) for reply in replies]
 
     async def on_every_shard(self, call: Callable[[int], Awaitable[Any]]) -> list[Any]:

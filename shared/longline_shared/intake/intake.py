@@ -22,14 +22,14 @@ _APPLY_TIMEOUT = 30
 
 
 class Intake:
-    """Commands have positions in a source, and Redis keeps a mark of how far that is applied."""
+    """Applies one source's commands. Each has a position, and Redis keeps the source's cursor."""
 
     def __init__(self, process: ServiceProcess, sink: Sink, actions: Actions) -> None:
         self._process, self._sink = process, sink
         self._actions = actions
 
     async def apply(self, cursor: Cursor, commands: Iterable[tuple[int, bytes | None]]) -> Cursor:
-        """Apply the commands at or past the cursor's mark, and return the new cursor.
+        """Apply the commands at or past the cursor's position, and return the new cursor.
 
         After StaleCursor or an outage, read the cursor afresh and call again.
         """

@@ -2,31 +2,20 @@
 
 import asyncio
 from collections import Counter
-from typing import NamedTuple
 
-from pydantic_core import from_json
-
-from longline_shared.frontier.admission import encode_overflow
-from longline_shared.frontier.entries import ID_SIZE, Group, split_item
+from longline_shared.frontier.admission import Overflowed, encode_overflow
+from longline_shared.frontier.entries import ID_SIZE, Group, split_payload
 from longline_shared.protocol import records
+from longline_shared.protocol.commands import StoredOptions
 from longline_shared.service.process import ServiceProcess
 from longline_shared.sinks import Refused, Sink
 from longline_shared.urls import digest
 
 
-class Overflowed(NamedTuple):
-    """By run: how many requests wait in the overflow topic, and how many have failed instead."""
-
-    spilled: Counter[str]
-    spilled_to: int
-    """The offset that the topic must be drained to before they are all back."""
-    failed: Counter[str]
-
-
 def count_by_run(groups: list[Group]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for group in groups:
-        counts[group.profile.run] += len(group.items)
+        counts[group.profile.run] += len(group.payloads)
     return counts
 
 
@@ -51,13 +40,13 @@ async def fail_as_full(
     sent = []
     for group in groups:
         profile = group.profile
-        options = from_json(profile.options)
-        for item in group.items:
-            url, _ = split_item(group.origin, profile.kind, item)
-            record_id = digest(salt + profile.run.encode() + item, ID_SIZE).hex()
+        options = StoredOptions.decode(profile.options)
+        for payload in group.payloads:
+            url, _ = split_payload(group.origin, profile.kind, payload)
+            record_id = digest(salt + profile.run.encode() + payload, ID_SIZE).hex()
             detail = "Redis is past its high-water mark (REDIS_HIGH_WATER)"
-            message = records.failure(record_id, options, url, "frontier_full", detail, 0)
-            process.note_failure(message)
-            sent.append(sink.send(records.failure_record(message)))
+            failure = records.failure(record_id, options, url, "frontier_full", detail, 0)
+            process.note_failure(failure)
+            sent.append(sink.send(records.failure_record(failure)))
     await asyncio.gather(*sent, return_exceptions=True)
     return count_by_run(groups)

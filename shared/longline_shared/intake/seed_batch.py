@@ -22,7 +22,7 @@ _SEEDS_PER_POSITION = 1 << 16
 _MAX_SEEDS = 20_000
 
 _Placed = tuple[int, Profile, str, bytes]
-"""A seed's position, profile, origin and item."""
+"""A seed's position, profile, origin and payload."""
 
 
 class SeedBatch:
@@ -36,23 +36,23 @@ class SeedBatch:
 
     def _clear(self) -> None:
         self._commands: list[tuple[int, Seeds]] = []
-        self._wanted: dict[CrawlKey, Opening] = {}
+        self._openings: dict[CrawlKey, Opening] = {}
         self._replies: list[Record] = []
         self._size = 0
         self._last: int | None = None
 
     @property
     def is_full(self) -> bool:
-        return self._size >= _MAX_SEEDS or len(self._wanted) >= runs.CHUNK
+        return self._size >= _MAX_SEEDS or len(self._openings) >= runs.CHUNK
 
     def add(self, position: int, seeds: Seeds) -> None:
         command = seeds.command
         if not self._commands or self._commands[-1][1].command is not command:
             key = command.key
-            wanted = self._wanted.setdefault(key, Opening(*key))
-            wanted.expires = command.expires * 1000 or wanted.expires
-            wanted.max_pages = wanted.max_pages or command.max_pages or 0
-            wanted.domain_max_pages = wanted.domain_max_pages or command.domain_max_pages or 0
+            opening = self._openings.setdefault(key, Opening(*key))
+            opening.expires = command.expires * 1000 or opening.expires
+            opening.max_pages = opening.max_pages or command.max_pages or 0
+            opening.domain_max_pages = opening.domain_max_pages or command.domain_max_pages or 0
         self._commands.append((position, seeds))
         self._size += len(seeds.seeds)
         self._last = position
@@ -69,12 +69,12 @@ class SeedBatch:
         if self._last is None:
             return
         self._outages = self._store.outages
-        fed = await self._seed() if self._commands else {}
+        seeded_runs = await self._seed() if self._commands else {}
         # A reply that the broker refuses must not hold up the commands behind it.
         await asyncio.gather(*map(self._sink.send, self._replies), return_exceptions=True)
         self._check_for_outage()
         self.cursor = await cursors.finish_seeding(
-            self._store, self.cursor, self._last + 1, fed.values()
+            self._store, self.cursor, self._last + 1, seeded_runs.values()
         )
         self._process.count("commands", "ScraperHandler", amount=len(self._commands))
         self._clear()
@@ -85,14 +85,16 @@ class SeedBatch:
             raise exceptions.ConnectionError("Redis was away while seeds were being written")
 
     async def _seed(self) -> dict[str, Seeded]:
-        now, opened = await cursors.open_runs(self._store, self.cursor, list(self._wanted.values()))
-        fed = {run.id: Seeded(run.id, run.version) for run in opened}
-        seeded = dict(zip(self._wanted, fed.values(), strict=True))
+        now, opened = await cursors.open_runs(
+            self._store, self.cursor, list(self._openings.values())
+        )
+        seeded_runs = {run.id: Seeded(run.id, run.version) for run in opened}
+        by_crawl = dict(zip(self._openings, seeded_runs.values(), strict=True))
         tag_base = int.from_bytes(digest(self.cursor.source.encode(), TAG_SIZE)) >> 1
         by_shard: dict[int, list[_Placed]] = defaultdict(list)
         profile, profiled = None, None
         for position, (command, seeds) in self._commands:
-            run, body = seeded[command.key], command.body.encode()
+            run, body = by_crawl[command.key], command.body.encode()
             run.more, run.seeds = command.more, run.seeds + len(seeds)
             for place, (url, options) in enumerate(seeds, position * _SEEDS_PER_POSITION):
                 if not profile or profile.options is not options or profiled is not command:
@@ -103,12 +105,12 @@ class SeedBatch:
                     seed = (place, start, NO_ORIGIN, bytes(FINGERPRINT_SIZE) + tag)
                     by_shard[self._store.shard_of(NO_ORIGIN)].append(seed)
                 else:
-                    item = fingerprint(url, command.method, body) + tag + url.path.encode()
+                    payload = fingerprint(url, command.method, body) + tag + url.path.encode()
                     shard = self._store.shard_of(domain_of(url.origin))
-                    by_shard[shard].append((place, profile, url.origin, item))
+                    by_shard[shard].append((place, profile, url.origin, payload))
         for shard, placed in by_shard.items():
             await self._admit(shard, placed)
-        return fed
+        return seeded_runs
 
     def _profile(self, command: CrawlCommand, run: str, options: bytes, now: int) -> Profile:
         settings, timeout = self._process.settings, command.dedupe_timeout
@@ -132,18 +134,18 @@ class SeedBatch:
                 batch.add(*seeds[end][1:])
                 end += 1
             span = Span(self.cursor.source, seeds[start][0], seeds[end - 1][0])
-            mark, full = await admission.admit_once(self._store, shard, span, batch.groups)
-            if mark is not None:
-                seeds, start = [seed for seed in seeds if seed[0] > mark], 0
+            done, is_full = await admission.admit_once(self._store, shard, span, batch.groups)
+            if done is not None:
+                seeds, start = [seed for seed in seeds if seed[0] > done], 0
                 continue
-            if full:
+            if is_full:
                 await self._overflow(shard, span, batch)
             start = end
 
     async def _overflow(self, shard: int, span: Span, batch: AdmitBatch) -> None:
         for group in batch.groups:
             # A crash can write them to the topic twice.
-            group.once = [digest(item) for item in group.items]
+            group.once = [digest(payload) for payload in group.payloads]
         result = await overflow(self._process, self._sink, batch.groups, b"")
         self._check_for_outage()
-        await admission.pass_over(self._store, shard, span, *result)
+        await admission.record_overflow(self._store, shard, span, result)

@@ -5,7 +5,8 @@ import re
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
+from typing_extensions import TypedDict
 
 from longline_shared.patterns import compile_pattern
 from longline_shared.urls import parse_host
@@ -127,6 +128,25 @@ class Options(Command):
     @property
     def key(self) -> CrawlKey:
         return CrawlKey(self.appid, self.crawlid, self.spiderid)
+
+
+class SeedRequest(TypedDict, total=False):
+    """What an entry of a start URLs key adds to its request."""
+
+    headers: dict[str, str]
+    meta: dict[str, Any]
+
+
+class StoredOptions(Options):
+    """Options as the frontier keeps them."""
+
+    seed_request: SeedRequest | None = None
+    """No command has this: meta can name a proxy, which is for those who can write to Redis."""
+
+    @classmethod
+    def decode(cls, text: bytes) -> Self:
+        """They were validated on their way in. Raises ValueError or TypeError if damaged."""
+        return cls.model_construct(**from_json(text))
 
 
 class CrawlCommand(Options):

@@ -29,6 +29,8 @@ _STORED = set(Options.model_fields)
 
 
 class Seed(NamedTuple):
+    """One URL of a command."""
+
     url: Url | None
     """None stands for the spider's own `start()`."""
     options: bytes
@@ -36,6 +38,8 @@ class Seed(NamedTuple):
 
 
 class Seeds(NamedTuple):
+    """A crawl command, parsed."""
+
     command: CrawlCommand
     """Its `url` and `urls` are placeholders: the seeds are below."""
     seeds: list[Seed]

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic_core import to_json
 
-from longline_shared.protocol.messages import SKIPPED_REASONS
+from longline_shared.protocol.commands import Options
+from longline_shared.protocol.messages import SKIPPED_REASONS, Failure
 from longline_shared.service.logs import mask_credentials
 
 Stream = Literal["crawled", "failed", "outbound", "overflow"]
@@ -28,32 +29,29 @@ def timestamp() -> str:
 
 
 def failure(
-    record_id: str, options: Mapping[str, Any], url: str, reason: str, detail: str, attempts: int
-) -> dict[str, Any]:
+    record_id: str, options: Options, url: str, reason: str, detail: str, attempts: int
+) -> Failure:
     """Why a request gave no page. `options` are its crawl's."""
-    return {
-        "record_id": record_id,
-        "appid": options["appid"],
-        "crawlid": options["crawlid"],
-        "spiderid": options.get("spiderid", "link"),
-        "attrs": options.get("attrs"),
-        "url": _printable(url),
-        "outcome": "skipped" if reason in SKIPPED_REASONS else "failed",
-        "reason": reason,
-        "detail": _printable(detail[:2_000]),
-        "attempts": attempts,
-        "timestamp": timestamp(),
-    }
+    return Failure.model_construct(
+        record_id=record_id,
+        **options.key._asdict(),
+        attrs=options.attrs,
+        url=_as_text(url),
+        outcome="skipped" if reason in SKIPPED_REASONS else "failed",
+        reason=reason,
+        detail=_as_text(detail[:2_000]),
+        attempts=attempts,
+        timestamp=timestamp(),
+    )
 
 
-def _printable(text: str) -> str:
+def _as_text(text: str) -> str:
     return mask_credentials(text).encode(errors="replace").decode()
 
 
-def failure_record(message: Mapping[str, Any]) -> Record:
-    return Record(
-        "failed", to_json(message), message["record_id"], message["appid"], message["spiderid"]
-    )
+def failure_record(failure: Failure) -> Record:
+    value = to_json({"record_id": failure.record_id, **vars(failure)})
+    return Record("failed", value, failure.record_id, failure.appid, failure.spiderid)
 
 
 def reply_record(message: Mapping[str, Any]) -> Record:

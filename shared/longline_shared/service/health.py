@@ -1,8 +1,7 @@
 """A service's `/livez`, `/readyz` and Prometheus `/metrics`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
@@ -10,9 +9,6 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from longline_shared.errors import LonglineError
 from longline_shared.frontier.redis.connection import OUTAGES
-
-if TYPE_CHECKING:
-    from longline_shared.service.process import ServiceProcess
 
 # Every label has a bounded set of values: none is a domain, a URL or one of a user's ids.
 COUNTERS = {
@@ -42,8 +38,10 @@ Gauges = dict[tuple[str, ...], float]
 
 
 class HealthServer:
-    def __init__(self, process: "ServiceProcess") -> None:
-        self._process = process
+    """Serves a process's `totals`, and says that it is ready while `waiting` is empty."""
+
+    def __init__(self, totals: Mapping[tuple[str, ...], float], waiting: Mapping[str, str]) -> None:
+        self._totals, self._waiting = totals, waiting
         self._registry = CollectorRegistry()
         self._gauges: Gauges = {}
         self.read_gauges: Callable[[], Awaitable[Gauges]] | None = None
@@ -58,8 +56,7 @@ class HealthServer:
         app.router.add_get("/metrics", self._metrics)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
 
-    async def start(self) -> None:
-        host, port = self._process.settings.health_host, self._process.settings.health_port
+    async def start(self, host: str, port: int) -> None:
         await self._runner.setup()
         try:
             await web.TCPSite(self._runner, host, port).start()
@@ -73,7 +70,7 @@ class HealthServer:
         return web.Response(text="alive\n")
 
     async def _ready(self, _: web.Request) -> web.Response:
-        if waiting := self._process.waiting:
+        if waiting := self._waiting:
             text = "".join(f"waiting for {name}: {why}\n" for name, why in waiting.items())
             return web.Response(status=503, text=text)
         return web.Response(text="ready\n")
@@ -88,7 +85,7 @@ class HealthServer:
 
     def collect(self) -> Iterator[Metric]:
         for table, kind, values in (
-            (COUNTERS, CounterMetricFamily, self._process.totals),
+            (COUNTERS, CounterMetricFamily, self._totals),
             (GAUGES, GaugeMetricFamily, self._gauges),
         ):
             for name, (description, labels) in table.items():

@@ -20,6 +20,7 @@ from longline_shared.frontier import processes
 from longline_shared.frontier.redis import connection
 from longline_shared.frontier.store import Store
 from longline_shared.migration.settings import report_leftovers
+from longline_shared.protocol.messages import Failure
 from longline_shared.service.logs import configure_logging
 from longline_shared.service.tasks import keeping_cancellation, run_together
 from longline_shared.settings import Settings
@@ -58,8 +59,8 @@ class ServiceProcess:
         if self.settings.health_port is not None:
             from longline_shared.service.health import HealthServer
 
-            self.health = HealthServer(self)
-            await self.health.start()
+            self.health = HealthServer(self.totals, self.waiting)
+            await self.health.start(self.settings.health_host, self.settings.health_port)
         if connect:
             await self.connect()
 
@@ -91,9 +92,9 @@ class ServiceProcess:
         """Add to a counter. `health.COUNTERS` lists the names and their labels."""
         self.totals[name] += amount
 
-    def note_failure(self, message: Mapping[str, Any]) -> None:
-        self.count("failures", message["reason"])
-        self._failures.append(orjson.dumps({**message, "attrs": None}))
+    def note_failure(self, failure: Failure) -> None:
+        self.count("failures", failure.reason)
+        self._failures.append(orjson.dumps({**vars(failure), "attrs": None}))
 
     def wait_for(self, server: str, error: object | None) -> None:
         """Say that a server is not answering, or with None that it is again."""

@@ -60,6 +60,8 @@ class CrawlView(Counts):
 
 @dataclass(slots=True)
 class DomainView:
+    """One domain's backlog, and what it waits for."""
+
     domain: str
     queued: int
     waiting_for: str
@@ -70,6 +72,8 @@ class DomainView:
 
 @dataclass(slots=True)
 class ProcessView:
+    """One live process."""
+
     id: str
     role: str
     """crawler, kafka-monitor, redis-monitor or rest."""
@@ -87,6 +91,8 @@ class ProcessView:
 
 @dataclass(slots=True)
 class FailureView:
+    """How often requests have failed for one reason."""
+
     reason: str
     last_hour: int
     lifetime: int
@@ -96,6 +102,8 @@ class FailureView:
 
 @dataclass(slots=True)
 class Overview:
+    """The cluster's crawls, domains, processes and failures at one moment."""
+
     now: float
     pages: int
     """Over the cluster's lifetime, as of each worker's last report. Two readings give a rate."""
@@ -238,7 +246,7 @@ def _busiest(
 
 
 def _failures(
-    counters: dict[processes.CounterName, processes.Counter], recent: list[dict[str, Any]]
+    counters: dict[processes.CounterName, processes.WindowedCount], recent: list[dict[str, Any]]
 ) -> list[FailureView]:
     views = {
         name[1]: FailureView(name[1], counter.windows[3600], counter.lifetime, [])

@@ -24,6 +24,8 @@ _NOT_RUN = (exceptions.AskError, exceptions.NoScriptError)
 
 
 class Script(NamedTuple):
+    """A Lua script, with the name that Redis caches it under."""
+
     source: bytes
     sha: bytes
 

@@ -6,13 +6,12 @@ from collections.abc import Callable, Mapping
 
 from longline_shared.frontier.entries import spider_key
 from longline_shared.frontier.redis import connection
+from longline_shared.frontier.scripts import WORKER_CHANNEL_PREFIX
 from longline_shared.frontier.store import Store
-
-MONITORS = "longline:monitors"
 
 
 def worker_channel(worker: str) -> str:
-    return f"longline:workers:{worker}"
+    return WORKER_CHANNEL_PREFIX + worker
 
 
 def finished_channel(spider: str) -> str:

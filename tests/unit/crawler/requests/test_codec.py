@@ -20,8 +20,9 @@ from scrapy.link import Link
 
 from longline_crawler.failures import Unserialisable
 from longline_crawler.requests.codec import RequestCodec
+from longline_crawler.requests.options import options_from
 from longline_crawler.requests.values import ValueCodec
-from longline_shared.frontier.entries import Kind
+from longline_shared.frontier.entries import Entry, Kind
 
 Point = collections.namedtuple("Point", "x y")
 Colour = enum.Enum("Colour", "RED")
@@ -56,13 +57,8 @@ SPIDER = Shop()
 
 def through_the_queue(request):
     codec = RequestCodec(SPIDER, with_crawl_meta=False)
-    work = types.SimpleNamespace(
-        entry=types.SimpleNamespace(kind=Kind.REQUEST),
-        options=types.SimpleNamespace(values={}),
-        url=request.url,
-        packed=codec.pack(request, None),
-    )
-    return codec.rebuild(work)
+    parent = Entry(Kind.REQUEST, True, 0, b"", 0, 0, b""), options_from(b"{}"), request.url
+    return codec.rebuild(*parent, codec.pack(request, *parent))
 
 
 @pytest.mark.parametrize(

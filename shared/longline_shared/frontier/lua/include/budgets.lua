@@ -1,36 +1,44 @@
---@include lanes rules
 -- The throttle: when a budget allows its next fetch, and how many it has under way.
+--
+-- A budget's record has `due` (the rate's next turn), `hold` (the end of a back-off), `active`
+-- (permits out) and `blocked` (the spiders to schedule when one comes back).
 
+local names, rules, claims = require('names'), require('rules'), require('claims')
 local budgets = {}
-local RIVAL_WAIT, BACKOFF_MEMORY = 25, 120000
 
-local function load_budget(budget, split)
+local RIVAL_WAIT, BACKOFF_MEMORY = 25, 120000
+local FIRST_BACKOFF, MAX_BACKOFF = 1000, 30000
+local loaded = {}
+
+-- `split` tells apart the spiders or egress names that each have the budget to themselves.
+function budgets.load(budget, split)
   local key = P .. 'budget:' .. budget .. split
-  if not budgets[key] then
-    budgets[key] = read_record(key) or {due = 0, hold = 0, active = 0, blocked = {}}
+  if not loaded[key] then
+    loaded[key] = read_record(key) or {due = 0, hold = 0, active = 0, blocked = {}}
   end
-  return budgets[key]
+  return loaded[key]
 end
 
 -- The strictest of the rule (or the cluster's default), the Scrapy project and the site itself.
--- Returns the interval, how far a late fetch may catch up, and the concurrency; nothing if paused.
-local function limits_of(budget, state, origin_name, origin, policy)
-  local rule, banned = rule_of(budget)
-  rule = rule or {}
-  if banned or rule.paused then return end
-  local interval, slack = rule.interval or policy.interval, rule.slack or policy.slack
-  if not rule.interval and policy.paused then return end
-  local own = next(policy.hosts) and policy.hosts[host_of(origin_name)] or policy.project
+-- Returns {interval, slack (how far a late fetch may catch up), concurrency}. For a budget that
+-- may not fetch, returns nil and what stops it: 'rule' or 'policy'.
+function budgets.limits(budget, state, origin_name, origin, policy)
+  local rule, is_banned = rules.of(budget)
+  if is_banned then return nil, 'rule' end
+  if policy.paused and not rule.interval then return nil, 'policy' end
+  local rate = rule.interval and rule or policy
+  local interval, slack = rate.interval, rate.slack
+  local own = next(policy.hosts) and policy.hosts[names.host_of(origin_name)] or policy.project
   local pace = policy.start_pace and (state.pace or policy.start_pace) or 0
   local delay = max(own.delay, pace, policy.robots and origin.delay or 0)
   if delay > interval then interval, slack = delay, min(delay * 0.02, 50) end
-  if state.rule ~= rule.interval then
-    -- A new rule also governs the wait that is under way.
+  if state.rule ~= rate.interval then
+    -- A new rule or default also governs the wait that is under way.
     if state.interval then state.due, state.interval = state.due - state.interval + interval, interval end
-    state.rule = rule.interval
+    state.rule = rate.interval
   end
   local concurrency = min(rule.concurrency or policy.concurrency, own.concurrency)
-  return interval, slack, origin.since and 1 or concurrency
+  return {interval = interval, slack = slack, concurrency = origin.since and 1 or concurrency}
 end
 
 -- Spiders that share a budget take turns: one that was kept waiting is given a moment to come.
@@ -43,7 +51,7 @@ local function yields_to_rival(state, spider)
 end
 
 -- When `spider` may next fetch: now or earlier if at once, or nothing until a fetch ends.
-local function opening(state, spider, concurrency)
+function budgets.opening(state, spider, concurrency)
   local time = max(state.due, state.hold)
   if state.active >= concurrency or time > now then
     if state.user ~= spider and not state.rival then state.rival = spider end
@@ -53,32 +61,46 @@ local function opening(state, spider, concurrency)
 end
 
 -- Advance from the previous due time, not from now, so that the rate does not drift (GCRA).
-local function charge(state, spider, start, interval, count)
+function budgets.charge(state, spider, start, interval, count)
   state.due, state.active, state.user = start + interval * count, state.active + count, spider
   state.interval = interval
   if state.rival == spider then state.rival, state.rival_until = nil, nil end
 end
 
-local function free_slot(slot)
-  local state = load_budget(slot.budget, slot.split)
+-- Take a permit back, and schedule the claims that waited for that. Returns the budget's record.
+function budgets.release(permit)
+  local state = budgets.load(permit.budget, permit.split)
   state.active = max(state.active - 1, 0)
   for spider in pairs(state.blocked) do
-    schedule_first_claim(spider, slot.budget, now)
+    claims.schedule_first(spider, permit.budget)
     state.blocked[spider] = nil
   end
   return state
 end
 
--- A token is the time of its issue in microseconds, made unique by counting up within a script.
-local last_token = clock[1] * 1000000 + clock[2]
-
-local function new_token()
-  last_token = last_token + 1
-  return struct.pack('>d', last_token)
+-- Give back the turn of a permit that was not used, unless a later one has been charged.
+function budgets.refund(state, permit)
+  if permit.interval > 0 and state.due == permit.due then
+    state.due = permit.due - permit.interval
+    if permit.spider then claims.schedule_first(permit.spider, permit.budget) end
+  end
 end
 
-savers[#savers + 1] = function()
-  for key, state in pairs(budgets) do
+function budgets.back_off(state, permit, report)
+  if report.retry_after then
+    state.hold = max(state.hold, now + report.retry_after)
+  elseif permit.time >= (state.backed_off or 0) then
+    -- Fetches that were under way together fail together and count once. A retry that fails says
+    -- more about its URL than about the domain, so only a first try makes the wait longer.
+    local level = report.retry and 0 or state.level or 0
+    if not report.retry then state.level = level + 1 end
+    state.hold = max(state.hold, now + min(FIRST_BACKOFF * 2 ^ level, MAX_BACKOFF) * report.jitter)
+    state.backed_off = now
+  end
+end
+
+on_commit(function()
+  for key, state in pairs(loaded) do
     local memory = (state.level or state.pace) and BACKOFF_MEMORY or 1000
     if state.active > 0 then
       call('SET', key, pack(state))
@@ -86,4 +108,6 @@ savers[#savers + 1] = function()
       call('SET', key, pack(state), 'PXAT', floor(max(state.due, state.hold, now)) + memory)
     end
   end
-end
+end)
+
+return budgets

@@ -1,99 +1,89 @@
--- Whose turn it is.
---
--- A track is one run's work for one spider at one priority. Its lanes are grouped by budget. The
--- tracks with work for a budget hold claims on it, and only the first claim is scheduled. So a
--- lease costs the same however many crawls share a domain.
+-- Lanes: putting entries in and taking them out, and each track's rotation of lanes for a budget.
 
-local turn, turn_step = nil, 2 ^ -44
-local woken = {}
+local names, rules = require('names'), require('rules')
+local schedule, claims = require('schedule'), require('claims')
+local lanes = {}
 
--- A fraction that grows with each call: added to a score, it sends a member behind its equals.
-local function next_turn()
-  turn = (turn or tonumber(call('HGET', P .. 'state', 'turn')) or 0) + 1
-  return turn * turn_step
+local function site_key(lane)
+  local _, _, domain = names.parse_lane(lane)
+  return P .. 'site:' .. names.run_of(lane) .. ':' .. domain
 end
 
-local function parse_track(track)
-  return track:match('^(%S+) (%S+) (%S+)$')
+-- Returns the key of the lane's rotation, its member there, its track and its rank.
+local function place_of(lane, budget)
+  local track, rank, _, origin = names.parse_lane(lane)
+  return P .. 'lanes:' .. track .. ':' .. budget, rank .. ' ' .. origin, track, rank
 end
 
--- Returns the track, rank, domain and origin.
-local function parse_lane(lane)
-  return lane:match('^(%S+ %S+ %S+) (%S+) (%S+) (%S+)$')
+function lanes.open(lane, budget, first)
+  local rotation, member, track, rank = place_of(lane, budget)
+  call('ZADD', rotation, 'NX', rank + (first and 0 or schedule.next_turn()), member)
+  claims.add(track, budget)
 end
 
-local function run_of(track_or_lane)
-  return track_or_lane:match('^%S+')
-end
-
-local function schedule(track, budget, time)
-  local _, spider, priority = parse_track(track)
-  call('ZADD', P .. 'ready:' .. track, time, budget)
-  if time <= now then
-    call('ZADD', P .. 'turns:' .. spider, 'NX', next_turn() - priority, track)
-  else
-    call('ZADD', P .. 'tracks:' .. spider, 'LT', time, track)
-  end
-  woken[spider] = true
-end
-
-local function schedule_first_claim(spider, budget, time)
-  local track = call('ZRANGE', P .. 'claims:' .. spider .. ':' .. budget, '0', '0')[1]
-  if track then schedule(track, budget, time) end
-end
-
-local function add_claim(track, budget)
-  local _, spider, priority = parse_track(track)
-  local claims = P .. 'claims:' .. spider .. ':' .. budget
-  if call('ZADD', claims, 'NX', next_turn() - priority, track) == 1
-    and call('ZRANK', claims, track) == 0 then
-    schedule(track, budget, now)
-  end
-end
-
-local function drop_claim(track, budget, next_time)
-  local _, spider = parse_track(track)
-  call('ZREM', P .. 'ready:' .. track, budget)
-  if call('ZREM', P .. 'claims:' .. spider .. ':' .. budget, track) == 1 then
-    schedule_first_claim(spider, budget, next_time or now)
-  end
-end
-
-local function open_lane(lane, budget, first)
-  local track, rank, _, origin = parse_lane(lane)
-  local score = rank + (first and 0 or next_turn())
-  call('ZADD', P .. 'lanes:' .. track .. ':' .. budget, 'NX', score, rank .. ' ' .. origin)
-  add_claim(track, budget)
-end
-
--- Take a lane out of its budget's rotation. It keeps its entries.
-local function close_lane(lane, budget, next_time)
-  local track, rank, _, origin = parse_lane(lane)
-  local lanes = P .. 'lanes:' .. track .. ':' .. budget
-  call('ZREM', lanes, rank .. ' ' .. origin)
-  if call('EXISTS', lanes) == 1 then return false end
-  drop_claim(track, budget, next_time)
+-- Take a lane out of its rotation. It keeps its entries. Returns true if the track's claim went too.
+function lanes.close(lane, budget)
+  local rotation, member, track = place_of(lane, budget)
+  call('ZREM', rotation, member)
+  if call('EXISTS', rotation) == 1 then return false end
+  claims.drop(track, budget)
   return true
 end
 
-local function site_key(lane)
-  local _, _, domain = parse_lane(lane)
-  return P .. 'site:' .. run_of(lane) .. ':' .. domain
+-- The budget that a lane is under, or false if it has no entries.
+function lanes.budget_of(lane)
+  return call('HGET', site_key(lane), lane)
 end
 
-local function wake_worker(spider, worker)
-  if call('ZREM', P .. 'hungry:' .. spider, worker) == 1 then
-    call('PUBLISH', 'longline:workers:' .. worker, P)
+function lanes.move(lane, old_budget, budget)
+  lanes.close(lane, old_budget)
+  call('HSET', site_key(lane), lane, budget)
+  lanes.open(lane, budget)
+end
+
+-- The lane whose turn it is, with its domain and origin, and whether others wait behind it.
+function lanes.first(track, budget)
+  local members = call('ZRANGE', P .. 'lanes:' .. track .. ':' .. budget, '0', '1')
+  if not members[1] then return end
+  local rank, origin = members[1]:match('^(%S+) (%S+)$')
+  local domain = names.parse_budget(budget)
+  return track .. ' ' .. rank .. ' ' .. domain .. ' ' .. origin, domain, origin, members[2] ~= nil
+end
+
+function lanes.give_way(lane, budget)
+  local rotation, member, _, rank = place_of(lane, budget)
+  call('ZADD', rotation, 'XX', rank + schedule.next_turn(), member)
+end
+
+function lanes.length(lane)
+  return call('LLEN', P .. 'lane:' .. lane)
+end
+
+function lanes.peek(lane)
+  return call('LINDEX', P .. 'lane:' .. lane, '0')
+end
+
+function lanes.push(lane, entries, front)
+  if call(front and 'LPUSH' or 'RPUSH', P .. 'lane:' .. lane, unpack(entries)) == #entries then
+    local _, _, domain, origin = names.parse_lane(lane)
+    local budget = rules.budget_of(domain, origin)
+    call('HSET', site_key(lane), lane, budget)
+    lanes.open(lane, budget)
   end
 end
 
-savers[#savers + 1] = function()
-  if turn then call('HSET', P .. 'state', 'turn', turn) end
-  for spider in pairs(woken) do
-    -- `taker` is about to ask for work itself, and wakes another worker if it leaves some.
-    if spider ~= args.taker then
-      local worker = call('ZRANGE', P .. 'hungry:' .. spider, '0', '0')[1]
-      if worker then wake_worker(spider, worker) end
-    end
-  end
+-- Remove a lane with whatever it holds. Returns true if the track's claim went too.
+function lanes.remove(lane, budget)
+  call('UNLINK', P .. 'lane:' .. lane)
+  call('HDEL', site_key(lane), lane)
+  return lanes.close(lane, budget)
 end
+
+-- Returns up to `count` entries, and true if that has ended the track's claim.
+function lanes.pop(lane, budget, count)
+  local entries = call('LPOP', P .. 'lane:' .. lane, count) or {}
+  if #entries == count and call('EXISTS', P .. 'lane:' .. lane) == 1 then return entries end
+  return entries, lanes.remove(lane, budget)
+end
+
+return lanes

@@ -1,5 +1,6 @@
 -- Opens every script. KEYS[1] is the shard's key prefix and ARGV[1] the arguments, as MessagePack.
--- Times are milliseconds on Redis's clock. The keys are described in ../../store.py.
+-- Times are milliseconds on Redis's clock. ../../store.py describes the keys and their invariants,
+-- and ../../scripts.py supplies `require` and the constants that no Lua file defines.
 
 local call, pack, unpacked = redis.call, cmsgpack.pack, cmsgpack.unpack
 local min, max, floor = math.min, math.max, math.floor
@@ -8,10 +9,14 @@ local args = unpacked(ARGV[1])
 local clock = call('TIME')
 local now = clock[1] * 1000 + floor(clock[2] / 1000)
 
--- An include keeps what it changes in Lua, and writes it once, when the script replies.
+-- An include keeps what it changes in Lua, and writes it once, when the script commits.
 local savers = {}
 
-local function reply(result)
+local function on_commit(save)
+  savers[#savers + 1] = save
+end
+
+local function commit(result)
   for i = #savers, 1, -1 do savers[i]() end
   return pack(result)
 end
@@ -21,9 +26,11 @@ local function read_record(key)
   return stored and unpacked(stored)
 end
 
--- Ask the Redis monitor to review a run.
-local function ping(run_id)
-  if call('ZADD', P .. 'due', 'LT', 'CH', now, run_id) == 1 then
-    call('PUBLISH', 'longline:monitors', P)
-  end
+-- The lowest score of a sorted set, or infinity if it is empty.
+local function first_score(key)
+  return tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2]) or math.huge
+end
+
+local function request_review(run_id)
+  if call('ZADD', P .. 'due', 'LT', 'CH', now, run_id) == 1 then call('PUBLISH', MONITORS_CHANNEL, P) end
 end

@@ -1,56 +1,64 @@
---@include push budgets origins caps seen
 -- Taking back what a worker held.
 
--- From this many strikes on, a request runs alone, and only such a run adds another.
-local SUSPECT = 2
-
-local function with_strike(entry)
-  return entry:sub(1, 1) .. string.char(min(entry:byte(2) + 1, 255)) .. entry:sub(3)
-end
+local names, entry, lanes = require('names'), require('entry'), require('lanes')
+local budgets, origins, quotas = require('budgets'), require('origins'), require('quotas')
+local run_shards, references, seen = require('run_shards'), require('references'), require('seen')
+local recover = {}
 
 local function return_lease(stored, blame)
-  local lease, entry = unpacked(stored)
-  local run = load_run(run_of(lease.lane))
+  local lease, data = unpacked(stored)
+  local run = run_shards.load(names.run_of(lease.lane))
   if not run then return end
-  give_back_place(run, lease, false)
+  quotas.settle(run, lease, false)
   if lease.continued then
-    hold(run, entry, -1)
-    note_seen(run, entry, 1)
-    return count_ended(run, 1)
+    references.add(run, data, -1)
+    seen.note_ended(run, data, false)
+    return run_shards.count_ended(run, 1)
   end
-  if not accepts(run) then return count_purged(run, 1) end
-  if blame and #entry >= HEADER_SIZE and entry:byte(2) < SUSPECT then entry = with_strike(entry) end
-  local _, _, domain = parse_lane(lease.lane)
-  count_queued(run, domain, 1)
-  push(lease.lane, {entry}, true)
+  if not run_shards.accepts(run) then return run_shards.count_purged(run, 1) end
+  -- A suspect runs alone, and only such a run adds a further strike. See ../worker/strike.lua.
+  if blame and entry.is_whole(data) and entry.strikes(data) < SUSPECT_STRIKES then
+    data = entry.with_strike(data)
+  end
+  local _, _, domain = names.parse_lane(lease.lane)
+  run_shards.count_queued(run, domain, 1)
+  lanes.push(lease.lane, {data}, true)
   if run.capping then run.review = true end
 end
 
-local function return_slot(stored)
-  local slot = unpacked(stored)
-  free_slot(slot)
-  if slot.robots then end_robots_wait(slot.origin) end
+local function return_permit(stored)
+  local permit = unpacked(stored)
+  budgets.release(permit)
+  if permit.robots then origins.end_robots_wait(permit.origin) end
 end
 
--- Hand each field of the hash whose token is not in `held` to `action`, newest first, so that
+-- Hand each field of the hash whose token is not among `held` to `action`, newest first, so that
 -- entries go back to the front of their lanes in their old order.
 local function take_back(key, held, action, blame)
-  local tokens, count = {}, 0
+  local is_held, tokens = {}, {}
+  for _, token in ipairs(held) do is_held[token] = true end
   for _, token in ipairs(call('HKEYS', key)) do
-    if not held[token] then tokens[#tokens + 1] = struct.unpack('>d', token) end
+    if not is_held[token] then tokens[#tokens + 1] = struct.unpack('>d', token) end
   end
   table.sort(tokens)
   for i = #tokens, 1, -1 do
     local token = struct.pack('>d', tokens[i])
     action(call('HGET', key, token), blame)
-    count = count + call('HDEL', key, token)
+    call('HDEL', key, token)
   end
-  return count
+  return #tokens
 end
 
-local function dismiss(worker, blame)
-  take_back(P .. 'slots:' .. worker, {}, return_slot)
-  call('ZREM', P .. 'workers', worker)
-  call('ZREM', P .. 'hungry:' .. worker:match('^%S+'), worker)
-  return take_back(P .. 'leases:' .. worker, {}, return_lease, blame)
+-- Take back all but the tokens in `held.permits` and `held.leases`. Returns how many leases.
+function recover.all_but(worker, held, blame)
+  take_back(P .. 'slots:' .. worker, held.permits, return_permit)
+  return take_back(P .. 'leases:' .. worker, held.leases, return_lease, blame)
 end
+
+function recover.dismiss(worker, blame)
+  call('ZREM', P .. 'workers', worker)
+  call('ZREM', P .. 'hungry:' .. names.spider_of_worker(worker), worker)
+  return recover.all_but(worker, {permits = {}, leases = {}}, blame)
+end
+
+return recover

@@ -1,5 +1,8 @@
 -- Operators' rules. A budget is named `domain`, or `domain/host` for a host with a rule or a ban.
 
+local names = require('names')
+local rules = {}
+
 local has_rules
 
 local function read_rule(kind, name)
@@ -16,26 +19,25 @@ local function host_rule(kind, host)
   return rule
 end
 
-local function host_of(origin)
-  return origin:match('//(%b[])') or origin:match('//([^:]-)%.?:') or origin:match('//(.-)%.?$')
-end
-
-local function budget_of(domain, origin)
-  local host = host_of(origin)
+function rules.budget_of(domain, origin)
+  local host = names.host_of(origin)
   if host and host ~= domain and (host_rule('rate', host) or host_rule('ban', host)) then
     return domain .. '/' .. host
   end
   return domain
 end
 
-local function parse_budget(budget)
-  local domain, host = budget:match('^([^/]+)/?(.*)$')
-  return domain, host ~= '' and host or domain
+-- Returns the budget's own rate rule (empty if it has none), and whether it may not fetch at all.
+function rules.of(budget)
+  local domain, host = names.parse_budget(budget)
+  local stored = host_rule('rate', host)
+  local rule = stored and unpacked(stored) or {}
+  return rule, rule.paused or host_rule('ban', host) or read_rule('ban', domain)
 end
 
--- Returns the budget's own rate rule, if it has one, and whether it is banned.
-local function rule_of(budget)
-  local domain, host = parse_budget(budget)
-  local rule = host_rule('rate', host)
-  return rule and unpacked(rule), host_rule('ban', host) or read_rule('ban', domain)
+-- An empty value removes the rule.
+function rules.set(field, value)
+  if value == '' then call('HDEL', P .. 'rules', field) else call('HSET', P .. 'rules', field, value) end
 end
+
+return rules

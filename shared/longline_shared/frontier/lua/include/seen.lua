@@ -1,11 +1,12 @@
---@include runs
 -- The fingerprints that a run has seen, in a table that grows one bucket at a time (linear
 -- hashing), so that every bucket stays in Redis's compact encoding and no step is long.
 -- A value is 0 while the request waits, else the time it was fetched, or minus the time it failed,
 -- counted from the run's opening.
 
-local BUCKET_LOAD = 48
+local entry, run_shards = require('entry'), require('run_shards')
+local seen = {}
 
+local BUCKET_LOAD, WAITING = 48, '0'
 local read_number, format = struct.unpack, string.format
 
 local function bucket_of(run, fingerprint)
@@ -31,8 +32,8 @@ local function split_bucket(run)
 end
 
 -- Returns whether the fingerprint is new. With HSETNX as the command, only then is it written.
-local function remember(run, bucket, fingerprint, value, command)
-  if call(command or 'HSET', bucket, fingerprint, value) == 0 then return false end
+local function remember(command, run, fingerprint, value)
+  if call(command, bucket_of(run, fingerprint), fingerprint, value) == 0 then return false end
   run.seen = run.seen + 1
   if run.seen > run.buckets * BUCKET_LOAD then split_bucket(run) end
   return true
@@ -42,18 +43,68 @@ local function run_time(run, time)
   return time - run.opened + 1
 end
 
--- Record that an entry has been fetched (sign 1) or has failed (-1).
-local function note_seen(run, entry, sign)
-  if accepts(run) and #entry >= HEADER_SIZE + 10 and entry:byte(1) % 2 == TRACKED then
-    local fingerprint = entry:sub(HEADER_SIZE + 1, HEADER_SIZE + 10)
-    remember(run, bucket_of(run, fingerprint), fingerprint, format('%d', sign * run_time(run, now)))
+function seen.has(run, fingerprint)
+  return call('HEXISTS', bucket_of(run, fingerprint), fingerprint) == 1
+end
+
+-- Note the request as waiting if the run has never seen it, and return whether that is so.
+function seen.add_if_new(run, fingerprint)
+  return remember('HSETNX', run, fingerprint, WAITING)
+end
+
+function seen.note_waiting(run, fingerprint)
+  remember('HSET', run, fingerprint, WAITING)
+end
+
+function seen.note_done(run, fingerprint, has_failed)
+  remember('HSET', run, fingerprint, format('%d', run_time(run, now) * (has_failed and -1 or 1)))
+end
+
+-- Note that an entry has been fetched, or has failed, if the duplicate filter knows of it.
+function seen.note_ended(run, data, has_failed)
+  if run_shards.accepts(run) and entry.is_whole(data) and entry.is_tracked(data) then
+    seen.note_done(run, entry.fingerprint(data), has_failed)
   end
 end
 
 -- Whether a request is a duplicate for a seed that came at `seed_time`.
-local function is_duplicate(run, stored, seed_time, timeout)
-  if not stored then return false end
-  local value, arrived = tonumber(stored), run_time(run, seed_time)
+function seen.is_duplicate(run, fingerprint, seed_time, timeout)
+  local value = tonumber(call('HGET', bucket_of(run, fingerprint), fingerprint))
+  if not value then return false end
+  local arrived = run_time(run, seed_time)
   if value < 0 then return -value >= arrived end
   return value == 0 or timeout == 0 or value >= arrived - timeout
 end
+
+-- Forget what ended before `horizon`, in up to `count` more buckets. Returns how many it read.
+-- `run.sweep` is the next bucket while a sweep is under way.
+function seen.prune(run, horizon, count)
+  -- One sweep for each half timeout that the horizon has moved.
+  if not run.sweep and horizon > (run.horizon or run.opened) + run.keep / 2 then
+    run.sweep, run.horizon = 0, horizon
+  end
+  local read = 0
+  while run.sweep and read < count do
+    local bucket, old = P .. 'seen:' .. run.id .. ':' .. run.sweep, {}
+    local fields = call('HGETALL', bucket)
+    for i = 1, #fields, 2 do
+      local time = math.abs(fields[i + 1])
+      if time > 0 and run.opened + time < run.horizon then old[#old + 1] = fields[i] end
+    end
+    if old[1] then run.seen = run.seen - call('HDEL', bucket, unpack(old)) end
+    run.sweep, read = run.sweep + 1 < run.buckets and run.sweep + 1 or nil, read + 1
+  end
+  return read
+end
+
+-- Delete up to `count` buckets of a run that takes no more requests. Returns how many.
+function seen.discard(run, count)
+  count = min(floor(count), run.buckets)
+  for _ = 1, count do
+    run.buckets = run.buckets - 1
+    call('DEL', P .. 'seen:' .. run.id .. ':' .. run.buckets)
+  end
+  return count
+end
+
+return seen

@@ -1,21 +1,22 @@
---@include crawls
--- Home shard. Count the seeds that have been admitted, let their runs finish, and move the mark.
+-- Home shard. Count the seeds that have been admitted, let their runs finish, and move the cursor.
 --
--- args: cursor; mark; feeder; drained (true if the source is the overflow topic); runs, each with
---   id, version (now copied to every shard), more and seeds
--- result: false if the cursor is stale, or if Redis has lost a run that open.lua opened
+-- args: cursor; position; is_overflow (whether the source is the overflow topic); runs (see Seeded
+--   in ../../cursors.py)
+-- result: false if the cursor is stale, or if Redis has lost a run that open_runs.lua opened
 
-if is_stale(args.cursor) then return reply(false) end
-for _, fed in ipairs(args.runs) do
-  if not load_crawl(fed.id) then return reply(false) end
+local run_records, cursors = require('run_records'), require('cursors')
+
+if cursors.is_stale(args.cursor) then return commit(false) end
+for _, seeded in ipairs(args.runs) do
+  if not run_records.load(seeded.id) then return commit(false) end
 end
 
-for _, fed in ipairs(args.runs) do
-  local crawl = load_crawl(fed.id)
-  crawl.seeds, crawl.more, crawl.copied = crawl.seeds + fed.seeds, fed.more, fed.version
-  crawl.feeders[args.cursor.source], crawl.fed_at = nil, now
-  ping(fed.id)
+for _, seeded in ipairs(args.runs) do
+  local run = run_records.load(seeded.id)
+  run.seeds, run.more, run.copied = run.seeds + seeded.seeds, seeded.more, seeded.version
+  run.feeders[args.cursor.source], run.fed_at = nil, now
+  request_review(run.id)
 end
-advance(args.cursor, args.position)
+cursors.advance(args.cursor, args.position)
 if args.is_overflow then call('HSET', P .. 'state', 'drained', args.position) end
-return reply(true)
+return commit(true)

@@ -3,14 +3,14 @@
 -- the slot of the user's key and not on a shard, so it has no prelude.
 --
 -- keys: the user's list, set or sorted set; the hold
--- args: the source's mark; how many entries to take at most
+-- args: the source's cursor; how many entries to take at most
 -- result: {position of the first entry, the entries as MessagePack}; the key's type if entries
 --   cannot be taken from it; or nothing
 
-local key, hold, mark = KEYS[1], KEYS[2], tonumber(ARGV[1])
+local key, hold, cursor = KEYS[1], KEYS[2], tonumber(ARGV[1])
 local first, past, held = unpack(redis.call('HMGET', hold, 'first', 'past', 'entries'))
 past = tonumber(past or 0)
-if held and mark < past then return {tonumber(first), held} end
+if held and cursor < past then return {tonumber(first), held} end
 if held then redis.call('HDEL', hold, 'entries') end
 
 local kind, entries = redis.call('TYPE', key).ok, {}
@@ -24,7 +24,7 @@ elseif kind == 'zset' then
 else
   return kind ~= 'none' and kind
 end
--- The caller's mark may be old, and a position that has been used would be passed over.
-first, held = math.max(mark, past), cmsgpack.pack(entries)
+-- The caller's cursor may be old, and a position that has been used would be passed over.
+first, held = math.max(cursor, past), cmsgpack.pack(entries)
 redis.call('HSET', hold, 'first', first, 'past', first + #entries, 'entries', held)
 return {first, held}

@@ -8,4 +8,4 @@ if args.done then
   call('XACK', P .. 'jobs', args.group, unpack(args.done))
   call('XDEL', P .. 'jobs', unpack(args.done))
 end
-return reply(true)
+return commit(true)

@@ -1,30 +1,33 @@
---@include budgets
 -- After a rule has changed, move a run's lanes on one domain to the budgets that now cover them,
 -- and schedule those budgets afresh.
 --
--- args: sites, each {run, domain, the cursor of an earlier call or '0'}
+-- args: sites, each {run, domain, scan (where an earlier call stopped, or '0')}
 -- result: the sites with more to do
 
-local unfinished = {}
-for _, wanted in ipairs(args.sites) do
-  local id, domain = wanted[1], wanted[2]
-  local site = P .. 'site:' .. id .. ':' .. domain
-  local page = call('HSCAN', site, wanted[3], 'COUNT', 20)
-  for i = 1, #page[2], 2 do
-    local lane, old = page[2][i], page[2][i + 1]
-    local track, _, _, origin = parse_lane(lane)
-    local _, spider = parse_track(track)
-    local budget = budget_of(domain, origin)
-    if budget ~= old then
-      -- What the site has asked for still stands.
-      local hold = load_budget(old, '').hold
-      if hold > now then load_budget(budget, '').hold = max(load_budget(budget, '').hold, hold) end
-      close_lane(lane, old)
-      call('HSET', site, lane, budget)
-      open_lane(lane, budget)
+local names, rules, budgets = require('names'), require('rules'), require('budgets')
+local lanes, claims = require('lanes'), require('claims')
+
+local function move(lane, old_budget)
+  local _, spider = names.parse_track(lane)
+  local _, _, domain, origin = names.parse_lane(lane)
+  local budget = rules.budget_of(domain, origin)
+  if budget ~= old_budget then
+    -- What the site has asked for still stands.
+    local backed_off_until = budgets.load(old_budget, '').hold
+    if backed_off_until > now then
+      local state = budgets.load(budget, '')
+      state.hold = max(state.hold, backed_off_until)
     end
-    schedule_first_claim(spider, budget, now)
+    lanes.move(lane, old_budget, budget)
   end
-  if page[1] ~= '0' then unfinished[#unfinished + 1] = {id, domain, page[1]} end
+  claims.schedule_first(spider, budget)
 end
-return reply(unfinished)
+
+local unfinished = {}
+for _, site in ipairs(args.sites) do
+  local scan, found = unpack(call('HSCAN', P .. 'site:' .. site.run .. ':' .. site.domain, site.scan, 'COUNT', 20))
+  for i = 1, #found, 2 do move(found[i], found[i + 1]) end
+  site.scan = scan
+  if scan ~= '0' then unfinished[#unfinished + 1] = site end
+end
+return commit(unfinished)

@@ -9,4 +9,4 @@ for _, track in ipairs(call('ZRANGEBYSCORE', P .. 'tracks:' .. args.spider, '-in
   tracks[track] = true
 end
 for track in pairs(tracks) do count = count + call('ZCOUNT', P .. 'ready:' .. track, '-inf', now) end
-return reply(count)
+return commit(count)

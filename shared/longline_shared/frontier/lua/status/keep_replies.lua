@@ -25,4 +25,4 @@ for _, row in ipairs(args.replies) do
 end
 if listened_until > 0 then call('PEXPIREAT', P .. 'reply-log', listened_until) end
 if cursor and last then call('HSET', P .. 'marks', args.source, last) end
-return reply(true)
+return commit(true)

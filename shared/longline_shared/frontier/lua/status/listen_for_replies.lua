@@ -10,7 +10,7 @@ if position == '' then
   local newest = call('XREVRANGE', log, '+', '-', 'COUNT', 1)[1]
   position = newest and newest[1] or '0-0'
 elseif call('HEXISTS', listeners, args.listener) == 0 then
-  return reply(false)
+  return commit(false)
 end
 call('HSET', listeners, args.listener, pack({expires = now + args.ttl, position = position}))
 
@@ -32,4 +32,4 @@ if expires > now then
 else
   call('UNLINK', log)
 end
-return reply(position)
+return commit(position)

@@ -1,38 +1,46 @@
---@include lanes rules origins
 -- Describe a run's largest domains.
 --
 -- args: run; start and stop (ranks, largest first); why (also say what each is waiting for)
--- result: {how many domains have a backlog, rows of {domain, queued, highest priority, lowest
---   priority, what holds it back}, the set of spiders that those rows wait for}
+-- result: {count (of the domains with a backlog), domains (see DomainBacklog in ../../backlog.py),
+--   spiders (the set of those that these domains' requests are for)}
+
+local names, rules, origins = require('names'), require('rules'), require('origins')
 
 local key = P .. 'domains:' .. args.run
 
+-- What holds a lane back, and for how many more milliseconds.
 local function obstacle(lane, budget)
-  local track, _, _, name = parse_lane(lane)
-  local _, spider = parse_track(track)
-  local rule, banned = rule_of(budget)
+  local _, spider = names.parse_track(lane)
+  local _, _, _, name = names.parse_lane(lane)
+  local _, is_banned = rules.of(budget)
   local state = read_record(P .. 'budget:' .. budget) or read_record(P .. 'budget:' .. budget .. ' ' .. spider)
-  local origin = load_origin(name)
-  if banned or (rule and rule.paused) then return {'ban', 0} end
-  if origin.fetching then return {'robots.txt', 0} end
-  if not state then return {'workers', 0} end
-  if state.hold > now then return {'back-off', state.hold - now} end
-  if state.blocked[spider] then return {'concurrency', 0} end
-  if state.due <= now then return {'workers', 0} end
-  return {origin.delay and origin.delay == state.interval and 'crawl-delay' or 'rate', state.due - now}
+  local origin = origins.load(name)
+  if is_banned then return 'ban' end
+  if origin.fetching then return 'robots.txt' end
+  if not state then return 'workers' end
+  if state.hold > now then return 'back-off', state.hold - now end
+  if state.blocked[spider] then return 'concurrency' end
+  if state.due <= now then return 'workers' end
+  return origin.delay and origin.delay == state.interval and 'crawl-delay' or 'rate', state.due - now
 end
 
-local rows, spiders = {}, {}
+local domains, spiders = {}, {}
 local largest = call('ZRANGE', key, args.start, args.stop, 'REV', 'WITHSCORES')
 for i = 1, #largest, 2 do
-  local lanes = call('HRANDFIELD', P .. 'site:' .. args.run .. ':' .. largest[i], 64, 'WITHVALUES')
-  local high, low = false, false
+  local row = {domain = largest[i], total = tonumber(largest[i + 1])}
+  local lanes = call('HRANDFIELD', P .. 'site:' .. args.run .. ':' .. row.domain, 64, 'WITHVALUES')
   for j = 1, #lanes, 2 do
-    local spider, priority, rank = lanes[j]:match('^%S+ (%S+) (%S+) (%S+)')
+    local _, spider, priority = names.parse_track(lanes[j])
+    local _, rank = names.parse_lane(lanes[j])
     spiders[spider] = true
-    high, low = max(high or -math.huge, priority - rank), min(low or math.huge, priority - rank)
+    row.high_priority = max(row.high_priority or -math.huge, priority - rank)
+    row.low_priority = min(row.low_priority or math.huge, priority - rank)
   end
-  local why = args.why and (lanes[1] and obstacle(lanes[1], lanes[2]) or {'retry', 0})
-  rows[#rows + 1] = {largest[i], tonumber(largest[i + 1]), high, low, why}
+  if args.why then
+    local waiting_for, wait = 'retry', 0
+    if lanes[1] then waiting_for, wait = obstacle(lanes[1], lanes[2]) end
+    row.waiting_for, row.seconds = waiting_for, (wait or 0) / 1000
+  end
+  domains[#domains + 1] = row
 end
-return reply({call('ZCARD', key), rows, spiders})
+return commit({count = call('ZCARD', key), domains = domains, spiders = spiders})

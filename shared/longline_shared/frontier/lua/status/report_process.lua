@@ -37,4 +37,4 @@ if args.process == '' then
 else
   call('HSET', P .. 'nodes', args.id, pack({now, args.process}))
 end
-return reply(true)
+return commit(true)

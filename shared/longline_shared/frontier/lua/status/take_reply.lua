@@ -14,6 +14,6 @@ for i = 1, #stored, 2 do
     matches, owner, value = matches + 1, stored[i], entry[2]
   end
 end
-if matches ~= 1 then return reply({matches, ''}) end
+if matches ~= 1 then return commit({matches, ''}) end
 if value ~= '' then call('HDEL', key, owner) end
-return reply({1, value})
+return commit({1, value})

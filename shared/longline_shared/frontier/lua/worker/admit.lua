@@ -1,20 +1,23 @@
---@include push seen memory
 -- Queue requests, leaving out duplicates.
 --
--- args: groups (see Group in ../entries.py); options (id to JSON); high_water (bytes, or 0 for a
---   share of Redis's memory); and, from an intake, source with the first and last position
---   of these requests, and `returning` if they come from the overflow topic
--- result: {verdicts}, one string a group and one character a request: A for admitted (or purged
---   at once), D for duplicate, F for no room; from an intake, {mark} if some were admitted
---   before, and {} if there is no room
+-- args: groups and options (see admit_arguments in ../../entries.py); high_water (bytes, or 0 for a
+--   share of Redis's memory); from a worker, its name; from an intake, source with the first and
+--   last position of these requests, and from_overflow
+-- result: {results}, one string a group and one AdmitResult a request. From an intake, it may
+--   instead be {done (the last position that was admitted before)} or {is_full}.
 
-local source, full = args.source, is_past(args.high_water, 1)
+local names, entry, memory = require('names'), require('entry'), require('memory')
+local lanes, delayed, seen = require('lanes'), require('delayed'), require('seen')
+local run_shards, references = require('run_shards'), require('references')
+
+local FOR_EVER = 2 ^ 50
+local source, is_full = args.source, memory.is_past(args.high_water, 1)
 if source then
-  local marks = call('HMGET', P .. 'marks', source, 'spilling ' .. source)
-  if marks[1] and tonumber(marks[1]) >= args.first then return reply({mark = tonumber(marks[1])}) end
+  local done, is_overflowing = unpack(call('HMGET', P .. 'marks', source, 'spilling ' .. source))
+  if done and tonumber(done) >= args.first then return commit({done = tonumber(done)}) end
   -- A replay must go the way of the first try, whose requests may be in the topic already.
-  if full and not args.returning then call('HSET', P .. 'marks', 'spilling ' .. source, '1') end
-  if full or marks[2] then return reply({}) end
+  if is_full and not args.from_overflow then call('HSET', P .. 'marks', 'spilling ' .. source, '1') end
+  if is_full or is_overflowing then return commit({is_full = true}) end
   call('HSET', P .. 'marks', source, args.last)
 end
 
@@ -24,61 +27,74 @@ local function store_options(run, id)
   if id and not stored_options[run.id .. id] then
     stored_options[run.id .. id] = true
     call('HSETNX', P .. 'options:' .. run.id, id, args.options[id])
-    store_options(run, base_of(args.options[id]))
+    store_options(run, entry.base_options_id(args.options[id]))
   end
 end
 
-local function enqueue(run, lane, header, entries, front, delay)
-  store_options(run, header:sub(3, 10))
-  local _, _, domain = parse_lane(lane)
-  count_admitted(run, #entries)
-  count_queued(run, domain, #entries)
-  hold(run, header, #entries)
-  if delay > 0 then push_later(lane, entries, now + delay) else push(lane, entries, front) end
+local function enqueue(run, lane, profile, entries)
+  local _, _, domain = names.parse_lane(lane)
+  store_options(run, entry.options_id(profile.header))
+  run_shards.count_admitted(run, #entries)
+  run_shards.count_queued(run, domain, #entries)
+  references.add(run, profile.header, #entries)
+  if profile.delay > 0 then
+    delayed.push(lane, entries, now + profile.delay)
+  else
+    lanes.push(lane, entries, profile.front)
+  end
 end
 
-local function admit(lane, header, items, once, filtered, timeout, front, delay, continues, parent)
-  local parent_lease = parent ~= '' and call('HGET', P .. 'leases:' .. args.worker, parent)
-  if parent ~= '' and not parent_lease then return 'A' end -- Another worker runs the parent again.
-  local run = load_run(run_of(lane))
-  if run and args.returning then run.spilled, run.review = run.spilled - #items, true end
-  if not accepts(run) then
-    if run and source then count_admitted(run, #items); count_purged(run, #items) end
-    return ('A'):rep(#items)
-  end
-  run.keep = max(run.keep, timeout == 0 and 2 ^ 50 or timeout)
-  local flags, _, _, seed_time = struct.unpack('>BBc8d', header)
-  local tracked, refused = flags % 2 == TRACKED, full and not continues
-  local verdicts, entries, count = {}, {}, 0
-  for i, item in ipairs(items) do
-    local fingerprint, key = item:sub(1, 10), once[i]
-    local bucket = tracked and bucket_of(run, fingerprint)
-    local is_replay = key and call('HEXISTS', bucket_of(run, key), key) == 1
-    local is_new = tracked and not (is_replay or refused) and remember(run, bucket, fingerprint, '0', 'HSETNX')
+-- Returns the result for each of the group's payloads, and the entries to queue.
+local function sift(run, group, profile)
+  local header, seed_time = profile.header, entry.seed_time(profile.header)
+  local is_tracked, has_no_room = entry.is_tracked(header), is_full and not profile.continues
+  local once, results, entries, count = group.once or {}, {}, {}, 0
+  for i, payload in ipairs(group.payloads) do
+    local fingerprint, key = payload:sub(1, FINGERPRINT_SIZE), once[i]
+    local is_replay = key and seen.has(run, key)
+    local is_new = is_tracked and not (is_replay or has_no_room) and seen.add_if_new(run, fingerprint)
     if is_replay then
-      verdicts[i] = 'A'
-    elseif filtered and not is_new and is_duplicate(run, call('HGET', bucket, fingerprint), seed_time, timeout) then
-      verdicts[i] = 'D'
+      results[i] = ADMITTED
+    elseif profile.filtered and not is_new and seen.is_duplicate(run, fingerprint, seed_time, profile.timeout) then
+      results[i] = DUPLICATE
       if source then run.duplicates = run.duplicates + 1 end
-    elseif refused then
-      verdicts[i] = 'F'
+    elseif has_no_room then
+      results[i] = NO_ROOM
     else
-      verdicts[i], count = 'A', count + 1
-      entries[count] = header .. item
-      if tracked and not is_new then remember(run, bucket, fingerprint, '0') end
-      if key then remember(run, bucket_of(run, key), key, run_time(run, now)) end
+      results[i], count = ADMITTED, count + 1
+      entries[count] = header .. payload
+      if is_tracked and not is_new then seen.note_waiting(run, fingerprint) end
+      if key then seen.note_done(run, key) end
     end
   end
-  if count > 0 then enqueue(run, lane, header, entries, front, delay) end
-  if parent_lease and verdicts[1] == 'A' then
-    -- From here on, a replay of the parent would fetch the same request a second time.
-    local lease, entry = unpacked(parent_lease)
-    lease.continued = true
-    call('HSET', P .. 'leases:' .. args.worker, parent, pack(lease, entry))
-  end
-  return table.concat(verdicts)
+  return table.concat(results), entries
 end
 
-local verdicts = {}
-for i, group in ipairs(args.groups) do verdicts[i] = admit(unpack(group)) end
-return reply({verdicts = verdicts})
+local function admit(group)
+  local profile, size = args.profiles[group.profile], #group.payloads
+  local parent = group.parent and call('HGET', P .. 'leases:' .. args.worker, group.parent)
+  if group.parent and not parent then return ADMITTED end -- Another worker runs the parent again.
+  local run = run_shards.load(names.run_of(group.lane))
+  if run and args.from_overflow then run.spilled, run.review = run.spilled - size, true end
+  if not run_shards.accepts(run) then
+    if run and source then
+      run_shards.count_admitted(run, size)
+      run_shards.count_purged(run, size)
+    end
+    return ADMITTED:rep(size)
+  end
+  run.keep = max(run.keep, profile.timeout == 0 and FOR_EVER or profile.timeout)
+  local results, entries = sift(run, group, profile)
+  if entries[1] then enqueue(run, group.lane, profile, entries) end
+  if parent and results == ADMITTED then
+    -- From here on, a replay of the parent would fetch the same request a second time.
+    local lease, data = unpacked(parent)
+    lease.continued = true
+    call('HSET', P .. 'leases:' .. args.worker, group.parent, pack(lease, data))
+  end
+  return results
+end
+
+local results = {}
+for i, group in ipairs(args.groups) do results[i] = admit(group) end
+return commit({results = results})

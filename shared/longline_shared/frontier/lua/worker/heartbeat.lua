@@ -1,17 +1,12 @@
---@include recover
--- Keep a worker's leases alive, and take back any that it does not name: those whose grant never
--- reached it, and those that it gave up.
+-- Keep a worker's leases alive, and take back any that it does not name: those that never reached
+-- it, and those that it gave up.
 --
--- args: worker; leases and slots (the tokens that it holds); lease_timeout; leaving
+-- args: worker; and either held (the tokens of its leases and permits) with lease_timeout, or
+--   leaving
 -- result: how many leases went back
 
-local function as_set(tokens)
-  local set = {}
-  for _, token in ipairs(tokens) do set[token] = true end
-  return set
-end
+local recover = require('recover')
 
-if args.leaving then return reply(dismiss(args.worker, false)) end
+if args.leaving then return commit(recover.dismiss(args.worker, false)) end
 call('ZADD', P .. 'workers', now + args.lease_timeout, args.worker)
-take_back(P .. 'slots:' .. args.worker, as_set(args.slots), return_slot)
-return reply(take_back(P .. 'leases:' .. args.worker, as_set(args.leases), return_lease, false))
+return commit(recover.all_but(args.worker, args.held, false))

@@ -3,4 +3,4 @@
 -- args: origin
 -- result: its compressed text, or false
 
-return reply(call('HGET', P .. 'origin:' .. args.origin, 'robots'))
+return commit(call('HGET', P .. 'origin:' .. args.origin, 'robots'))

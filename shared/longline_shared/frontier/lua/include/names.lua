@@ -1,0 +1,33 @@
+-- The parts of the names of tracks, lanes and budgets.
+
+local names = {}
+
+-- Returns the run, spider and priority. It takes a lane too.
+function names.parse_track(track)
+  return track:match('^(%S+) (%S+) (%S+)')
+end
+
+-- Returns the track, rank, domain and origin.
+function names.parse_lane(lane)
+  return lane:match('^(%S+ %S+ %S+) (%S+) (%S+) (%S+)$')
+end
+
+function names.run_of(track_or_lane)
+  return track_or_lane:match('^%S+')
+end
+
+function names.spider_of_worker(worker)
+  return worker:match('^%S+')
+end
+
+-- Returns the domain, and the host if the budget is one's own, or else the domain again.
+function names.parse_budget(budget)
+  local domain, host = budget:match('^([^/]+)/?(.*)$')
+  return domain, host ~= '' and host or domain
+end
+
+function names.host_of(origin)
+  return origin:match('//(%b[])') or origin:match('//([^:]-)%.?:') or origin:match('//(.-)%.?$')
+end
+
+return names

@@ -1,0 +1,49 @@
+-- The home shard's record of each run, and the jobs for the Redis monitor.
+
+local run_records = {}
+
+local loaded = {}
+
+function run_records.load(id)
+  if loaded[id] == nil then loaded[id] = read_record(P .. 'crawl:' .. id) end
+  return loaded[id]
+end
+
+function run_records.add(run)
+  loaded[run.id] = run
+  call('ZADD', P .. 'index', 0, run.name .. run.id)
+  request_review(run.id)
+end
+
+function run_records.forget(run)
+  call('ZREM', P .. 'index', run.name .. run.id)
+  call('DEL', P .. 'crawl:' .. run.id)
+  loaded[run.id] = false
+end
+
+function run_records.add_job(job)
+  call('XADD', P .. 'jobs', '*', 'job', pack(job))
+end
+
+-- Stop, expiry, reset and retention all end a run here. Returns whether its state has changed.
+function run_records.set_state(run, state, reason)
+  if run.state == 'closed' or run.state == state then return false end
+  run.state, run.reason, run.changed = state, reason, now
+  run.version = run.version + 1
+  request_review(run.id)
+  return true
+end
+
+function run_records.expire(run)
+  if run_records.set_state(run, 'closed', 'expired') then
+    run_records.add_job({kind = 'expired', runs = {run.id}})
+  end
+end
+
+on_commit(function()
+  for id, run in pairs(loaded) do
+    if run then call('SET', P .. 'crawl:' .. id, pack(run)) end
+  end
+end)
+
+return run_records

@@ -1,0 +1,45 @@
+"""Assembling the Lua scripts.
+
+Redis has no `require`, so a script is sent as one text: the constants that Python defines, the
+prelude, and each include that the script requires, directly or not. An include runs once, in a
+scope of its own, and returns a table.
+"""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+from longline_shared.frontier import entries
+from longline_shared.frontier.redis.script_connection import Script
+
+MONITORS_CHANNEL = "longline:monitors"
+WORKER_CHANNEL_PREFIX = "longline:workers:"
+
+_CONSTANTS = {
+    **entries.LUA_CONSTANTS,
+    "MONITORS_CHANNEL": MONITORS_CHANNEL,
+    "WORKER_CHANNEL_PREFIX": WORKER_CHANNEL_PREFIX,
+}
+_REQUIRE = re.compile(r"require\('(\w+)'\)")
+
+
+def source_of(name: str) -> str:
+    """The text of a file under `lua/`, such as `worker/take`."""
+    return (files("longline_shared.frontier") / "lua" / f"{name}.lua").read_text()
+
+
+@cache
+def script(name: str) -> Script:
+    includes: dict[str, str] = {}
+
+    def require(match: re.Match[str]) -> str:
+        if (include := match[1]) not in includes:
+            text = _REQUIRE.sub(require, source_of(f"include/{include}"))
+            includes[include] = f"local included_{include} = (function()\n{text}end)()\n"
+        return f"included_{include}"
+
+    body = _REQUIRE.sub(require, source_of(name))
+    body = "".join([source_of("include/prelude"), *includes.values(), body])
+    constants = [f"local {key} = {value!r}\n" for key, value in _CONSTANTS.items() if key in body]
+    # Stop, info and acknowledgements must work past `maxmemory`; admit.lua keeps its own limit.
+    return Script.of("".join(["#!lua flags=allow-oom\n", *constants, body]))
