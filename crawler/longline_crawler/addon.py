@@ -12,6 +12,7 @@ from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
 from scrapy.spiderloader import get_spider_loader
+from scrapy.utils.misc import load_object
 
 from longline_crawler import internals
 from longline_crawler.project import checks
@@ -84,10 +85,14 @@ def install_last(settings: BaseSettings) -> None:
 class Addon:
     """Installs Longline's components in a crawler: `ADDONS = {"longline.Addon": 0}`."""
 
+    def __init__(self, spider: type[Spider]) -> None:
+        is_built_in = getattr(spider, "is_built_in", False)
+        self._components = getattr(spider, "components", {}) if is_built_in else {}
+
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         checks.refuse_foreign_spider(crawler.spidercls)
-        return cls()
+        return cls(crawler.spidercls)
 
     @classmethod
     def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
@@ -111,6 +116,9 @@ class Addon:
         }
         settings.setdict(fixed, "cmdline")
         _install_components(settings)
+        for name, places in self._components.items():
+            for path, place in places.items():
+                settings.setdefault_in_component_priority_dict(name, load_object(path), place)
         internals.use_bundled_suffix_list()
         _allow_many_connections()
 

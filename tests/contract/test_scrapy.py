@@ -13,20 +13,25 @@ from scrapy import Request, Spider, signals
 from scrapy.core.downloader import Downloader
 from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
 from scrapy.core.scheduler import BaseScheduler
+from scrapy.core.spidermw import SpiderMiddlewareManager
 from scrapy.crawler import AsyncCrawlerRunner
 from scrapy.downloadermiddlewares import cookies
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.exceptions import DropItem, IgnoreRequest, StopDownload
 from scrapy.http import Headers, HtmlResponse, Response
+from scrapy.http.cookies import CookieJar
 from scrapy.settings import default_settings
 from scrapy.utils._download_handlers import make_response
 from scrapy.utils.defer import ensure_awaitable, maybe_deferred_to_future
+from scrapy.utils.misc import load_object
 from scrapy.utils.test import get_crawler
 
 from longline_crawler import internals
 from longline_crawler.middlewares.compression import QuickCompressionMiddleware
+from longline_crawler.spiders.link import LinkSpider
 
 URL = "http://127.0.0.1:24999/"
+NO_SPIDER_MIDDLEWARES = LinkSpider.components["SPIDER_MIDDLEWARES"]
 SETTINGS = {
     "TWISTED_REACTOR_ENABLED": False,
     "TELNETCONSOLE_ENABLED": False,
@@ -270,6 +275,35 @@ def test_cookies_are_judged_by_the_bundled_suffix_list(monkeypatch):
     assert second.headers["Cookie"] == b"own=1"
 
 
+def test_the_cookie_middleware_can_be_lent_a_jar():
+    stock, jar = cookies.CookiesMiddleware(), CookieJar()
+    first, lent, plain = (Request(URL, meta={"cookiejar": 7}) for _ in range(3))
+    response = Response(URL, headers={"Set-Cookie": "a=1"})
+
+    internals.with_jar(stock, first, jar, stock.process_response, first, response)
+    internals.with_jar(stock, lent, jar, stock.process_request, lent)
+    stock.process_request(plain)
+
+    assert [cookie.name for cookie in jar] == ["a"]
+    assert (lent.headers.get("Cookie"), plain.headers.get("Cookie")) == (b"a=1", None)
+
+
+def test_the_link_spider_replaces_components_in_their_places():
+    own = LinkSpider.components["DOWNLOADER_MIDDLEWARES"]
+    stock = default_settings.DOWNLOADER_MIDDLEWARES_BASE
+    places = {load_object(path): place for path, place in stock.items()}
+
+    for path in own.keys() - stock.keys():
+        assert own[path] == places[load_object(path).__base__]
+
+
+def test_the_link_spider_is_left_with_no_spider_middleware():
+    async def job(crawler):
+        return SpiderMiddlewareManager.from_crawler(crawler).middlewares
+
+    assert not in_crawler(job, SPIDER_MIDDLEWARES=NO_SPIDER_MIDDLEWARES)
+
+
 # The engine and the scraper, in a whole crawl
 
 
@@ -418,7 +452,6 @@ def crawled(settings, *, heard, **attributes):
 
 
 HEARD = ("response_received", "spider_error", "item_dropped")
-NO_SPIDER_MIDDLEWARES = dict.fromkeys(default_settings.SPIDER_MIDDLEWARES_BASE)
 
 
 @pytest.mark.parametrize("heard", [HEARD, (*HEARD, "item_scraped")], ids=["", "item_scraped"])

@@ -74,7 +74,7 @@ class HttpHandler:
         headers = CIMultiDict(
             [
                 (name.decode(), value.decode(errors="replace"))
-                for name, found in dict.items(request.headers)
+                for name, found in request.headers.items()
                 for value in found
             ]
         )
@@ -102,7 +102,7 @@ class HttpHandler:
     async def _read(self, request: Request, answer: Answer) -> Response:
         meta, response = request.meta, answer.response
         limit = meta.get("download_maxsize", self._max_size)
-        headers = _headers(response.raw_headers)
+        headers = Headers([(name.title(), value) for name, value in response.raw_headers])
         expected = response.content_length if request.method != "HEAD" else None
         if limit and expected and expected > limit and "download_truncate" not in meta:
             raise ResponseTooLarge(f"the body has {expected:,} bytes, and the limit is {limit:,}")
@@ -160,14 +160,6 @@ def _open_body_file(meta: dict[str, Any]) -> IO[bytes]:
     file = NamedTemporaryFile(delete=False)  # noqa: SIM115
     meta["body_file"] = file.name
     return file
-
-
-def _headers(raw: tuple[tuple[bytes, bytes], ...]) -> Headers:
-    """Scrapy's own constructor compares every name with every other."""
-    headers = Headers()
-    for name, value in raw:
-        dict.setdefault(headers, name.title(), []).append(value)
-    return headers
 
 
 def _proxy_for(request: Request, url: str, headers: CIMultiDict[str], seconds: float) -> Proxy:

@@ -10,6 +10,7 @@ from longline_crawler.internals.downloads import (
     tls_context,
     use_bundled_suffix_list,
     why_ignored,
+    with_jar,
 )
 from longline_crawler.internals.engine import Engine
 from longline_crawler.internals.middlewares import DownloaderMiddlewares
@@ -28,4 +29,5 @@ __all__ = [
     "tls_context",
     "use_bundled_suffix_list",
     "why_ignored",
+    "with_jar",
 ]

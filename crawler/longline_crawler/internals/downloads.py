@@ -11,6 +11,7 @@ from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Headers, Response
+from scrapy.http.cookies import CookieJar
 from scrapy.responsetypes import responsetypes
 from scrapy.utils._download_handlers import make_response
 from scrapy.utils._ssl import _make_ssl_context
@@ -56,6 +57,15 @@ def pop_delay(request: Request) -> float:
     _start_delay_countdown(request)
     _, deadline = request.meta.pop(_DELAY_DEADLINE_META_KEY, (0, 0))
     return max(0.0, float(deadline) - time.time())
+
+
+def with_jar(middleware: Any, request: Request, jar: CookieJar, step: Any, *arguments: Any) -> None:
+    """Run a step of Scrapy's cookie middleware on `jar`, in place of the request's own."""
+    own, middleware.jars = middleware.jars, {request.meta.get("cookiejar"): jar}
+    try:
+        step(*arguments)
+    finally:
+        middleware.jars = own
 
 
 def use_bundled_suffix_list() -> None:

@@ -11,6 +11,7 @@ from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.http import Response
 from scrapy.http.cookies import CookieJar
 
+from longline_crawler.internals import with_jar
 from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.frontier.store import pack, unpack
 from longline_shared.urls import domain_of, resolve
@@ -86,7 +87,7 @@ class SharedCookiesMiddleware(CookiesMiddleware):
         if request.cookies:
             self._change(state, request, origin, name, super().process_request, request)
         elif stored:
-            self._with_jar(request, _jar_to_read(stored), super().process_request, request)
+            with_jar(self, request, _jar_to_read(stored), super().process_request, request)
         elif request.headers:
             request.headers.pop(b"Cookie", None)
 
@@ -104,13 +105,6 @@ class SharedCookiesMiddleware(CookiesMiddleware):
         key = request.meta.get("cookiejar")
         return origin, f"{domain_of(origin)} {'' if key is None else ascii(key)}"
 
-    def _with_jar(self, request: Request, jar: CookieJar, step: Any, *arguments: Any) -> None:
-        own, self.jars = self.jars, {request.meta.get("cookiejar"): jar}  # type: ignore[assignment]
-        try:
-            step(*arguments)
-        finally:
-            self.jars = own
-
     def _change(
         self,
         state: LeaseState,
@@ -122,7 +116,7 @@ class SharedCookiesMiddleware(CookiesMiddleware):
     ) -> None:
         stored = state.jars.get(name, b"")
         jar = _new_jar(stored)
-        self._with_jar(request, jar, step, *arguments)
+        with_jar(self, request, jar, step, *arguments)
         if changes := _changes(stored, jar):
             merged = _cookies_in(stored) | changes
             state.jars[name] = pack({key: cookie for key, cookie in merged.items() if cookie})

@@ -24,10 +24,7 @@ from longline_shared.urls import FINGERPRINT_SIZE
 _DOWNLOADER = "scrapy.downloadermiddlewares"
 _SPIDER = "scrapy.spidermiddlewares"
 _EXTENSIONS = "scrapy.extensions"
-_REPLACED_MIDDLEWARES = {
-    "redirect.RedirectMiddleware": "redirects.BrowserRedirectMiddleware",
-    "httpcompression.HttpCompressionMiddleware": "compression.QuickCompressionMiddleware",
-}
+_OWN = "longline_crawler.middlewares"
 
 
 class LinkSpider(SitemapFollowing):
@@ -42,37 +39,34 @@ class LinkSpider(SitemapFollowing):
         "WARN_ON_GENERATOR_RETURN_VALUE": False,
         "STATS_DUMP": False,
     }
-    unused_components = {  # noqa: RUF012
-        "DOWNLOADER_MIDDLEWARES_BASE": [
-            f"{_DOWNLOADER}.offsite.OffsiteMiddleware",
-            f"{_DOWNLOADER}.downloadtimeout.DownloadTimeoutMiddleware",
-            f"{_DOWNLOADER}.uriuserinfo.UriUserInfoMiddleware",
-        ],
-        "SPIDER_MIDDLEWARES_BASE": [
-            f"{_SPIDER}.start.StartSpiderMiddleware",
-            f"{_SPIDER}.httperror.HttpErrorMiddleware",
-            f"{_SPIDER}.urllength.UrlLengthMiddleware",
-            f"{_SPIDER}.referer.RefererMiddleware",
-            f"{_SPIDER}.depth.DepthMiddleware",
-            f"{_SPIDER}.metacopy.MetaCopyDetectionMiddleware",
-        ],
-        "EXTENSIONS_BASE": [
-            f"{_EXTENSIONS}.corestats.CoreStats",
-            f"{_EXTENSIONS}.logstats.LogStats",
-        ],
+    components = {  # noqa: RUF012
+        "DOWNLOADER_MIDDLEWARES": {
+            f"{_DOWNLOADER}.offsite.OffsiteMiddleware": None,
+            f"{_DOWNLOADER}.downloadtimeout.DownloadTimeoutMiddleware": None,
+            f"{_DOWNLOADER}.uriuserinfo.UriUserInfoMiddleware": None,
+            f"{_DOWNLOADER}.httpcompression.HttpCompressionMiddleware": None,
+            f"{_OWN}.compression.QuickCompressionMiddleware": 590,
+            f"{_DOWNLOADER}.redirect.RedirectMiddleware": None,
+            f"{_OWN}.redirects.BrowserRedirectMiddleware": 600,
+        },
+        "SPIDER_MIDDLEWARES": {
+            f"{_SPIDER}.start.StartSpiderMiddleware": None,
+            f"{_SPIDER}.httperror.HttpErrorMiddleware": None,
+            f"{_SPIDER}.urllength.UrlLengthMiddleware": None,
+            f"{_SPIDER}.referer.RefererMiddleware": None,
+            f"{_SPIDER}.depth.DepthMiddleware": None,
+            f"{_SPIDER}.metacopy.MetaCopyDetectionMiddleware": None,
+        },
+        "EXTENSIONS": {
+            f"{_EXTENSIONS}.corestats.CoreStats": None,
+            f"{_EXTENSIONS}.logstats.LogStats": None,
+        },
     }
+    """The add-on sets each of these, unless the project names that component itself."""
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider = super().from_crawler(crawler, *args, **kwargs)
-        for setting, paths in cls.unused_components.items():
-            for path in paths:
-                del crawler.settings[setting][path]
-        middlewares = crawler.settings["DOWNLOADER_MIDDLEWARES_BASE"]
-        for stock, own in _REPLACED_MIDDLEWARES.items():
-            middlewares[f"longline_crawler.middlewares.{own}"] = middlewares.pop(
-                f"{_DOWNLOADER}.{stock}"
-            )
         spider.resolver = LinkResolver(crawler.settings.getint("URLLENGTH_LIMIT"))
         return spider
 

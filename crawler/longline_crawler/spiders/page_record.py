@@ -31,7 +31,7 @@ def _title(name: bytes) -> str:
 
 def _plain(headers: Headers) -> dict[str, list[str]]:
     plain = {}
-    for name, found in dict.items(headers):
+    for name, found in headers.items():
         is_single = len(found) == 1  # As nearly all are, which saves a loop for each.
         plain[_title(name)] = (
             [found[0].decode("utf-8", "replace")]
