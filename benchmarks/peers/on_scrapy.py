@@ -93,6 +93,8 @@ def main() -> None:
     run = PeerRun()
 
     class Delivery:
+        """Hands each page to the benchmark."""
+
         def process_item(self, item: dict[str, Any]) -> dict[str, Any]:
             run.deliver(item)
             return item

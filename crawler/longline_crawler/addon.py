@@ -75,10 +75,8 @@ def start_urls_key(spider: Spider) -> str:
 def install_last(settings: BaseSettings) -> None:
     """Other add-ons go first, so that Longline builds on what they set."""
     addons = _component_dict(settings, "ADDONS")
-    for path in [
-        p for p in addons if p in ("longline.Addon", "longline_crawler.addon.Addon", Addon)
-    ]:
-        del addons[path]
+    for path in ("longline.Addon", "longline_crawler.addon.Addon", Addon):
+        addons.pop(path, None)
     addons[Addon] = 10**6
 
 
@@ -86,8 +84,7 @@ class Addon:
     """Installs Longline's components in a crawler: `ADDONS = {"longline.Addon": 0}`."""
 
     def __init__(self, spider: type[Spider]) -> None:
-        is_built_in = getattr(spider, "is_built_in", False)
-        self._components = getattr(spider, "components", {}) if is_built_in else {}
+        self._components = getattr(spider, "longline_components", {})
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -128,17 +125,15 @@ def _install_components(settings: BaseSettings) -> None:
         _component_dict(settings, name)[path] = None
     handlers = _component_dict(settings, "DOWNLOAD_HANDLERS")
     for scheme in ("http", "https"):
-        if scheme not in handlers:
-            handlers[scheme] = "longline_crawler.download.handler.HttpHandler"
+        handlers.setdefault(scheme, "longline_crawler.download.handler.HttpHandler")
     middlewares = _component_dict(settings, "DOWNLOADER_MIDDLEWARES")
     stock = f"{CookiesMiddleware.__module__}.{CookiesMiddleware.__name__}"
     place = middlewares.pop(CookiesMiddleware, middlewares.get(stock, 700))
     middlewares[stock] = None
     middlewares["longline_crawler.middlewares.cookies.SharedCookiesMiddleware"] = place
     middlewares["longline_crawler.middlewares.headers.CrawlHeadersMiddleware"] = (place or 700) + 1
-    _component_dict(settings, "ITEM_PIPELINES")["longline_crawler.pipeline.PublishingPipeline"] = (
-        10**6
-    )
+    pipelines = _component_dict(settings, "ITEM_PIPELINES")
+    pipelines["longline_crawler.pipeline.PublishingPipeline"] = 10**6
 
 
 def _component_dict(settings: BaseSettings, name: str) -> dict[Any, Any]:

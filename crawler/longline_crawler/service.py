@@ -13,11 +13,7 @@ from longline_crawler.addon import (
     longline_settings,
     scrapy_setting_names,
 )
-from longline_crawler.project.loader import (
-    find_spider,
-    importing_users_code,
-    project_settings,
-)
+from longline_crawler.project.loader import find_spider, importing_users_code, project_settings
 from longline_crawler.spiders.link import LinkSpider
 from longline_crawler.spiders.wandering import WanderingSpider
 from longline_crawler.worker.worker import Worker

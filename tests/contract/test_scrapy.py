@@ -31,7 +31,7 @@ from longline_crawler.middlewares.compression import QuickCompressionMiddleware
 from longline_crawler.spiders.link import LinkSpider
 
 URL = "http://127.0.0.1:24999/"
-NO_SPIDER_MIDDLEWARES = LinkSpider.components["SPIDER_MIDDLEWARES"]
+NO_SPIDER_MIDDLEWARES = LinkSpider.longline_components["SPIDER_MIDDLEWARES"]
 SETTINGS = {
     "TWISTED_REACTOR_ENABLED": False,
     "TELNETCONSOLE_ENABLED": False,
@@ -289,7 +289,7 @@ def test_the_cookie_middleware_can_be_lent_a_jar():
 
 
 def test_the_link_spider_replaces_components_in_their_places():
-    own = LinkSpider.components["DOWNLOADER_MIDDLEWARES"]
+    own = LinkSpider.longline_components["DOWNLOADER_MIDDLEWARES"]
     stock = default_settings.DOWNLOADER_MIDDLEWARES_BASE
     places = {load_object(path): place for path, place in stock.items()}
 

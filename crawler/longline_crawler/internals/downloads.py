@@ -30,14 +30,11 @@ def why_ignored(error: IgnoreRequest) -> str:
     return next((reason for text, reason in _IGNORED.items() if text in str(error)), "ignored")
 
 
-def build_response(
-    *, headers: Headers, stop_download: Any = None, body_file: Any = None, **fields: Any
-) -> Response:
+def build_response(*, headers: Headers, stop_download: Any = None, **fields: Any) -> Response:
     """Scrapy's `make_response`, but an ordinary response takes `headers` without a copy."""
-    if stop_download or body_file:
-        return make_response(
-            headers=headers, stop_download=stop_download, body_file=body_file, **fields
-        )
+    if stop_download or fields.get("body_file"):
+        return make_response(headers=headers, stop_download=stop_download, **fields)
+    fields.pop("body_file", None)
     cls = responsetypes.from_args(headers=headers, url=fields["url"], body=fields["body"])
     response = cls(**fields)
     response.headers = headers

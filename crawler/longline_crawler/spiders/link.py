@@ -39,7 +39,7 @@ class LinkSpider(SitemapFollowing):
         "WARN_ON_GENERATOR_RETURN_VALUE": False,
         "STATS_DUMP": False,
     }
-    components = {  # noqa: RUF012
+    longline_components = {  # noqa: RUF012
         "DOWNLOADER_MIDDLEWARES": {
             f"{_DOWNLOADER}.offsite.OffsiteMiddleware": None,
             f"{_DOWNLOADER}.downloadtimeout.DownloadTimeoutMiddleware": None,
