@@ -1,3 +1,5 @@
+"""`python -m longline`, the same as the `longline` command."""
+
 from longline.cli import main
 
 main()

@@ -4,9 +4,8 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, errors
@@ -19,7 +18,6 @@ from longline_shared.service.process import ServiceProcess
 from longline_shared.service.tasks import run_together
 
 log = structlog.get_logger(__name__)
-T = TypeVar("T")
 Apply = Callable[[Cursor, Iterable[tuple[int, bytes | None]]], Awaitable[Cursor]]
 
 _POLL_MS = 1_000
@@ -29,11 +27,11 @@ _LAG_INTERVAL = 2
 
 
 class _Recreated(Exception):
-    pass
+    """The topic has been deleted, and perhaps made again."""
 
 
 class _OnAssigned(ConsumerRebalanceListener):  # type: ignore[misc]
-    """A rebalance undoes every seek."""
+    """Tells of each rebalance, which undoes every seek."""
 
     def __init__(self, call: Callable[[], None]) -> None:
         self._call = call
@@ -48,8 +46,8 @@ class _OnAssigned(ConsumerRebalanceListener):  # type: ignore[misc]
 class TopicReader:
     """One member of a consumer group.
 
-    The mark in Redis decides where reading goes on, so a Redis that has lost its last writes gets
-    those commands again. The group's offsets serve where Redis has no mark, and for monitoring.
+    The cursor in Redis decides where reading goes on, so a Redis that has lost its last writes gets
+    those commands again. The group's offsets serve where Redis has no cursor, and for monitoring.
     """
 
     def __init__(
@@ -58,7 +56,7 @@ class TopicReader:
         """`trim` deletes records some time after they have been applied."""
         self._process, self._topic, self._group = process, topic, group
         self._apply, self._trim = apply, trim
-        self._thread = ThreadPoolExecutor(1)  # A consumer blocks, and may not be shared.
+        self._thread = clients.ClientThread()
         self._admin: Any = None
         self._consumer: Any = None
         self._topic_id = ""
@@ -74,26 +72,23 @@ class TopicReader:
         self.subscribed = asyncio.Event()
         self.lag = 0
 
-    async def _call(self, function: Callable[..., T], *args: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *args)
-
     async def run(self) -> None:
         try:
             while True:
                 try:
-                    await self._call(self._connect)
+                    await self._thread.call(self._connect)
                     self.subscribed.set()
                     while True:
                         await self._read()
                 except _Recreated:
                     log.warning("topic_recreated", topic=self._topic)
-                    await self._call(self._disconnect)
-                except (errors.KafkaError, OSError) as error:
+                    await self._thread.call(self._disconnect)
+                except clients.OUTAGES as error:
                     self._has_answered = False
                     self._process.wait_for(f"Kafka topic {self._topic}", error)
                     await asyncio.sleep(0.5)
         finally:
-            await self._call(self._disconnect)
+            await self._thread.call(self._disconnect)
 
     def _connect(self) -> None:
         settings = self._process.settings
@@ -123,7 +118,7 @@ class TopicReader:
         self._unapplied, self._applied, self._committed, self._trimmable = {}, {}, {}, {}
 
     async def _read(self) -> None:
-        for partition, (position, records) in (await self._call(self._poll)).items():
+        for partition, (position, records) in (await self._thread.call(self._poll)).items():
             applying = self._process.persist(
                 partial(self._apply_from, partition, position, records)
             )
@@ -134,8 +129,10 @@ class TopicReader:
         """Nothing is fetched while a batch waits for Redis, so the end must be asked for."""
         while True:
             await asyncio.sleep(_LAG_INTERVAL)
-            with contextlib.suppress(errors.KafkaError, OSError):
-                ends = await self._call(self._consumer.end_offsets, list(self._unapplied), _POLL_MS)
+            with contextlib.suppress(*clients.OUTAGES):
+                ends = await self._thread.call(
+                    self._consumer.end_offsets, list(self._unapplied), _POLL_MS
+                )
                 self._set_lag(ends)
 
     def _set_lag(self, ends: dict[Any, int | None]) -> None:
@@ -150,7 +147,7 @@ class TopicReader:
         polled = {p: (found[0].offset, found) for p, found in consumer.poll(_POLL_MS).items()}
         try:
             self._look_around(polled, now)
-        except (errors.KafkaError, OSError):
+        except clients.OUTAGES:
             # Records dropped here would later pass for a gap in the topic.
             for partition, (position, _) in polled.items():
                 self._seek_if_assigned(partition, position)
@@ -186,31 +183,31 @@ class TopicReader:
         source = f"{self._topic}/{self._topic_id}/{partition.partition}"
         while True:
             cursor = await cursors.cursor_of(self._process.store, source)
-            mark = cursor.position
-            if mark is not None and position > mark and self._sought.get(partition) != mark:
-                # Only once for a mark: retention and transactions leave real gaps in offsets.
-                return await self._seek(partition, mark)
+            wanted = cursor.position
+            if wanted is not None and position > wanted and self._sought.get(partition) != wanted:
+                # Only once for an offset: retention and transactions leave real gaps in offsets.
+                return await self._seek(partition, wanted)
             with contextlib.suppress(StaleCursor):
-                if mark is None:
-                    # Ahead of the first command, which could otherwise be lost with its mark.
+                if wanted is None:
+                    # Ahead of the first command, which could otherwise be lost with its cursor.
                     cursor = await cursors.finish_seeding(self._process.store, cursor, position, [])
                 if not records:
                     return None
                 cursor = await self._apply(cursor, [(r.offset, r.value) for r in records])
                 break
         self._sought[partition] = None
-        self._applied[partition] = self._unapplied[partition] = mark = cursor.position or 0
-        if mark != records[-1].offset + 1:
-            await self._seek(partition, mark)
+        self._applied[partition] = self._unapplied[partition] = wanted = cursor.position or 0
+        if wanted != records[-1].offset + 1:
+            await self._seek(partition, wanted)
         return None
 
-    async def _seek(self, partition: Any, mark: int) -> None:
-        self._sought[partition] = mark
-        await self._call(self._seek_if_assigned, partition, mark)
+    async def _seek(self, partition: Any, wanted: int) -> None:
+        self._sought[partition] = wanted
+        await self._thread.call(self._seek_if_assigned, partition, wanted)
 
-    def _seek_if_assigned(self, partition: Any, mark: int) -> None:
+    def _seek_if_assigned(self, partition: Any, wanted: int) -> None:
         if partition in self._consumer.assignment():
-            self._consumer.seek(partition, mark)
+            self._consumer.seek(partition, wanted)
 
     def _commit(self) -> None:
         assigned = self._consumer.assignment()

@@ -1,11 +1,11 @@
-"""`longline stop`, `pause` and `resume`"""
+"""`longline stop`, `pause` and `resume`: controlling a crawl."""
 
 from typing import Annotated
 
 import typer
 
-from longline.cli.options import Overrides, settings_from
-from longline.cli.terminal import Timeout, counted
+from longline.cli.options import Overrides, Timeout, settings_from
+from longline.terminal import counted
 from longline_shared.errors import LonglineError
 
 _HELP = {

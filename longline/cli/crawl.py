@@ -1,4 +1,4 @@
-"""`longline crawl`"""
+"""`longline crawl`: its options, and the slips that it catches early."""
 
 import math
 import os
@@ -10,11 +10,13 @@ from typing import Annotated
 import typer
 
 from longline.cli.options import Overrides, SpiderArguments, SpiderName, pairs
-from longline.cli.terminal import note, printable
+from longline.terminal import note, printable
 from longline_shared.errors import LonglineError
 
 
 class Scope(StrEnum):
+    """Where links may lead."""
+
     all = "all"
     domain = "domain"
     host = "host"
@@ -51,11 +53,9 @@ def crawl(
     overrides: Overrides = None,
 ) -> None:
     """Crawl on this machine, without Kafka, and write JSON Lines."""
-    from longline.local.crawl.plan import Plan, run_crawl
+    from longline.local.crawl.launch import run_crawl
+    from longline.local.crawl.plan import Plan
 
-    is_built_in = spider in ("link", "wandering")
-    if is_built_in and not urls and from_file is None:
-        raise LonglineError("Give a URL to crawl, or --from-file, or --spider.")
     for url in urls or ():
         _check_argument(url)
     for name in filter(None, (output, failures)):
@@ -69,8 +69,8 @@ def crawl(
         hits = math.ceil(rate) or 1
         settings |= {"QUEUE_HITS": str(hits), "QUEUE_WINDOW": str(rate and hits / rate)}
     options = {
-        "maxdepth": 1 if depth is None and is_built_in else depth,
-        "scope": scope.value if scope else "domain" if is_built_in else None,
+        "maxdepth": depth,
+        "scope": scope.value if scope else None,
         "allow_regex": allow or None,
         "deny_regex": deny or None,
         "sitemaps": sitemaps,
@@ -115,12 +115,12 @@ def _check_output(name: str, state: Path | None) -> None:
         )
     will_be_made = state and state.resolve().is_relative_to(path.parent.resolve())
     if not (path.parent.is_dir() or will_be_made):
-        problem = f"there is no folder {path.parent}"
+        obstacle = f"there is no folder {path.parent}"
     elif name != "-" and path.is_dir():
-        problem = "it is a folder"
+        obstacle = "it is a folder"
     else:
         known = path if path.exists() else path.parent
         if name == "-" or not known.exists() or os.access(known, os.W_OK):
             return
-        problem = "permission denied"
-    raise LonglineError(f"Cannot write to {name}: {problem}.")
+        obstacle = "permission denied"
+    raise LonglineError(f"Cannot write to {name}: {obstacle}.")

@@ -1,9 +1,9 @@
-"""`longline doctor`"""
+"""`longline doctor`: printing the checks of a cluster."""
 
 import typer
 
-from longline.cli.options import Overrides, settings_from
-from longline.cli.terminal import Timeout, printable
+from longline.cli.options import Overrides, Timeout, settings_from
+from longline.terminal import printable
 
 
 def doctor(timeout: Timeout = 15, overrides: Overrides = None) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from longline.cli.topic_dump import topic_names
 from longline.client.client import Client
-from longline.client.direct import reaching_redis
+from longline.transport.redis import reaching_redis
 from longline_shared.actions.plugins import load_actions
 from longline_shared.errors import LonglineError
 from longline_shared.frontier.redis import connection
@@ -19,6 +19,8 @@ from longline_shared.status.overview import Overview, read_overview
 
 
 class Finding(NamedTuple):
+    """One line of the report."""
+
     level: Literal["ok", "warn", "FAIL"]
     subject: str
     text: str

@@ -1,4 +1,4 @@
-"""`longline dump`"""
+"""`longline dump`: printing a topic."""
 
 import signal
 import sys
@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from longline.cli.options import Overrides, settings_from
-from longline.cli.terminal import counted, emit, note
+from longline.terminal import counted, emit, note
 from longline_shared.errors import LonglineError
 
 

@@ -1,15 +1,14 @@
-"""`longline feed`"""
+"""`longline feed`: checking commands or seeds, and sending them."""
 
 import io
-import json
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from longline.cli.options import Overrides, settings_from
-from longline.cli.terminal import Timeout, counted, emit, note
+from longline.cli.options import Overrides, Timeout, settings_from
+from longline.terminal import counted, emit, note
 from longline_shared.errors import LonglineError
 
 if TYPE_CHECKING:
@@ -36,7 +35,6 @@ def feed(
     from pydantic_core import to_json
 
     from longline.client.client import Client
-    from longline.client.filling import fill
     from longline.inputs.lines import BadLines
 
     ids = {"appid": appid, "crawlid": crawlid}
@@ -49,7 +47,7 @@ def feed(
     ):
         with _progress() as progress:
             task = progress.add_task("Checking", total=None)
-            fill(batch, _counting(lines, progress, task), defaults, bad)
+            batch.fill(_counting(lines, progress, task), defaults, bad)
             bad.report()
             commands = iter(batch)
             if not check:
@@ -76,9 +74,11 @@ def feed(
 
 
 def _object(text: str) -> dict[str, Any]:
+    from pydantic_core import from_json
+
     try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
+        value = from_json(text.encode())
+    except ValueError:
         value = None
     if not isinstance(value, dict):
         raise LonglineError("""--fields takes a JSON object, like '{"maxdepth": 1}'.""")

@@ -1,4 +1,4 @@
-"""`longline import-rules`"""
+"""`longline import-rules`: carrying over Scrapy Cluster's throttles and blacklist."""
 
 import secrets
 from typing import Annotated

@@ -20,6 +20,10 @@ SpiderName = Annotated[
 SpiderArguments = Annotated[
     list[str] | None, typer.Option("-a", metavar="NAME=VALUE", help="An argument for the spider.")
 ]
+Timeout = Annotated[
+    float,
+    typer.Option(metavar="SECONDS", min=0.1, max=86_400, help="How long to wait for an answer."),
+]
 
 
 def pairs(given: list[str] | None, flag: str) -> dict[str, str]:

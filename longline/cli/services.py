@@ -40,9 +40,9 @@ def crawler(
     """Fetch requests from the frontier and publish the results."""
     given, settings = pairs(arguments, "-a"), pairs(overrides, "-s")
     if workers > 1:
-        from longline.local.workers import Workers, run_workers
+        from longline.local.processes.group import run_workers
 
-        raise typer.Exit(run_workers(Workers(workers, spider, given, settings)))
+        raise typer.Exit(run_workers(workers, spider, given, settings))
     from longline_crawler.service import run_crawler
 
     raise typer.Exit(0 if run_crawler(spider, given, settings) else 1)

@@ -1,4 +1,4 @@
-"""`longline status`"""
+"""`longline status`: showing crawls and processes."""
 
 import sys
 from contextlib import suppress
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from longline.cli.options import Overrides, settings_from
-from longline.cli.terminal import emit
+from longline.terminal import emit
 
 if TYPE_CHECKING:
     from longline_shared.frontier.store import Store
@@ -30,7 +30,7 @@ def status(
     from rich.live import Live
 
     from longline.cli.status_tables import render
-    from longline.client.direct import reaching_redis
+    from longline.transport.redis import reaching_redis
     from longline_shared.frontier.store import Store
     from longline_shared.status.overview import Overview, read_overview
 

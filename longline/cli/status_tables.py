@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from longline.cli.terminal import counted, printable
+from longline.terminal import counted, printable
 from longline_shared.status.overview import CrawlView, Overview
 
 

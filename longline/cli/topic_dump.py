@@ -5,18 +5,23 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from kafka import OffsetAndMetadata, TopicPartition
+from kafka import TopicPartition
 from pydantic_core import to_json
 
-from longline.client.topics import object_in, reaching_kafka
+from longline.transport.base import object_in
+from longline.transport.kafka import reaching_kafka
 from longline_shared.errors import LonglineError
 from longline_shared.kafka import clients
+from longline_shared.kafka.tail import Tail
+from longline_shared.kafka.topics import describe_topic, partitions_of
 from longline_shared.settings import Settings, did_you_mean
 
-_TIMEOUT_MS = 30_000
+_TIMEOUT = 30
 
 
 class Format(NamedTuple):
+    """Which records are printed, and how."""
+
     wanted: dict[str, str]
     """Values that a record must have."""
     no_body: bool
@@ -44,11 +49,15 @@ class Format(NamedTuple):
 
 def topic_names(settings: Settings) -> list[str]:
     with reaching_kafka(settings), closing(clients.open_admin(settings)) as admin:
-        return sorted(name for name in admin.list_topics() if not name.startswith("__"))
+        return _names(admin)
+
+
+def _names(admin: Any) -> list[str]:
+    return sorted(name for name in admin.list_topics() if not name.startswith("__"))
 
 
 class Dump:
-    """A `group` is a bookmark: it is moved past each record once that has been written."""
+    """Prints one topic. A `group` is a bookmark, moved past each record that has been written."""
 
     def __init__(
         self, settings: Settings, topic: str, group: str | None, *, from_beginning: bool
@@ -59,9 +68,12 @@ class Dump:
         self._is_stopping = False
         if group == settings.kafka_group:
             raise LonglineError(f"{group} is the Kafka monitors' own group. Choose another name.")
-        if self.topic not in (names := topic_names(settings)):
-            hint = did_you_mean(topic, [*short, *names])
-            raise LonglineError(f"There is no topic {self.topic}{hint}. --list shows them all.")
+        with reaching_kafka(settings), closing(clients.open_admin(settings)) as admin:
+            names = _names(admin)
+            if not (found := self.topic in names and describe_topic(admin, self.topic)):
+                hint = did_you_mean(topic, [*short, *names])
+                raise LonglineError(f"There is no topic {self.topic}{hint}. --list shows them all.")
+        self._partitions = partitions_of(self.topic, found)
 
     def stop(self) -> None:
         self._is_stopping = True
@@ -70,43 +82,21 @@ class Dump:
         self, shape: Format, write: Callable[[bytes], None], *, limit: int | None, to_end: bool
     ) -> int:
         """Returns how many records were written."""
-        options = {"group_id": self._group, "auto_offset_reset": "earliest"}
-        with reaching_kafka(self._settings):
-            consumer, count = clients.open_consumer(self._settings, **options), 0
-            try:
-                positions, ends = self._seek(consumer)
-                while not self._is_stopping and count != limit:
-                    if to_end and all(consumer.position(p, _TIMEOUT_MS) >= ends[p] for p in ends):
+        settings, group, count = self._settings, self._group, 0
+        with reaching_kafka(settings), closing(Tail(settings, _TIMEOUT, group_id=group)) as tail:
+            ends = tail.ends(self._partitions)
+            positions = tail.beginnings(ends) if self._from_beginning else dict(ends)
+            if group:
+                tail.bookmark(positions := positions | tail.bookmarks(ends))
+            tail.seek(positions)
+            while not (self._is_stopping or count == limit or (to_end and tail.has_reached(ends))):
+                for record in (records := tail.poll(0.2)):
+                    if count == limit:
                         break
-                    for partition, records in (polled := consumer.poll(200)).items():
-                        for record in records:
-                            if count == limit:
-                                break
-                            if (line := shape.render(record.value)) is not None:
-                                write(line)
-                                count += 1
-                            positions[partition] = record.offset + 1
-                    if polled:
-                        self._commit(consumer, positions)
-            finally:
-                consumer.close(timeout_ms=1_000)
+                    if (line := shape.render(record.value)) is not None:
+                        write(line)
+                        count += 1
+                    positions[TopicPartition(self.topic, record.partition)] = record.offset + 1
+                if group and records:
+                    tail.bookmark(positions)
         return count
-
-    def _seek(self, consumer: Any) -> tuple[dict[Any, int], dict[Any, int]]:
-        numbers = consumer.partitions_for_topic(self.topic)
-        consumer.assign(partitions := [TopicPartition(self.topic, number) for number in numbers])
-        ends = consumer.end_offsets(partitions, _TIMEOUT_MS)
-        positions = dict(
-            consumer.beginning_offsets(partitions, _TIMEOUT_MS) if self._from_beginning else ends
-        )
-        for partition in partitions:
-            saved = consumer.committed(partition, timeout_ms=_TIMEOUT_MS) if self._group else None
-            positions[partition] = positions[partition] if saved is None else saved
-            consumer.seek(partition, positions[partition])
-        self._commit(consumer, positions)
-        return positions, ends
-
-    def _commit(self, consumer: Any, positions: dict[Any, int]) -> None:
-        if self._group:
-            offsets = {p: OffsetAndMetadata(offset, "", -1) for p, offset in positions.items()}
-            consumer.commit(offsets, timeout_ms=_TIMEOUT_MS)

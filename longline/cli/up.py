@@ -1,4 +1,4 @@
-"""`longline up`"""
+"""`longline up`: the options of a cluster on one machine."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`longline.Client`"""
+"""`longline.Client`: starting and controlling crawls from Python."""
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -7,16 +7,18 @@ from typing import Any, Self
 
 from pydantic_core import from_json
 
-from longline.client.channel import Channel
 from longline.client.crawl import Crawl
-from longline.client.replies import IDS, ReplyTracker, Watch
-from longline.client.topics import KafkaChannel, Offsets
+from longline.client.replies import Expected, Watch
+from longline.client.session import Session
 from longline.inputs.command_spool import CommandSpool, encode
 from longline_shared.actions.plugins import load_actions
 from longline_shared.errors import Rejected, Unreachable
+from longline_shared.protocol.commands import CrawlKey
 from longline_shared.protocol.messages import Info
 from longline_shared.protocol.parsing import parse_for_intake
 from longline_shared.settings import Settings, refuse_unknown_settings
+
+_BYTES_AT_ONCE = 1_000_000
 
 
 class Client:
@@ -39,7 +41,7 @@ class Client:
         self.appid, self.settings, self.timeout = appid, settings, timeout
         self._actions = load_actions(settings)
         self._parse = partial(parse_for_intake, actions=self._actions, settings=settings)
-        self._opened: ReplyTracker | None = None
+        self._opened: Session | None = None
 
     def crawl(
         self, urls: str | Iterable[str] | None = None, *, crawlid: str | None = None, **fields: Any
@@ -54,27 +56,23 @@ class Client:
         if urls is not None and "url" in fields:
             raise Rejected("url: give it among the `urls`")
         crawlid = secrets.token_hex(8) if crawlid is None else crawlid
-        ids = {
-            "appid": self.appid,
-            "crawlid": crawlid,
-            "spiderid": fields.get("spiderid") or "link",
-        }
+        key = CrawlKey(self.appid, crawlid, fields.get("spiderid") or "link")
         uuid = secrets.token_hex(16)
         with self.batch() as batch:
-            message = fields | ids | {"uuid": uuid}
+            message = fields | key._asdict() | {"uuid": uuid}
             if urls is None or isinstance(urls, str):
                 batch.add({"url": urls} | message)
             else:
                 batch.add_seeds(message, urls)
-            exchange = self._exchange
-            starts = self._ends_of("crawled", "failed")
-            watch = exchange.watch(ids)
+            session = self._session
+            starts = session.run(session.tracker.listen, "crawled", "failed")
+            (watch,) = session.run(session.tracker.watch, [key])
             try:
-                self._exchange_for_reply(uuid, batch)
+                self._reply_to(uuid, batch)
             except BaseException:
-                exchange.forget(watch)
+                session.run(session.tracker.abandon, watch)
                 raise
-        return Crawl(self, exchange, watch, starts)
+        return Crawl(self.ask, session, watch, starts)
 
     def info(
         self, crawlid: str | None = None, *, spiderid: str | None = None, max_domains: int = 1_000
@@ -127,7 +125,7 @@ class Client:
         command = encode(fields | {"action": action, "appid": self.appid, "uuid": uuid})
         if action in self._actions:  # The cluster may have plugins that this process lacks.
             self._parse(command)
-        return self._exchange_for_reply(uuid, [command])
+        return self._reply_to(uuid, [command])
 
     def batch(self) -> CommandSpool:
         """An empty batch of raw commands, for `send`."""
@@ -140,54 +138,45 @@ class Client:
         wait: bool = False,
         progress: Callable[[int], None] | None = None,
     ) -> Iterator[dict[str, Any]]:
-        """Send commands of any app, telling `progress` the size of each.
+        """Send commands of any app, telling `progress` how many more bytes have gone.
 
         With `wait`, the result yields each reply and then each crawl's `finished`.
         """
-        exchange, uuids, watches = self._exchange, dict[str, None](), dict[Any, Watch]()
-        starts = self._ends_of("failed") if wait else {}
+        session, tracker = self._session, self._session.tracker
+        starts = session.run(tracker.listen, "failed") if wait else {}
+        expected, watches = list[Expected](), dict[CrawlKey, Watch]()
         try:
-            for command in batch:
-                message = from_json(command)
-                if wait and (uuid := message.get("uuid")):
-                    uuids[uuid] = None
-                    exchange.expect(uuid)
-                if wait and message.get("crawlid") and message.get("action") is None:
-                    key = message["appid"], message["crawlid"], message.get("spiderid") or "link"
-                    watches[key] = watches.get(key) or exchange.watch(
-                        dict(zip(IDS, key, strict=True))
-                    )
-                exchange.send(message["appid"], command)
+            for commands in _in_chunks(batch):
+                appids, uuids, keys = [], [], dict[CrawlKey, None]()
+                for message in map(from_json, commands):
+                    appids.append(message["appid"])
+                    if wait and message.get("uuid"):
+                        uuids.append((message["appid"], message["uuid"]))
+                    if wait and message.get("crawlid") and message.get("action") is None:
+                        keys[_key_of(message)] = None
+                new = [key for key in keys if key not in watches]
+                watches.update(zip(new, session.run(tracker.watch, new), strict=True))
+                expected += session.run(tracker.send, [*zip(appids, commands, strict=True)], uuids)
                 if progress:
-                    progress(len(command) + 1)
-            exchange.channel.flush()
+                    progress(sum(map(len, commands)) + len(commands))
         except Unreachable as error:
             raise Unreachable(f"{error} Some of the commands may have been sent.") from None
-        return self._outcomes(uuids, watches, starts)
 
-    def _ends_of(self, *streams: str) -> dict[str, Offsets]:
-        """Where the next results will be. Nothing without Kafka."""
-        channel = self._exchange.channel
-        return {s: channel.ends(s) for s in streams} if isinstance(channel, KafkaChannel) else {}
+        def outcomes() -> Iterator[dict[str, Any]]:
+            for one in expected:
+                yield (reply := one.result() if one.done() else session.run(tracker.reply, one))
+                if reply.get("action") == "rejected":
+                    watches.pop(_key_of(reply), None)
+            for watch in watches.values():
+                finished = Crawl(self.ask, session, watch, starts).wait()
+                yield {"action": "finished"} | finished.model_dump()
 
-    def _outcomes(
-        self, uuids: Iterable[str], watches: dict[Any, Watch], starts: dict[str, Offsets]
-    ) -> Iterator[dict[str, Any]]:
-        for uuid in uuids:
-            yield (reply := self._exchange.reply(uuid))
-            if reply.get("action") == "rejected":
-                key = reply.get("appid"), reply.get("crawlid"), reply.get("spiderid", "link")
-                watches.pop(key, None)
-        for watch in watches.values():
-            yield {"action": "finished"} | Crawl(
-                self, self._exchange, watch, starts
-            ).wait().model_dump()
+        return outcomes()
 
     def close(self) -> None:
         """Crawls go on. The client connects again if it is used again."""
         if self._opened:
-            self._opened.is_closed = True
-            self._opened.channel.close()
+            self._opened.close()
             self._opened = None
 
     def __enter__(self) -> Self:
@@ -197,23 +186,34 @@ class Client:
         self.close()
 
     @property
-    def _exchange(self) -> ReplyTracker:
-        if self._opened is None:
-            channel: Channel
-            if self.settings.kafka_hosts:
-                channel = KafkaChannel(self.settings, self.timeout)
-            else:
-                from longline.client.direct import RedisChannel
-
-                channel = RedisChannel(self.settings, self.timeout)
-            self._opened = ReplyTracker(channel, self.timeout)
+    def _session(self) -> Session:
+        self._opened = self._opened or Session(self.settings, self._actions, self.timeout)
         return self._opened
 
-    def _exchange_for_reply(self, uuid: str, commands: Iterable[bytes]) -> dict[str, Any]:
-        exchange = self._exchange
-        exchange.expect(uuid)
-        for command in commands:
-            exchange.send(self.appid, command)
-        if (reply := exchange.reply(uuid)).get("action") == "rejected":
+    def _reply_to(self, uuid: str, commands: Iterable[bytes]) -> dict[str, Any]:
+        """Send the commands, of which the last has the `uuid`."""
+        session, tracker = self._session, self._session.tracker
+        session.run(tracker.listen)
+        uuids, expected = [(self.appid, uuid)], []
+        for chunk in _in_chunks(commands):
+            expected += session.run(tracker.send, [(self.appid, one) for one in chunk], uuids)
+            uuids = []
+        if (reply := session.run(tracker.reply, *expected)).get("action") == "rejected":
             raise Rejected(reply["error"], reply)
         return reply
+
+
+def _key_of(message: dict[str, Any]) -> CrawlKey:
+    return CrawlKey(message["appid"], message.get("crawlid", ""), message.get("spiderid") or "link")
+
+
+def _in_chunks(commands: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """So that memory stays bounded, and each `send` ends well within the time-out."""
+    chunk, size = [], 0
+    for command in commands:
+        chunk.append(command)
+        if (size := size + len(command) + 100) > _BYTES_AT_ONCE:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

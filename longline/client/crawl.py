@@ -1,35 +1,38 @@
 """A crawl that a client has started."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from pydantic import ValidationError
 
-from longline.client.replies import ReplyTracker, Watch, log
-from longline.client.topics import KafkaChannel, Offsets, Reader, object_in
+from longline.client.replies import Watch, log
+from longline.client.session import Session
+from longline.terminal import printable
+from longline.transport.base import object_in
+from longline.transport.kafka import reaching_kafka
 from longline_shared.errors import LonglineError, Unreachable
+from longline_shared.kafka.tail import Offsets, Tail
 from longline_shared.protocol.messages import Failure, Finished, Info, Page
-
-if TYPE_CHECKING:
-    from longline.client.client import Client
 
 
 class Crawl:
-    """Results stay in Kafka: each iteration starts at the crawl's first, whenever it begins, and
-    ends once the crawl has finished and its last has been read. Leaving one stops nothing.
+    """A handle on one crawl: its results, its end and its controls.
+
+    Results stay in Kafka: each iteration starts at the crawl's first, whenever it begins, and ends
+    once the crawl has finished and its last has been read. Leaving one stops nothing.
     """
 
     def __init__(
-        self, client: "Client", exchange: ReplyTracker, watch: Watch, starts: dict[str, Offsets]
+        self, ask: Callable[..., Any], session: Session, watch: Watch, starts: dict[str, Offsets]
     ) -> None:
-        self._client, self._exchange, self._watch, self._starts = client, exchange, watch, starts
+        self.appid, self.crawlid, self.spiderid = watch.key
+        self._ask = partial(ask, crawlid=self.crawlid, spiderid=self.spiderid)
+        self._session, self._watch, self._starts = session, watch, starts
         self._ends: dict[str, Offsets] = {}
         self._is_explained = False
-        self.appid = watch.ids["appid"]
-        self.crawlid = watch.ids["crawlid"]
-        self.spiderid = watch.ids["spiderid"]
 
     def __repr__(self) -> str:
         return f"Crawl({self.appid!r}, {self.crawlid!r}, {self.spiderid!r})"
@@ -60,12 +63,19 @@ class Crawl:
     def wait(self, timeout: float | None = None) -> Finished:
         """The crawl's totals, once it has finished. Raises TimeoutError after `timeout` seconds."""
         started = time.monotonic()
-        while not self._exchange.has_ended(self._watch):
+        while not self._has_ended(0.1):
             if timeout is not None and time.monotonic() > started + timeout:
                 raise TimeoutError(f"The crawl {self.crawlid} has not finished in {timeout:g} s.")
         assert self._watch.finished
         self._explain_if_empty()
         return self._watch.finished
+
+    def _has_ended(self, wait: float) -> bool:
+        if not (self._watch.finished or self._watch.error):
+            self._session.run(self._session.tracker.check, self._watch, wait)
+        if self._watch.error:
+            raise self._watch.error
+        return self._watch.finished is not None
 
     def _explain_if_empty(self) -> None:
         """Log once why a finished crawl gave nothing."""
@@ -75,7 +85,7 @@ class Crawl:
         self._is_explained = True
         if ended.failed or ended.skipped:
             counts = f"{ended.failed:,} failed, {ended.skipped:,} skipped"
-            example = "".join(filter(str.isprintable, self._a_failure()))[:500]
+            example = printable(self._a_failure())[:500]
             log.warning("The crawl %s gave no page (%s). %s", self.crawlid, counts, example)
 
     def _a_failure(self) -> str:
@@ -86,34 +96,36 @@ class Crawl:
         return "`longline status --why` lists recent failures."
 
     def info(self) -> Info:
-        return self._client.info(self.crawlid, spiderid=self.spiderid)
+        return Info(**self._ask("info"))
 
     def pause(self) -> None:
-        self._client.pause(self.crawlid, spiderid=self.spiderid)
+        self._ask("pause")
 
     def resume(self) -> None:
-        self._client.resume(self.crawlid, spiderid=self.spiderid)
+        self._ask("resume")
 
     def stop(self) -> int:
         """Returns how many queued requests were dropped."""
-        return self._client.stop(self.crawlid, spiderid=self.spiderid)
+        return int(self._ask("stop")["total_purged"])
 
     def _read(self, stream: str) -> Iterator[dict[str, Any]]:
-        channel, timeout = self._exchange.channel, self._client.timeout
-        if not isinstance(channel, KafkaChannel):
+        settings, timeout = self._session.settings, self._session.timeout
+        if stream not in self._starts:
             raise LonglineError("Without Kafka, results are in the Redis list of REDIS_ITEMS_KEY.")
         seen: set[bytes] = set()
         stalled = 0.0
-        with closing(Reader(self._client.settings, timeout)) as reader:
-            reader.start_at(self._starts[stream])
-            while not (stream in self._ends and reader.has_reached(self._ends[stream])):
-                if not self._ends and self._exchange.has_ended(self._watch, 0):
-                    self._ends = {name: reader.ends(list(o)) for name, o in self._starts.items()}
+        with (
+            reaching_kafka(settings),
+            closing(Tail(settings, timeout, fetch_max_wait_ms=100)) as tail,
+        ):
+            tail.seek(self._starts[stream])
+            while not (stream in self._ends and tail.has_reached(self._ends[stream])):
+                if not self._ends and self._has_ended(0):
+                    self._ends = {name: tail.ends(o) for name, o in self._starts.items()}
                     continue
                 started = time.monotonic()
-                records = reader.poll(0.05)
+                records = tail.poll(0.05)
                 waited = time.monotonic() - started
-                self._exchange.waited(self._watch, waited)
                 stalled = stalled + waited if self._ends and not records else 0
                 if stalled > timeout:
                     raise Unreachable(f"Kafka has not given the last results in {timeout:g} s.")

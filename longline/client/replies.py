@@ -1,32 +1,38 @@
 """Matching replies to commands, and telling when a crawl has really ended."""
 
+import asyncio
 import logging
 import secrets
 import time
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
-from longline.client.channel import Channel
 from longline.inputs.command_spool import encode
+from longline.transport.base import Transport, object_in
 from longline_shared.errors import LonglineError, Rejected, Unreachable
+from longline_shared.frontier.replies import RepliesLost
+from longline_shared.protocol.commands import CrawlKey
 from longline_shared.protocol.messages import Finished, Info
+from longline_shared.service.tasks import Alarm, keeping_cancellation
 
 log = logging.getLogger("longline")
 
-IDS = ("appid", "crawlid", "spiderid")
-
-_POLL = 0.1
 _FIRST_PROBE, _PROBE_INTERVAL = 3, 15
 _SLOWEST_INTAKE = 200_000
 """Bytes a second. A reply may take this much longer behind a long run of commands."""
 
+Expected = asyncio.Future[dict[str, Any]]
 
-@dataclass
+
+@dataclass(eq=False)
 class Watch:
     """A crawl that is waited for."""
 
-    ids: dict[str, str]
-    next_probe: float
+    key: CrawlKey
+    next_probe: float = field(default_factory=lambda: time.monotonic() + _FIRST_PROBE)
     probe: str | None = None
     """The `uuid` of an `info` that is not answered yet."""
     latest: Finished | None = None
@@ -45,96 +51,144 @@ def is_final(event: Finished, info: Info) -> bool:
 
 
 class ReplyTracker:
-    """A `finished` may be an old one that was slow to be published, so each is checked with an
+    """Takes in replies as they come, and keeps those that are expected for however slow a caller.
+
+    A `finished` may be an old one that was slow to be published, so each is checked with an
     `info`, which the cluster applies after our seeds. A silent crawl is asked now and then too,
-    so that a cluster that has gone is noticed.
+    so that a cluster that has gone is noticed. Any coroutine may raise Unreachable.
     """
 
-    def __init__(self, channel: Channel, timeout: float) -> None:
-        self.channel, self._timeout = channel, timeout
-        self._replies: dict[str, dict[str, Any] | None] = {}
-        self._watches: dict[tuple[Any, ...], list[Watch]] = {}
+    def __init__(self, transport: Transport, timeout: float) -> None:
+        self.transport, self._timeout = transport, timeout
+        self._expected: dict[tuple[str, str], deque[Expected]] = {}
+        self._watches: dict[CrawlKey, list[Watch]] = {}
         self._probes: dict[str, Watch] = {}
-        self._backlog = 0
-        self.is_closed = False
-        self._silence = 0.0
-        """Seconds spent waiting for a reply since the last one. The caller's own don't count."""
+        self._unsent: list[tuple[str, bytes]] = []
+        self._receiving: asyncio.Task[None] | None = None
+        self._outage: Unreachable | None = None
+        self._news = Alarm()
+        self._backlog, self._silent_since = 0, time.monotonic()
 
-    def send(self, appid: str, command: bytes) -> None:
-        self._backlog += len(command)
-        self.channel.send(appid, command)
+    async def open(self) -> None:
+        with self.transport.explained():
+            await self.transport.open()
 
-    def expect(self, uuid: str) -> None:
-        """Call this before sending the command."""
-        self.channel.listen()
-        self._replies[uuid] = None
+    async def close(self) -> None:
+        if self._receiving:
+            self._receiving.cancel()
+            await asyncio.wait([self._receiving])
+        await self.transport.close()
 
-    def reply(self, uuid: str) -> dict[str, Any]:
-        """Wait for an expected reply, which may be a rejection."""
+    async def listen(self, *streams: str) -> dict[str, dict[Any, int]]:
+        """Call this before sending what is waited for. Returns the ends of those result streams."""
+        with self.transport.explained():
+            if not self._receiving:
+                await self.transport.listen()
+                self._receiving = asyncio.create_task(self._receive())
+            return await self.transport.ends(*streams)
+
+    async def send(
+        self, commands: Sequence[tuple[str, bytes]], uuids: Sequence[tuple[str, str]] = ()
+    ) -> list[Expected]:
+        """Returns what `reply` takes, for each app and `uuid` whose reply is wanted."""
+        expected = [asyncio.get_running_loop().create_future() for _ in uuids]
+        for key, future in zip(uuids, expected, strict=True):
+            self._expected.setdefault(key, deque()).append(future)
+        self._backlog += sum(len(command) for _, command in commands)
+        with self.transport.explained():
+            await self.transport.send(commands)
+        self._silent_since = time.monotonic()
+        return expected
+
+    async def reply(self, expected: Expected) -> dict[str, Any]:
+        """Wait for a reply, which may be a rejection."""
         try:
-            while (reply := self._replies[uuid]) is None:
-                self._receive(_POLL, is_owed=True)
-        finally:
-            del self._replies[uuid]
-        if not self._replies:
-            self._backlog = 0
-        return reply
+            while not expected.done():
+                await self._wait(1, is_owed=True)
+        except BaseException:
+            self._expected = {k: v for k, v in self._expected.items() if expected not in v}
+            raise
+        return expected.result()
 
-    def watch(self, ids: dict[str, str]) -> Watch:
-        """Call this before sending the crawl's seeds."""
-        self.channel.listen()
-        watch = Watch(ids, time.monotonic() + _FIRST_PROBE)
-        self._watches.setdefault(tuple(ids[name] for name in IDS), []).append(watch)
-        return watch
+    async def watch(self, keys: Sequence[CrawlKey]) -> list[Watch]:
+        """Call this before sending the crawls' seeds."""
+        for watch in (watches := list(map(Watch, keys))):
+            self._watches.setdefault(watch.key, []).append(watch)
+        return watches
 
-    def forget(self, watch: Watch) -> None:
-        key = tuple(watch.ids[name] for name in IDS)
-        if others := [other for other in self._watches.pop(key, []) if other is not watch]:
-            self._watches[key] = others
+    async def abandon(self, watch: Watch) -> None:
+        self._forget(watch)
 
-    def has_ended(self, watch: Watch, wait: float = _POLL) -> bool:
-        """Take in what has arrived, waiting up to `wait` seconds for it."""
+    def _forget(self, watch: Watch) -> None:
+        if others := [other for other in self._watches.pop(watch.key, []) if other is not watch]:
+            self._watches[watch.key] = others
+
+    async def check(self, watch: Watch, wait: float) -> None:
+        """Ask after the crawl if that is due, and wait up to `wait` seconds for any news."""
         if not (watch.finished or watch.error):
             if watch.probe is None and time.monotonic() >= watch.next_probe:
                 self._probe(watch)
-            self._receive(wait, is_owed=watch.probe is not None)
-        if watch.error:
-            raise watch.error
-        return watch.finished is not None
-
-    def waited(self, watch: Watch, seconds: float) -> None:
-        """For a caller who does its waiting elsewhere."""
-        self._silence += seconds * (watch.probe is not None)
+            try:
+                await self._wait(wait, is_owed=watch.probe is not None)
+            except Unreachable:
+                watch.probe, watch.next_probe = None, 0  # The question itself may be lost.
+                raise
 
     def _probe(self, watch: Watch) -> None:
         self._probes.pop(watch.probe or "", None)
         watch.probe = uuid = secrets.token_hex(16)
         self._probes[uuid] = watch
-        command = {"action": "info", "uuid": uuid, "max_domains": 1, **watch.ids}
-        self.channel.send(watch.ids["appid"], encode(command))
+        command = {"action": "info", "uuid": uuid, "max_domains": 1, **watch.key._asdict()}
+        self._unsent.append((watch.key.appid, encode(command)))
 
-    def _receive(self, wait: float, *, is_owed: bool) -> None:
-        if self.is_closed:
-            raise LonglineError("The client is closed: wait for a crawl inside its `with` block.")
-        self.channel.flush()
-        started = time.monotonic()
-        replies = self.channel.replies(wait)
-        self._silence += (time.monotonic() - started) * is_owed
-        for reply in replies:
-            self._dispatch(reply)
-        if is_owed and self._silence > self._timeout + self._backlog / _SLOWEST_INTAKE:
-            waited, self._silence = self._silence, 0
-            raise Unreachable(f"No reply to a command in {waited:.0f} s. {self.channel.silence}")
+    async def _wait(self, seconds: float, *, is_owed: bool) -> None:
+        if self._receiving and self._receiving.done():
+            self._receiving.result()
+        if probes := self._unsent[:1_000]:
+            await self.send(probes)
+            del self._unsent[: len(probes)]
+        silence = time.monotonic() - self._silent_since
+        if is_owed and silence > self._timeout + self._backlog / _SLOWEST_INTAKE:
+            self._silent_since = time.monotonic()
+            raise self._outage or Unreachable(
+                f"No reply to a command in {silence:.0f} s. {self.transport.silence}"
+            )
+        if seconds:
+            await self._news.sleep(seconds)
+
+    async def _receive(self) -> None:
+        while True:
+            try:
+                with self.transport.explained(), keeping_cancellation():
+                    replies, self._outage = await self.transport.receive(), None
+            except RepliesLost as error:
+                while self._watches:
+                    for watch in self._watches.popitem()[1]:
+                        watch.error = error
+            except Unreachable as error:
+                self._outage = error
+                await asyncio.sleep(0.2)
+            else:
+                for reply in replies:
+                    with suppress(ValueError, KeyError):  # Anyone may write to a topic.
+                        self._dispatch(object_in(reply.value))
+            self._news.ring()
 
     def _dispatch(self, reply: dict[str, Any]) -> None:
-        uuid, action = str(reply.get("uuid")), reply.get("action")
-        if uuid in self._replies:
-            self._replies[uuid], self._silence = reply, 0
+        appid, uuid = str(reply.get("appid")), str(reply.get("uuid"))
+        if waiting := self._expected.get((appid, uuid)):
+            waiting.popleft().set_result(reply)
+            if not waiting:
+                del self._expected[appid, uuid]
+            if not self._expected:
+                self._backlog = 0
+            self._silent_since = time.monotonic()
         elif watch := self._probes.pop(uuid, None):
-            self._silence = self._backlog = 0
+            self._backlog, self._silent_since = 0, time.monotonic()
             self._judge(watch, reply)
-        elif action == "finished":
-            for watch in self._watches.get(tuple(str(reply.get(name)) for name in IDS), []):
+        elif reply.get("action") == "finished":
+            key = CrawlKey(*(str(reply.get(name)) for name in CrawlKey._fields))
+            for watch in self._watches.get(key, []):
                 events = filter(None, (watch.latest, Finished(**reply)))
                 watch.latest = max(events, key=lambda e: (e.started_at, e.finished_at))
                 self._probe(watch)
@@ -143,17 +197,17 @@ class ReplyTracker:
         watch.probe, watch.next_probe = None, time.monotonic() + _PROBE_INTERVAL
         if reply.get("action") == "rejected":
             watch.error = Rejected(reply["error"], reply)
-            return self.forget(watch)
-        info, crawlid = Info(**reply), watch.ids["crawlid"]
+            return self._forget(watch)
+        info, crawlid = Info(**reply), watch.key.crawlid
         if watch.latest and is_final(watch.latest, info):
             watch.finished = watch.latest
-            self.forget(watch)
+            self._forget(watch)
         elif info.state == "unknown" and watch.was_unknown:
             watch.error = LonglineError(
                 f"The cluster does not know the crawl {crawlid}: the Kafka monitor refused it "
                 "(see its log), or Redis has lost its data."
             )
-            self.forget(watch)
+            self._forget(watch)
         elif info.spiders_without_workers and not watch.has_warned:
             watch.has_warned = True
             log.warning(

@@ -1,4 +1,4 @@
-"""Commands that are all checked before any is sent, however many there are."""
+"""Staging seeds and commands: all are checked before any is sent, however many there are."""
 
 import itertools
 import tempfile
@@ -7,14 +7,17 @@ from typing import Any, Self
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from longline.inputs.lines import check_url, seed_commands
+from longline.inputs.lines import BadLines, InputRow, Lines
+from longline.inputs.reader import read_entries
+from longline.inputs.url_lists import check_url
 from longline_shared.actions.base import Action
-from longline_shared.errors import Rejected
+from longline_shared.errors import LonglineError, Rejected
 from longline_shared.protocol.commands import MAX_COMMAND_BYTES
 from longline_shared.protocol.parsing import Seeds
 
 _IN_MEMORY = 4_000_000
-_GATHERED = 5_000
+_URLS_PER_COMMAND, _URL_BYTES_PER_COMMAND = 5_000, 300_000
+"""A saved `--state` counts commands, and so depends on these."""
 
 
 def encode(message: dict[str, Any]) -> bytes:
@@ -24,8 +27,36 @@ def encode(message: dict[str, Any]) -> bytes:
         raise Rejected(f"the command has no JSON form: {error}") from None
 
 
+def seed_commands(fields: dict[str, Any], urls: Iterable[str]) -> Iterator[bytes]:
+    """Crawl commands with these fields, each within the size limit, that hold all of the URLs."""
+    chunk: list[str] = []
+    size = 0
+    for url in urls:
+        chunk.append(url)
+        size += len(url.encode())
+        if len(chunk) == _URLS_PER_COMMAND or size > _URL_BYTES_PER_COMMAND:
+            yield to_json(fields | {"urls": chunk})
+            chunk, size = [], 0
+    if chunk:
+        yield to_json(fields | {"urls": chunk})
+
+
+def plain_urls(
+    entries: Iterable[str | InputRow], add_row: Callable[[InputRow], None], bad: BadLines
+) -> Iterator[str]:
+    """The URLs among a file's entries. The others go to `add_row`, which may raise Rejected."""
+    for entry in entries:
+        if isinstance(entry, str):
+            yield entry
+        else:
+            try:
+                add_row(entry)
+            except Rejected as error:
+                bad.add(entry.number, error)
+
+
 class CommandSpool:
-    """Past a few megabytes the commands wait in a temporary file. `add` raises Rejected.
+    """Holds checked commands, past a few megabytes in a temporary file. `add` raises Rejected.
 
     Neighbours that differ only in their `url` travel as one command with `urls`, which has the
     same effect for a small part of the cost.
@@ -41,7 +72,7 @@ class CommandSpool:
     def add(self, message: dict[str, Any]) -> None:
         url = message.get("url")
         shape = encode(message | {"url": None}) if isinstance(url, str) else b""
-        if shape and shape == self._shape and len(self._urls) < _GATHERED:
+        if shape and shape == self._shape and len(self._urls) < _URLS_PER_COMMAND:
             self._urls.append(self._checked(url, "url"))
         else:
             parsed = self._parse(data := encode(message))
@@ -63,6 +94,35 @@ class CommandSpool:
             self._write(data)
         self._write_gathered()
         self._write(encode(fields | {"urls": []}))
+
+    def fill(self, lines: Lines, defaults: dict[str, Any], bad: BadLines) -> None:
+        """Add every good line of a file. Of the `defaults`, an action takes only `appid`."""
+        for_action = {key: defaults[key] for key in defaults.keys() & {"appid"}}
+        for_row = {key: value for key, value in defaults.items() if key != "uuid"} | {"more": True}
+
+        def add_row(row: InputRow) -> None:
+            if row.is_row:  # It has `attrs` of its own, and so needs a command of its own.
+                attrs = (defaults.get("attrs") or {}) | row.fields["attrs"]
+                self.add(for_row | row.fields | {"attrs": attrs})
+            else:
+                is_action = row.fields.keys() & {"action", "stats"}
+                self.add((for_action if is_action else defaults) | row.fields)
+
+        entries = read_entries(lines, bad)
+        if (first := next(entries, None)) is None:
+            raise bad.nothing_usable()
+        urls = plain_urls(itertools.chain([first], entries), add_row, bad)
+        if isinstance(first, InputRow) and not first.is_row:
+            list(urls)  # A file of commands has none.
+        elif defaults.keys() >= {"appid", "crawlid"}:
+            self.add_seeds(defaults, urls)
+        else:
+            raise LonglineError(
+                f"No JSON command starts {bad.name}. If it is a list of seeds, give --appid and "
+                "--crawlid."
+            )
+        if not (self.commands or self.seeds):
+            raise bad.nothing_usable()
 
     def _checked(self, url: Any, field: str) -> str:
         if not isinstance(url, str):

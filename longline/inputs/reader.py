@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 
 from longline.inputs.json_commands import commands_in, is_json
-from longline.inputs.lines import BadLines, InputRow, Lines, content_of, is_empty, seed_in
+from longline.inputs.lines import BadLines, InputRow, Lines, content_of, is_empty
 from longline.inputs.tables import delimiter_of, heading_in, rows_in
+from longline.inputs.url_lists import seed_in
 
 _EXCEL_HINT = re.compile(r"sep=.$")
 

@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from longline.inputs.lines import BadLines, InputRow, check_text, content_of, is_empty, seed_in
+from longline.inputs.lines import BadLines, InputRow, check_text, content_of, is_empty
+from longline.inputs.url_lists import seed_in
 
 _HEADING = re.compile(
     r"((seed|start|page)[ _-]?)?(url|uri|link|seed|address|(web ?)?site|domain|host)s?:?", re.I
@@ -14,6 +15,8 @@ _HEADING = re.compile(
 
 
 class Heading(NamedTuple):
+    """A table's first row."""
+
     delimiter: str
     names: list[str]
     column: int
@@ -49,6 +52,8 @@ def heading_in(line: str) -> Heading | None:
 
 def _dialect(separator: str) -> type[csv.Dialect]:
     class Strict(csv.excel):
+        """Excel's dialect, refusing a misplaced quote."""
+
         delimiter, skipinitialspace, strict = separator, True, True
 
     return Strict

@@ -5,20 +5,18 @@ import os
 import shutil
 import signal
 import socket
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from longline.client.direct import reaching_redis
-from longline.local.processes.child import Child, free_port
+from longline.local.processes.child import free_port
+from longline.local.processes.group import Member, ProcessGroup, with_back_off, worker_arguments
 from longline.local.servers.kafka import KafkaServer
 from longline.local.servers.redis import RedisServer
-from longline.local.supervision import Supervised, stop_together
-from longline.local.workers import DRAIN_SECONDS, longline_command
+from longline.terminal import note
+from longline.transport.redis import reaching_redis
 from longline_shared.errors import LonglineError
 from longline_shared.frontier.store import Store
 from longline_shared.service import discovery
@@ -32,6 +30,8 @@ _SHARED_WITH_CLIENTS = ("KAFKA_TOPIC_PREFIX", "KAFKA_INCOMING_TOPIC", "KAFKA_GRO
 
 @dataclass(frozen=True)
 class Layout:
+    """What `longline up` was asked to run."""
+
     workers: int
     spider: str
     arguments: dict[str, str]
@@ -48,21 +48,16 @@ def run_cluster(layout: Layout) -> None:
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        members = _start(layout, stack)
+        group = _start(layout, stack)
         try:
             while True:
                 time.sleep(0.2)
-                for member in members:
-                    member.tend()
+                group.tend()
         except KeyboardInterrupt:
-            _say("Stopping. Press Ctrl-C again to stop at once.")
+            note("Stopping. Press Ctrl-C again to stop at once.")
 
 
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
-def _start(layout: Layout, stack: ExitStack) -> list[Supervised]:
+def _start(layout: Layout, stack: ExitStack) -> ProcessGroup:
     _check_settings(layout)
     given = {**os.environ, **layout.settings}
     wanted = Settings.load(layout.settings).rest_port if given.get("REST_PORT") else None
@@ -85,30 +80,28 @@ def _start(layout: Layout, stack: ExitStack) -> list[Supervised]:
         RedisServer(directory / "redis", port=ports["redis"]),
         KafkaServer(directory / "kafka", port=ports["kafka"]),
     ]
-    members = []
+    group = ProcessGroup(with_back_off)
     for server in servers:
         stack.callback(server.stop if layout.state else server.kill)
-        members.append(Supervised(server.name, server.start))
-    services: list[Supervised] = []
-    stack.callback(stop_together, services, DRAIN_SECONDS)
+        group.start(server.name, server.start)
+    stack.callback(group.stop)
     for index, command in enumerate(_commands(layout, fixed)):
         # Log lines of level INFO would bury, and be mistaken for, the one that says `ready`.
         environment = {"LOG_LEVEL": "WARNING", **given, **fixed}
         if settings.health_port:
             environment["HEALTH_PORT"] = str(settings.health_port + index)
-        start = partial(Child, longline_command(*command), env=environment)
-        services.append(Supervised(f"The service {command[0]}", start))
+        group.start_service(command, environment)
     with reaching_redis(settings):
-        asyncio.run(_wait_until_listed(settings, services))
+        asyncio.run(_wait_until_listed(settings, group.members[len(servers) :]))
     if not is_first or any(name in os.environ for name in discovery.ADDRESSES):
         exports = " ".join(f"{name}={value}" for name, value in addresses.items())
-        _say(f"For other commands to use this cluster, run: export {exports}")
+        note(f"For other commands to use this cluster, run: export {exports}")
     print(
         f"Longline is ready. Kafka: {addresses['KAFKA_HOSTS']}  Redis: {addresses['REDIS_URL']}  "
         f"Dashboard: http://127.0.0.1:{ports['rest']}/ui",
         flush=True,
     )
-    return members + services
+    return group
 
 
 def _check_settings(layout: Layout) -> None:
@@ -125,11 +118,11 @@ def _choose_ports(wanted: dict[str, int | None]) -> dict[str, int]:
     for name, given in wanted.items():
         port = given or _USUAL_PORTS[name]
         others = [value for other, value in (wanted | ports).items() if other != name]
-        if problem := "it is given twice" if port in others else _obstacle(port):
+        if obstacle := "it is given twice" if port in others else _obstacle(port):
             if given:
-                raise LonglineError(f"Cannot use port {port}: {problem}. Change --{name}-port.")
+                raise LonglineError(f"Cannot use port {port}: {obstacle}. Change --{name}-port.")
             port, usual = free_port(), port
-            _say(f"Port {usual} is taken, so {name} gets port {port}.")
+            note(f"Port {usual} is taken, so {name} gets port {port}.")
         ports[name] = port
     return ports
 
@@ -167,20 +160,17 @@ def _directory(state: Path | None, is_first: bool, stack: ExitStack) -> Path:
 
 
 def _commands(layout: Layout, fixed: dict[str, str]) -> list[list[str]]:
-    """A worker's settings are flags, which beat those of its Scrapy project."""
-    worker = ["crawler", "--spider", layout.spider]
-    worker += [f"-a{name}={value}" for name, value in layout.arguments.items()]
     flags = {k: v for k, v in layout.settings.items() if k not in ("HEALTH_PORT", "REST_TOKEN")}
-    worker += [f"-s{name}={value}" for name, value in (flags | fixed).items()]
+    worker = worker_arguments(layout.spider, layout.arguments, flags | fixed)
     return [["kafka-monitor"], ["redis-monitor"], ["rest"], *[worker] * layout.workers]
 
 
-async def _wait_until_listed(settings: Settings, services: list[Supervised]) -> None:
+async def _wait_until_listed(settings: Settings, services: list[Member]) -> None:
     store, started = await Store.open(settings), time.time()
     try:
         while True:
             # Redis may still list a process that an earlier `up` had, with the same id.
-            listed = {n.pid for n in await read_processes(store) if n.started_at > started - 5}
+            listed = {p.pid for p in await read_processes(store) if p.started_at > started - 5}
             for service in services:
                 if service.process.poll() is not None:
                     raise LonglineError(f"{service.name} did not start: see its message above.")

@@ -7,7 +7,7 @@ import secrets
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from longline.rest.envelope import ApiError, Problem
+from longline.rest.envelope import ApiError, ErrorKind
 from longline_shared.errors import LonglineError
 from longline_shared.settings import Settings
 
@@ -49,24 +49,24 @@ def choose_token(settings: Settings) -> str:
 
 
 def check_access(path: str, headers: Headers, token: str) -> None:
-    """Raises Failure. The dashboard's files hold no data, so a link from anywhere may open them."""
+    """Raises ApiError. The dashboard's files hold no data, so any site may link to them."""
     is_static = path == "/ui" or path.startswith("/ui/")
     if token:
         # A browser never adds this header by itself, so no other site's page can have it.
         scheme, _, given = headers.get("authorization", "").partition(" ")
         matches = secrets.compare_digest(given.strip().encode(), token.encode())
         if not is_static and not (matches and scheme.lower() == "bearer"):
-            raise ApiError(Problem.NO_TOKEN, "send the header `Authorization: Bearer REST_TOKEN`")
+            raise ApiError(ErrorKind.NO_TOKEN, "send the header `Authorization: Bearer REST_TOKEN`")
         return
     host = headers.get("host", "")
     named = _HOST.fullmatch(host)
     if not (named and is_loopback(named["v6"] or named["name"])):
         cause = "Host: must be localhost or a loopback address, unless REST_TOKEN is set"
-        raise ApiError(Problem.FOREIGN, cause)
+        raise ApiError(ErrorKind.FOREIGN, cause)
     own_origin = headers.get("origin") in (None, f"http://{host}")
     own_page = headers.get("sec-fetch-site") in (None, "none", "same-origin")
     if not is_static and not (own_origin and own_page):
-        raise ApiError(Problem.FOREIGN, "Origin: must be this service's own")
+        raise ApiError(ErrorKind.FOREIGN, "Origin: must be this service's own")
 
 
 class Guard:
@@ -84,6 +84,6 @@ class Guard:
         answer = self._app
         try:
             check_access(scope["path"], Headers(scope=scope), self._token)
-        except ApiError as failure:
-            answer = failure.response()
+        except ApiError as error:
+            answer = error.response()
         await answer(scope, receive, send_with_headers)

@@ -1,5 +1,6 @@
 """The application: its routes, the dashboard's files, and how errors become answers."""
 
+import asyncio
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import PurePath
@@ -12,15 +13,33 @@ from starlette.types import ASGIApp
 
 from longline.rest.access import Guard
 from longline.rest.bodies import describe
-from longline.rest.envelope import ApiError, Failed, Problem
+from longline.rest.envelope import ApiError, ErrorKind, Failed
 from longline_shared.frontier.redis.connection import OUTAGES
+from longline_shared.frontier.store import Store
+from longline_shared.service.process import ServiceProcess
 
+_PING_TIMEOUT = 2
 _MEDIA_TYPES = {
     ".html": "text/html",
     ".css": "text/css",
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
+
+
+def store_of(process: ServiceProcess) -> Store:
+    """The service answers from its start, before Redis may have."""
+    if not hasattr(process, "store"):
+        raise ApiError(ErrorKind.NO_REDIS)
+    return process.store
+
+
+async def redis_answers(process: ServiceProcess) -> bool:
+    try:
+        async with asyncio.timeout(_PING_TIMEOUT):
+            return bool(await store_of(process).redis.ping())
+    except (ApiError, TimeoutError, *OUTAGES):
+        return False
 
 
 def build_app(token: str, *routers: APIRouter) -> ASGIApp:
@@ -58,7 +77,7 @@ def _dashboard_routes() -> APIRouter:
     @router.get("/ui/{name}")
     async def file(name: str) -> Response:
         if name not in static:
-            raise ApiError(Problem.NO_ENDPOINT)
+            raise ApiError(ErrorKind.NO_ENDPOINT)
         return Response(static[name], media_type=_MEDIA_TYPES.get(PurePath(name).suffix))
 
     return router
@@ -68,11 +87,11 @@ async def _answer_error(request: Request, error: Exception) -> Response:
     if isinstance(error, ApiError):
         return error.response()
     if isinstance(error, RequestValidationError):
-        return ApiError(Problem.BAD_REQUEST, describe(error.errors()[0])).response()
+        return ApiError(ErrorKind.BAD_REQUEST, describe(error.errors()[0])).response()
     if isinstance(error, HTTPException):
         is_usual = request.method in ("GET", "POST")
-        return ApiError(Problem.NO_ENDPOINT if is_usual else Problem.BAD_METHOD).response()
+        return ApiError(ErrorKind.NO_ENDPOINT if is_usual else ErrorKind.BAD_METHOD).response()
     # Starlette raises an unexpected error again after this answer, and uvicorn logs it.
     return ApiError(
-        Problem.NO_REDIS if isinstance(error, OUTAGES) else Problem.UNEXPECTED
+        ErrorKind.NO_REDIS if isinstance(error, OUTAGES) else ErrorKind.UNEXPECTED
     ).response()

@@ -6,7 +6,7 @@ from fastapi import Request
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
-from longline.rest.envelope import ApiError, Problem
+from longline.rest.envelope import ApiError, ErrorKind
 from longline_shared.protocol.commands import MAX_COMMAND_BYTES
 
 M = TypeVar("M", bound=BaseModel)
@@ -16,17 +16,17 @@ async def read_body(request: Request) -> bytes:
     """A form on another site cannot send this content type, nor a script without a preflight."""
     kind = request.headers.get("content-type", "").partition(";")[0]
     if kind.strip().lower() != "application/json":
-        raise ApiError(Problem.NOT_JSON, "Content-Type: must be application/json")
+        raise ApiError(ErrorKind.NOT_JSON, "Content-Type: must be application/json")
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
             if len(body) > MAX_COMMAND_BYTES:
                 raise ApiError(
-                    Problem.TOO_LARGE, f"it may take {MAX_COMMAND_BYTES:,} bytes at most"
+                    ErrorKind.TOO_LARGE, f"it may take {MAX_COMMAND_BYTES:,} bytes at most"
                 )
     except ClientDisconnect:
-        raise ApiError(Problem.NOT_JSON, "the body was cut short") from None
+        raise ApiError(ErrorKind.NOT_JSON, "the body was cut short") from None
     return bytes(body)
 
 
@@ -35,14 +35,14 @@ async def read_model(request: Request, model: type[M]) -> M:
         return model.model_validate_json(await read_body(request))
     except ValidationError as error:
         first = error.errors()[0]
-        problem = Problem.BAD_REQUEST if first["loc"] else Problem.NOT_JSON
-        raise ApiError(problem, describe(first)) from None
+        kind = ErrorKind.BAD_REQUEST if first["loc"] else ErrorKind.NOT_JSON
+        raise ApiError(kind, describe(first)) from None
 
 
-def describe(problem: Any) -> str:
+def describe(error: Any) -> str:
     """One of pydantic's errors, as the field and its rule."""
-    rule: str = problem["msg"][0].lower() + problem["msg"][1:]
-    return f"{str(problem['loc'][-1])[:50]}: {rule}" if problem["loc"] else rule
+    rule: str = error["msg"][0].lower() + error["msg"][1:]
+    return f"{str(error['loc'][-1])[:50]}: {rule}" if error["loc"] else rule
 
 
 def documented(*models: type[BaseModel]) -> dict[str, Any]:

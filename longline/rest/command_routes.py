@@ -6,17 +6,18 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from longline.rest.app import redis_answers
 from longline.rest.bodies import documented, read_body, read_model
-from longline.rest.envelope import ApiError, Problem, Succeeded, success
-from longline.rest.link import Link
+from longline.rest.envelope import ApiError, ErrorKind, Succeeded, success
 from longline.rest.reply_waiter import ReplyWaiter
-from longline.rest.servers import redis_answers
 from longline_shared.actions.base import Actions
 from longline_shared.protocol.commands import AppId, CrawlCommand
 from longline_shared.service.process import ServiceProcess
 
 
 class Health(BaseModel):
+    """The answer of `/`."""
+
     kafka_connected: bool
     redis_connected: bool
     uptime_sec: int
@@ -25,15 +26,15 @@ class Health(BaseModel):
 
 
 class Poll(BaseModel):
+    """The body of `/poll`."""
+
     model_config = ConfigDict(strict=True, extra="forbid")
 
     poll_id: Annotated[str, Field(min_length=1, max_length=100)]
     appid: AppId | None = None
 
 
-def command_routes(
-    process: ServiceProcess, link: Link, waiter: ReplyWaiter, actions: Actions
-) -> APIRouter:
+def command_routes(process: ServiceProcess, waiter: ReplyWaiter, actions: Actions) -> APIRouter:
     router, started = APIRouter(tags=["commands"]), time.monotonic()
     commands = documented(CrawlCommand, *dict.fromkeys(actions.values()))
 
@@ -41,10 +42,10 @@ def command_routes(
     @router.post("/", include_in_schema=False)
     async def health() -> Health:
         """Which servers this process can reach. The status is 200 even if it is none."""
-        redis = await redis_answers(process)
-        needed = [redis, link.kafka_connected] if process.settings.kafka_hosts else [redis]
+        redis, kafka = await redis_answers(process), waiter.has_kafka()
+        needed = [redis, kafka] if process.settings.kafka_hosts else [redis]
         return Health(
-            kafka_connected=link.kafka_connected,
+            kafka_connected=kafka,
             redis_connected=redis,
             uptime_sec=int(time.monotonic() - started),
             my_id=process.id,
@@ -62,6 +63,6 @@ def command_routes(
         asked = await read_model(request, Poll)
         if reply := await waiter.collect(asked.appid, asked.poll_id):
             return success(reply)
-        raise ApiError(Problem.NO_REPLY)
+        raise ApiError(ErrorKind.NO_REPLY)
 
     return router

@@ -11,10 +11,10 @@ import orjson
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict
 
+from longline.rest.app import store_of
 from longline.rest.bodies import documented, read_model
-from longline.rest.envelope import ApiError, Problem, Succeeded, success
+from longline.rest.envelope import ApiError, ErrorKind, Succeeded, success
 from longline.rest.reply_waiter import ReplyWaiter
-from longline.rest.servers import store_of
 from longline.rest.throughput import Throughput
 from longline_shared.frontier import runs
 from longline_shared.protocol.commands import AppId, ShortId, SpiderId
@@ -36,12 +36,16 @@ class Target(BaseModel):
 
 @dataclass(slots=True)
 class CrawlList:
+    """The answer of `/crawls`."""
+
     total: int
     crawls: list[CrawlView]
 
 
 @dataclass(slots=True)
 class CrawlDetail:
+    """The answer of `/crawl`."""
+
     crawls: list[CrawlView]
     """One for each spider that has been given the crawl's ids."""
     domains: list[DomainView]
@@ -49,6 +53,8 @@ class CrawlDetail:
 
 @dataclass(slots=True)
 class Dashboard:
+    """The answer of `/overview`."""
+
     cluster: Overview
     pages_per_second: list[tuple[float, float]]
     uses_kafka: bool
@@ -69,7 +75,7 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
         store = store_of(process)
         found = await read_overview(store, appid, crawlid, max_domains=domains, leases=True)
         if not found.crawls:
-            raise ApiError(Problem.NO_CRAWL)
+            raise ApiError(ErrorKind.NO_CRAWL)
         return success(CrawlDetail(found.crawls, found.domains))
 
     @router.post(
@@ -83,7 +89,7 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
         """Send the action as a command. `data` is its reply, or a `poll_id` if that is late."""
         target = await read_model(request, Target)
         if not await runs.find_runs(store_of(process), **target.model_dump()):
-            raise ApiError(Problem.NO_CRAWL)
+            raise ApiError(ErrorKind.NO_CRAWL)
         command = {**target.model_dump(), "action": action, "uuid": secrets.token_hex(16)}
         return success(await waiter.feed(orjson.dumps(command)))
 

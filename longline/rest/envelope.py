@@ -10,7 +10,7 @@ from pydantic import BaseModel
 T = TypeVar("T")
 
 
-class Problem(Enum):
+class ErrorKind(Enum):
     """A status and a fixed message, which clients may compare."""
 
     NOT_JSON = 400, "The body must be JSON, sent as application/json."
@@ -30,15 +30,17 @@ class Problem(Enum):
 
 
 class ApiError(Exception):
-    def __init__(self, problem: Problem, cause: str | None = None) -> None:
-        super().__init__(problem, cause)
-        self.problem, self.cause = problem, cause
+    """A request that fails, with the detail if there is any."""
+
+    def __init__(self, kind: ErrorKind, cause: str | None = None) -> None:
+        super().__init__(kind, cause)
+        self.kind, self.cause = kind, cause
 
     def response(self) -> Response:
-        status, message = self.problem.value
+        status, message = self.kind.value
         error = {"message": message} | ({"cause": self.cause} if self.cause else {})
         response = _json({"status": "FAILURE", "data": None, "error": error}, status)
-        if self.problem is Problem.NO_TOKEN:
+        if self.kind is ErrorKind.NO_TOKEN:
             response.headers["WWW-Authenticate"] = "Bearer"
         return response
 
@@ -52,17 +54,23 @@ def _json(content: dict[str, Any], status: int) -> Response:
 
 
 class Succeeded(BaseModel, Generic[T]):
+    """The answer to a request that worked, for OpenAPI."""
+
     status: Literal["SUCCESS"]
     data: T
     error: None
 
 
 class Error(BaseModel):
+    """What went wrong, for OpenAPI."""
+
     message: str
     cause: str | None = None
 
 
 class Failed(BaseModel):
+    """The answer to a request that failed, for OpenAPI."""
+
     status: Literal["FAILURE"]
     data: None
     error: Error

@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import orjson
+from kafka import errors
 
-from longline.rest.envelope import ApiError, Problem
-from longline.rest.link import Link
-from longline.rest.servers import store_of
+from longline.rest.app import store_of
+from longline.rest.envelope import ApiError, ErrorKind
+from longline.transport.base import Transport
 from longline_shared.actions.base import Actions
 from longline_shared.errors import Rejected
 from longline_shared.frontier import replies
+from longline_shared.frontier.cursors import StaleCursor
 from longline_shared.frontier.redis import wakeups
 from longline_shared.frontier.redis.connection import OUTAGES
 from longline_shared.frontier.store import unpack
@@ -23,10 +26,17 @@ _EXPECT_TIMEOUT = 2
 
 
 class ReplyWaiter:
-    """Replies pass through Redis, so it makes no difference which process reads or is asked."""
+    """Sends each request's command, and finds its reply in Redis, whoever put it there."""
 
-    def __init__(self, process: ServiceProcess, link: Link, actions: Actions) -> None:
-        self._process, self._link, self._actions = process, link, actions
+    def __init__(
+        self,
+        process: ServiceProcess,
+        transport: Transport,
+        actions: Actions,
+        has_kafka: Callable[[], bool],
+    ) -> None:
+        self._process, self._transport, self._actions = process, transport, actions
+        self.has_kafka = has_kafka
         self._waiting: dict[tuple[str, str], Alarm] = {}
 
     async def feed(self, data: bytes) -> Any:
@@ -37,30 +47,50 @@ class ReplyWaiter:
                 parse_for_intake, data, self._actions, self._process.settings
             )
         except Rejected as error:
-            raise ApiError(Problem.BAD_COMMAND, str(error)) from None
+            raise ApiError(ErrorKind.BAD_COMMAND, str(error)) from None
         command = parsed.command if isinstance(parsed, Seeds) else parsed
         appid, uuid = command.appid, command.uuid
         if uuid is None:
-            return await self._link.send(appid, data)
+            return await self._send(appid, data)
         if (appid, uuid) in self._waiting:
-            raise ApiError(Problem.UUID_IN_USE)
+            raise ApiError(ErrorKind.UUID_IN_USE)
         alarm = self._waiting[appid, uuid] = Alarm()
         try:
             # Kafka takes commands while Redis is down.
             with contextlib.suppress(ApiError, TimeoutError, *OUTAGES):
                 async with asyncio.timeout(_EXPECT_TIMEOUT):
                     await replies.expect(store_of(self._process), appid, uuid)
-            await self._link.send(appid, data)
+            await self._send(appid, data)
             return await self._wait(alarm, appid, uuid) or {"poll_id": uuid}
         finally:
             del self._waiting[appid, uuid]
+
+    async def _send(self, appid: str, command: bytes) -> None:
+        if not self._process.settings.kafka_hosts:
+            store_of(self._process)
+            late = ApiError(ErrorKind.NO_REDIS, "the command may have been applied in part")
+        elif self.has_kafka():
+            cause = "no acknowledgement within KAFKA_FEED_TIMEOUT; the command may still arrive"
+            late = ApiError(ErrorKind.NO_KAFKA, cause)
+        else:  # The producer would hold the command, and send it long after its caller was told no.
+            raise ApiError(ErrorKind.NO_KAFKA, "the command was not sent")
+        try:
+            await self._transport.send([(appid, command)])
+        except (TimeoutError, StaleCursor):
+            raise late from None
+        except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
+            raise ApiError(
+                ErrorKind.TOO_LARGE, "the incoming topic takes smaller records"
+            ) from None
+        except errors.KafkaError as error:
+            raise ApiError(ErrorKind.NO_KAFKA, str(error)) from None
 
     async def collect(self, appid: str | None, uuid: str) -> orjson.Fragment | None:
         try:
             reply = await replies.take(store_of(self._process), appid, uuid)
         except replies.AmbiguousUuid:
             cause = "appid: several apps have used this uuid, so say which one is meant"
-            raise ApiError(Problem.BAD_REQUEST, cause) from None
+            raise ApiError(ErrorKind.BAD_REQUEST, cause) from None
         return orjson.Fragment(reply) if reply else None
 
     async def _wait(self, alarm: Alarm, appid: str, uuid: str) -> orjson.Fragment | None:

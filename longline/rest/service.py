@@ -14,10 +14,12 @@ from longline.rest.access import choose_token
 from longline.rest.app import build_app
 from longline.rest.command_routes import command_routes
 from longline.rest.crawl_routes import crawl_routes
-from longline.rest.kafka_link import KafkaLink
-from longline.rest.link import Link, RedisLink
+from longline.rest.reply_copier import ReplyCopier
 from longline.rest.reply_waiter import ReplyWaiter
 from longline.rest.throughput import Throughput
+from longline.transport.base import Transport
+from longline.transport.kafka import KafkaTransport
+from longline.transport.redis import RedisTransport
 from longline_shared.actions.plugins import load_actions
 from longline_shared.errors import LonglineError
 from longline_shared.service.process import ServiceProcess
@@ -28,31 +30,38 @@ log = structlog.get_logger(__name__)
 
 
 async def run_rest(process: ServiceProcess) -> None:
-    settings, has_store = process.settings, asyncio.Event()
+    settings, timeout = process.settings, process.settings.kafka_feed_timeout
     token, actions = choose_token(settings), load_actions(settings)
-    link: Link = (
-        KafkaLink(process, has_store) if settings.kafka_hosts else RedisLink(process, actions)
-    )
-    waiter, throughput = ReplyWaiter(process, link, actions), Throughput()
+    transport: Transport
+    if settings.kafka_hosts:
+        transport = kafka = KafkaTransport(settings, timeout, poll=0.5)
+        copier = ReplyCopier(process, kafka)
+    else:
+        transport, copier = RedisTransport(process, actions, timeout), None
+    waiter = ReplyWaiter(process, transport, actions, lambda: bool(copier and copier.is_connected))
+    throughput = Throughput()
     app = build_app(
-        token,
-        command_routes(process, link, waiter, actions),
-        crawl_routes(process, waiter, throughput),
+        token, command_routes(process, waiter, actions), crawl_routes(process, waiter, throughput)
     )
 
     async def become_ready() -> None:
-        await link.caught_up.wait()
+        if copier:
+            await copier.caught_up.wait()
         process.ready()
-        await asyncio.Event().wait()
+        await asyncio.Future()
 
     async def use_redis() -> None:
         await process.connect()
-        has_store.set()
-        await run_together(waiter.listen(), throughput.sample(process), become_ready())
+        copying = [copier.copy()] if copier else []
+        await run_together(waiter.listen(), throughput.sample(process), become_ready(), *copying)
 
     with _listen(settings) as listener:
         _announce(listener, token if settings.rest_token == "random" else "")
-        await run_together(_serve(app, listener), link.run(), use_redis())
+        watching = [copier.watch()] if copier else []
+        try:
+            await run_together(serve_http(app, listener), use_redis(), *watching)
+        finally:
+            await transport.close()
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -77,7 +86,9 @@ def _announce(listener: socket.socket, token: str) -> None:
         log.info("rest_listening", dashboard=address)
 
 
-class _Server(uvicorn.Server):
+class _QuietServer(uvicorn.Server):
+    """uvicorn, as one task of a service. tests/contract guards what this overrides."""
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals are left to `serve`, as in every service."""
@@ -89,7 +100,8 @@ class _Server(uvicorn.Server):
             await asyncio.sleep(0.5)
 
 
-async def _serve(app: ASGIApp, listener: socket.socket) -> None:
+async def serve_http(app: ASGIApp, listener: socket.socket) -> None:
+    """Runs until cancelled, and then lets the requests under way finish."""
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -101,7 +113,7 @@ async def _serve(app: ASGIApp, listener: socket.socket) -> None:
         proxy_headers=False,
         timeout_graceful_shutdown=2,
     )
-    server = _Server(config)
+    server = _QuietServer(config)
     serving = asyncio.create_task(server.serve([listener]))
     try:
         await asyncio.shield(serving)

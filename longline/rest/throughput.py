@@ -13,6 +13,8 @@ _SMOOTHING = 10
 
 
 class Throughput:
+    """Samples the cluster's page counters, and keeps the rates."""
+
     def __init__(self) -> None:
         self.points: deque[tuple[float, float]] = deque(
             maxlen=_HISTORY // processes.REPORT_INTERVAL

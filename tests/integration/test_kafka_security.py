@@ -23,11 +23,10 @@ from kafka.partitioner import murmur2
 
 from benchmarks.certificates import Authority
 from longline.local.processes.child import free_port
-from longline.local.servers import kafka
 from longline.local.servers.kafka import KafkaServer
 from longline_shared.errors import LonglineError
 from longline_shared.kafka import clients
-from longline_shared.kafka.topics import ensure_topic, record_limit
+from longline_shared.kafka.topics import DEFAULT_RECORD_LIMIT, ensure_topic, record_limit
 from longline_shared.settings import Settings
 from tests.support.waiting import wait_for
 
@@ -167,7 +166,7 @@ def test_a_service_with_a_wrong_password_ends_with_that_line(broker, make_cluste
 def test_a_client_that_cannot_connect_says_why_and_leaves_nothing_open(
     broker, open_client, monkeypatch
 ):
-    monkeypatch.setattr(kafka, "_CONNECT_TIMEOUT_MS", 300)
+    monkeypatch.setattr(clients, "_CONNECT_TIMEOUT_MS", 300)
     settings = settings_for(broker, KAFKA_SECURITY_PROTOCOL="PLAINTEXT")
     threads, files = set(threading.enumerate()), psutil.Process(os.getpid()).num_fds()
 
@@ -188,7 +187,7 @@ def test_a_user_who_may_not_create_topics_is_told_which_to_ask_for(broker):
         made = ensure_topic(broker.admin, settings, name)
 
         assert ensure_topic(admin, settings, name).id == made.id
-        assert record_limit(admin, name) == clients.DEFAULT_RECORD_LIMIT
+        assert record_limit(admin, name) == DEFAULT_RECORD_LIMIT
 
 
 def test_more_replicas_than_brokers_names_the_setting(broker):

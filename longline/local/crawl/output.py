@@ -8,14 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from longline.local.crawl.plan import regular_files
 from longline_shared.errors import LonglineError
 from longline_shared.sinks.file import LinesFile
 
 _RECORD_ID = re.compile(rb'\{"record_id":"([0-9a-f]{32}(?:-\w+)?)"')
-
-
-def regular_files(*names: str | None) -> list[Path]:
-    return [Path(name) for name in names if name and name != "-" and Path(name).is_file()]
 
 
 def prepare(name: str, *, keep: bool) -> None:

@@ -1,27 +1,29 @@
-"""Setting up a crawl on one machine: its files, its private Redis and its workers.
+"""What a local crawl was asked to do, and the checks before it fetches or overwrites anything.
 
-Only light modules are imported here, so that the workers load Scrapy while this process loads
-the rest.
+Heavy modules are imported on first use, which is after the workers have been started.
 """
 
-import fcntl
-import tempfile
-from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from longline.local.servers.redis import RedisServer
-from longline.local.workers import Workers
-from longline_shared.errors import LonglineError
+from longline_shared.errors import LonglineError, Rejected
+
+if TYPE_CHECKING:
+    from longline_shared.actions.base import Actions
+
+_FLAGS = {"allow_regex": "--allow", "deny_regex": "--deny", "sitemaps": "--sitemaps"}
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The arguments of `longline crawl`."""
+
     urls: list[str]
     seed_file: str | None
-    options: dict[str, Any]
-    """Fields of the crawl command."""
+    fields: dict[str, Any]
+    """Of the crawl command, with None for one that was not given."""
     spider: str
     arguments: dict[str, str]
     settings: dict[str, str]
@@ -32,45 +34,43 @@ class Plan:
 
     @property
     def is_built_in(self) -> bool:
-        return self.spider in ("link", "wandering")
+        from longline_shared.protocol.commands import BUILT_IN_SPIDERS
+
+        return self.spider in BUILT_IN_SPIDERS
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """The fields, with a built-in spider's defaults. A saved state knows their order."""
+        defaults = {"maxdepth": 1, "scope": "domain"} if self.is_built_in else {}
+        return {k: defaults.get(k) if value is None else value for k, value in self.fields.items()}
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """What commands are checked with, before a worker has said what its spider is called."""
+        from longline_shared.protocol.commands import default_crawl
+
+        return default_crawl(self.spider if self.is_built_in else "own") | self.options
 
     @property
     def files(self) -> list[str]:
         """What the crawl writes; `-` is standard output."""
         return [self.output, self.failures] if self.failures else [self.output]
 
+    def check(self, actions: "Actions") -> None:
+        from longline_shared.protocol.parsing import parse_message
 
-def run_crawl(plan: Plan) -> int:
-    """Returns the exit status."""
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="longline-")))
+        if self.is_built_in and not self.urls and self.seed_file is None:
+            raise LonglineError("Give a URL to crawl, or --from-file, or --spider.")
         try:
-            (directory := plan.state or scratch).mkdir(parents=True, exist_ok=True, mode=0o700)
-        except OSError as error:
-            raise LonglineError(f"Cannot use {plan.state} for --state: {error.strerror}.") from None
-        redis = RedisServer(directory / "redis", durable=plan.state is not None, private=True)
-        stack.enter_context(redis)
-        settings = {
-            "LOG_LEVEL": "WARNING",
-            "FINISH_GRACE": "0",
-            **plan.settings,
-            **dict.fromkeys(("KAFKA_HOSTS", "REDIS_SENTINELS", "HEALTH_PORT"), ""),
-            "REDIS_URL": redis.url,
-            "RESULT_SINK": "file",
-            "RESULT_FILE": plan.output,
-            "RESULT_FILE_SYNC": str(plan.state is not None),
-            "FAILURE_FILE": plan.failures or "",
-            "TRUST_SEED_HOSTS": "true",
-        }
-        # Held until the files have been emptied: a spider may make requests as soon as it opens.
-        lock = stack.enter_context((scratch / "output.lock").open("w"))
-        fcntl.lockf(lock, fcntl.LOCK_EX)
-        environment = {"LONGLINE_OUTPUT_LOCK": lock.name}
-        workers = Workers(plan.workers, plan.spider, plan.arguments, settings, environment)
-        stack.callback(workers.kill)
-        if plan.state is None:
-            workers.start()  # With a state, the last workers' leases must be taken back first.
+            parse_message(self.defaults | {"urls": []}, actions)
+        except Rejected as error:
+            field, _, rule = str(error).partition(": ")
+            raise LonglineError(f"{_FLAGS.get(field.partition('[')[0], field)}: {rule}") from None
+        inputs = {"seeds": self.seed_file, "spider": None if self.is_built_in else self.spider}
+        for content, name in inputs.items():
+            if any(r.samefile(w) for r in regular_files(name) for w in regular_files(*self.files)):
+                raise LonglineError(f"{name} holds the {content}, and would be overwritten.")
 
-        from longline.local.crawl.run import LocalCrawl
 
-        return LocalCrawl(plan, settings, directory, redis, workers, lock.close).run()
+def regular_files(*names: str | None) -> list[Path]:
+    return [Path(name) for name in names if name and name != "-" and Path(name).is_file()]

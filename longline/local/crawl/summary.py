@@ -4,12 +4,9 @@ import sys
 import time
 from typing import Any
 
+from longline.terminal import note, printable
+
 _ENDINGS = {"done": "", "capped": " (page cap reached)", "stopped": " (closed by the spider)"}
-_CLEAR_LINE = "\r\x1b[K"
-
-
-def say(text: str) -> None:
-    print(_CLEAR_LINE * sys.stderr.isatty() + text, file=sys.stderr, flush=True)
 
 
 def _counts(totals: dict[str, int]) -> str:
@@ -30,13 +27,12 @@ def describe(
         failure["reason"]: failure for failure in failures[: totals["failed"] + totals["skipped"]]
     }
     for word, failure in examples.items():
-        # A site chooses these words, and could put escape sequences in them.
-        text = "".join(filter(str.isprintable, f"{failure['url']}: {failure['detail']}"))
+        text = printable(f"{failure['url']}: {failure['detail']}")
         lines.append(f"  {word}: {text[:300]}")
     return "\n".join(lines)
 
 
-class Progress:
+class ProgressLine:
     """One line that is rewritten in place."""
 
     def __init__(self) -> None:
@@ -49,9 +45,8 @@ class Progress:
     def show(self, totals: dict[str, int]) -> None:
         waiting, seconds = totals["queued"] + totals["in_flight"], time.monotonic() - self._started
         self._is_visible = True
-        line = f"{_counts(totals)}, {waiting:,} to go, {seconds:.0f} s"
-        print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+        note(f"{_counts(totals)}, {waiting:,} to go, {seconds:.0f} s", end="")
 
     def clear(self) -> None:
         if self._is_visible:
-            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+            note("", end="")

@@ -1,15 +1,24 @@
 """Opening Kafka clients with Longline's settings."""
 
+import asyncio
 import zlib
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, codec, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.partitioner import DefaultPartitioner
 
 from longline_shared.errors import LonglineError
-from longline_shared.kafka.security import ConnectAttempt, find_mistake, security_options
+from longline_shared.kafka.security import find_mistake, security_options
 from longline_shared.settings import Settings
+
+T = TypeVar("T")
+
+OUTAGES = (errors.KafkaError, OSError)
+"""Errors after which a later call may succeed."""
 
 _CONNECT_TIMEOUT_MS = 3_000
 _CODEC_PACKAGES = {"snappy": "python-snappy", "lz4": "lz4", "zstd": "zstandard"}
@@ -30,55 +39,46 @@ class _Partitioner(DefaultPartitioner):  # type: ignore[misc]
         return zlib.crc32(serialized_key) % len(rest[-1].partitions_for_topic(topic))
 
 
-class _Bootstrap:
-    """Watches a client's first connections, through kafka-python's private connection manager.
-
-    A client that cannot connect reports only a time-out, and leaves its thread and sockets open.
-    """
+class ClientThread:
+    """Runs a client's calls in order and off the event loop: they block, and may not overlap."""
 
     def __init__(self) -> None:
-        self.failures: list[ConnectAttempt] = []
-        self.network: Any = None
+        self._thread = ThreadPoolExecutor(1)
 
-    def __call__(self, **options: Any) -> Any:
-        self.network = KafkaNetClient(**options)
-        manager = self.network._manager
-        connect = manager.get_connection
+    async def call(self, function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+        return await asyncio.wrap_future(self._thread.submit(function, *arguments, **keywords))
 
-        def watched(*arguments: Any, **keywords: Any) -> Any:
-            connection = connect(*arguments, **keywords)
-            connection.init_future.add_errback(self._note, connection)
-            return connection
-
-        manager.get_connection = watched
-        return self.network
-
-    def _note(self, connection: Any, error: BaseException) -> None:
-        self.failures.append(ConnectAttempt(error, connection.broker_version_data is not None))
-
-    def stop_watching(self) -> None:
-        del self.network._manager.get_connection
+    async def finish(self, close: Callable[[], object]) -> None:
+        """Make a last call, and end the thread."""
+        with suppress(errors.KafkaError):
+            await self.call(close)
+        self._thread.shutdown(wait=False)
 
 
 def _open(kind: Any, settings: Settings, **options: Any) -> Any:
-    bootstrap, hosts = _Bootstrap(), ",".join(settings.kafka_hosts)
+    hosts, networks = ",".join(settings.kafka_hosts), []
+
+    def open_network(**config: Any) -> Any:
+        """A client that cannot connect would leave this one's thread and sockets open."""
+        networks.append(KafkaNetClient(**config))
+        return networks[-1]
+
     try:
         client = kind(
             bootstrap_servers=list(settings.kafka_hosts),
             client_id="longline",
-            kafka_client=bootstrap,
+            kafka_client=open_network,
             bootstrap_timeout_ms=_CONNECT_TIMEOUT_MS,
             reconnect_backoff_max_ms=1_000,
             **security_options(settings),
             **options,
         )
     except errors.KafkaError as error:
-        mistake = find_mistake(settings, bootstrap.failures[:])  # Closing adds failures.
-        if bootstrap.network:
-            bootstrap.network.close()
+        for network in networks:
+            network.close()
         if isinstance(error, errors.KafkaConfigurationError):
             raise LonglineError(f"Check the KAFKA_ settings: {error}") from None
-        if mistake:
+        if mistake := find_mistake(settings, _CONNECT_TIMEOUT_MS / 1000):
             refusal = errors.KafkaConnectionError if settings in _accepted else LonglineError
             raise refusal(f"Kafka at {hosts} {mistake}") from None
         if isinstance(error, errors.KafkaTimeoutError):
@@ -87,7 +87,6 @@ def _open(kind: Any, settings: Settings, **options: Any) -> Any:
                 "(KAFKA_HOSTS, KAFKA_SECURITY_PROTOCOL)"
             ) from None
         raise
-    bootstrap.stop_watching()
     _accepted.add(settings)
     return client
 

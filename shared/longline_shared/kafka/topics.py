@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from kafka import errors
+from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from longline_shared.settings import Settings
@@ -12,9 +12,15 @@ RESULT_PARTITIONS = 6
 
 
 class Topic(NamedTuple):
+    """A topic as the broker describes it."""
+
     id: str
     """Tells a recreated topic from the one before."""
     partitions: list[int]
+
+
+def partitions_of(name: str, topic: Topic) -> list[Any]:
+    return [TopicPartition(name, number) for number in topic.partitions]
 
 
 def describe_topic(admin: Any, name: str) -> Topic | None:
@@ -38,7 +44,7 @@ def ensure_topic(admin: Any, settings: Settings, name: str) -> Topic:
     if limit := settings.kafka_producer_max_request_size:
         configs["max.message.bytes"] = str(max(limit, DEFAULT_RECORD_LIMIT))
     if name == settings.overflow_topic:
-        configs["retention.ms"] = "-1"  # The Kafka monitor deletes what it has drained.
+        configs["retention.ms"] = "-1"  # The Kafka monitor deletes what it has read.
     wanted = {
         "num_partitions": 1 if ordered else settings.kafka_partitions or RESULT_PARTITIONS,
         "replication_factor": settings.kafka_replication_factor or -1,

@@ -1,12 +1,13 @@
 """How a process finds the cluster that `longline up` runs for the same user, whatever its ports."""
 
 import fcntl
-import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+import orjson
 
 ADDRESSES = ("KAFKA_HOSTS", "REDIS_URL", "REDIS_HOST", "REDIS_PORT", "REDIS_SENTINELS")
 
@@ -26,7 +27,7 @@ def with_local_cluster(values: Mapping[str, Any]) -> Mapping[str, Any]:
                 fcntl.flock(record, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:  # Only a live `up` holds the lock.
                 given = {name: value for name, value in values.items() if value is not None}
-                return {**json.load(record), **given}
+                return {**orjson.loads(record.read()), **given}
     except (OSError, ValueError):
         pass
     return values
@@ -42,7 +43,7 @@ def announce(settings: Mapping[str, str]) -> Iterator[bool]:
             turn = files.enter_context((folder() / "up.lock").open("w"))
             fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
             record = files.enter_context((folder() / "up.json").open("w"))
-            print(json.dumps(settings), file=record, flush=True)
+            print(orjson.dumps(settings).decode(), file=record, flush=True)
             fcntl.flock(record, fcntl.LOCK_EX)
         except OSError:
             is_first = False

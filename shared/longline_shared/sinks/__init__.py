@@ -20,6 +20,6 @@ async def open_sink(process: ServiceProcess, kind: str, *, linger: float = 0) ->
     else:
         from longline_shared.sinks.file import FileSink
 
-        sink = FileSink(process.settings, linger)
+        sink = FileSink(process, linger)
     await sink.open()
     return sink

@@ -11,6 +11,8 @@ class Refused(Exception):
 
 
 class RecordTooLarge(Refused):
+    """The record is larger than `limit`."""
+
     def __init__(self, record: Record, limit: int) -> None:
         super().__init__(f"the record has {len(record.value):,} bytes, and {limit:,} would fit")
         self.record = record
@@ -18,6 +20,8 @@ class RecordTooLarge(Refused):
 
 
 class Sink(ABC):
+    """Takes records, and confirms each once it is safe."""
+
     spills = False
     """Whether it has an overflow stream."""
     pending_bytes = 0

@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 
 from longline_shared.errors import LonglineError
+from longline_shared.frontier import replies
 from longline_shared.protocol.records import Record
-from longline_shared.settings import Settings
+from longline_shared.service.process import ServiceProcess
 from longline_shared.sinks.base import BatchingSink
 
 OUTPUT_FAILED = 74
@@ -74,8 +75,11 @@ class LinesFile:
 
 
 class FileSink(BatchingSink):
-    def __init__(self, settings: Settings, linger: float) -> None:
+    """Writes results to files. Replies have none, and go to whoever listens in Redis."""
+
+    def __init__(self, process: ServiceProcess, linger: float) -> None:
         super().__init__(linger)
+        self._process, settings = process, process.settings
         self._paths = {"crawled": settings.result_file, "failed": settings.failure_file}
         self._durable = settings.result_file_sync
         self._files: dict[str, LinesFile] = {}
@@ -98,6 +102,9 @@ class FileSink(BatchingSink):
                     )
                     # Nothing unconfirmed has been acknowledged, so ending at once loses nothing.
                     os._exit(OUTPUT_FAILED)
+        if values := [record.value for record in records if record.stream == "outbound"]:
+            store = self._process.store
+            await self._process.persist(lambda: replies.keep(store, enumerate(values)))
 
     async def close(self) -> None:
         await super().close()

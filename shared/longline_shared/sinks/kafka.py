@@ -28,6 +28,8 @@ _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 
 
 class _Write(NamedTuple):
+    """A record on its way to one topic."""
+
     topic: str
     record: Record
     future: asyncio.Future[int]
@@ -36,7 +38,7 @@ class _Write(NamedTuple):
 
 
 class KafkaSink(Sink):
-    """The producer runs in a thread of its own, and hands its results to the loop in batches."""
+    """Writes to topics. The producer's thread hands its results to the loop in batches."""
 
     spills = True
 
@@ -59,7 +61,7 @@ class KafkaSink(Sink):
         while True:
             try:
                 self._limits = await asyncio.to_thread(self._prepare, topics)
-            except (errors.KafkaError, OSError) as error:
+            except clients.OUTAGES as error:
                 self._process.wait_for("Kafka", error)
                 await asyncio.sleep(0.5)
             else:
@@ -180,7 +182,7 @@ class KafkaSink(Sink):
             await asyncio.sleep(pause)
             try:
                 self._limits |= await asyncio.to_thread(self._prepare, [topic])
-            except (errors.KafkaError, OSError) as error:
+            except clients.OUTAGES as error:
                 if is_copy and _is_final(error):
                     for write in self._held.pop(topic):
                         self._finish(write, Refused(repr(error)))
@@ -207,7 +209,7 @@ class KafkaSink(Sink):
         try:
             self._prober = self._prober or clients.open_admin(self._settings)
             describe_topic(self._prober, self._settings.topic("outbound"))
-        except (errors.KafkaError, OSError) as error:
+        except clients.OUTAGES as error:
             return error
         return None
 

@@ -10,22 +10,24 @@ from longline_shared.protocol.records import Record
 from longline_shared.service.process import ServiceProcess
 from longline_shared.sinks.base import BatchingSink
 
-REPLIES_KEY = "longline:replies"
+_REPLIES_KEY = "longline:replies"
 _REPLIES_KEPT = 1_000
 
 
 class RedisSink(BatchingSink):
+    """Writes to lists, and also keeps replies for polls and for listeners."""
+
     def __init__(self, process: ServiceProcess, linger: float) -> None:
         super().__init__(linger)
         self._process = process
 
     async def open(self) -> None:
-        """The node has already waited for Redis."""
+        """The process has already waited for Redis."""
 
     def _key(self, record: Record) -> str:
         if record.stream == "crawled":
             return self._process.settings.redis_items_key.replace("%(spider)s", record.spider)
-        return f"{record.spider}:failures" if record.stream == "failed" else REPLIES_KEY
+        return f"{record.spider}:failures" if record.stream == "failed" else _REPLIES_KEY
 
     async def write(self, records: list[Record]) -> None:
         lists = defaultdict(list)
@@ -44,7 +46,7 @@ class RedisSink(BatchingSink):
             self._process.wait_for("Redis list", f"{key}: {error}")
             return False
         self._process.wait_for("Redis list", None)
-        if key == REPLIES_KEY:
+        if key == _REPLIES_KEY:
             await redis.ltrim(key, -_REPLIES_KEPT, -1)
             await replies.keep(self._process.store, enumerate(values))
         return True

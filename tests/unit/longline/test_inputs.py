@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import longline
-from longline.client.filling import fill
-from longline.inputs.lines import _PLAIN, BadLines, read_lines
+from longline.inputs.lines import BadLines, read_lines
 from longline.inputs.reader import read_entries
+from longline.inputs.url_lists import _PLAIN
 from longline_shared.urls import parse_seed
 
 A, B = "https://a.example/x?q=1,2", "https://b.example/café#top"
@@ -41,7 +41,7 @@ def read_seeds(file):
 def batch_of(file, bad=None, **defaults):
     batch = longline.Client(settings={"KAFKA_HOSTS": ""}).batch()
     try:
-        fill(batch, read_lines(file), defaults, bad or BadLines(file))
+        batch.fill(read_lines(file), defaults, bad or BadLines(file))
     except BaseException:
         batch.__exit__()
         raise

@@ -4,7 +4,7 @@ import pytest
 from starlette.datastructures import Headers
 
 from longline.rest.access import check_access, choose_token
-from longline.rest.envelope import ApiError, Problem
+from longline.rest.envelope import ApiError, ErrorKind
 from longline.rest.throughput import Throughput
 from longline_shared.errors import LonglineError
 from longline_shared.settings import Settings
@@ -15,7 +15,7 @@ def verdict(path="/crawls", token="", **headers):
     try:
         return check_access(path, Headers(given), token)
     except ApiError as failure:
-        return failure.problem
+        return failure.kind
 
 
 @pytest.mark.parametrize("host", ["localhost", "LOCALHOST:1", "127.0.0.1:5343", "[::1]:5343"])
@@ -28,7 +28,7 @@ def test_without_a_token_a_loopback_host_is_served(host):
     "host", ["", "other.test", "localhost.other.test", "127.0.0.1.other.test:5343", "0.0.0.0", "["]
 )
 def test_without_a_token_any_other_host_is_refused(path, host):
-    assert verdict(path, host=host) is Problem.FOREIGN
+    assert verdict(path, host=host) is ErrorKind.FOREIGN
 
 
 @pytest.mark.parametrize(
@@ -42,12 +42,12 @@ def test_without_a_token_any_other_host_is_refused(path, host):
 )
 def test_another_origin_may_link_to_the_dashboard_and_do_nothing_else(headers):
     assert verdict("/ui", **headers) is None
-    assert verdict("/", **headers) is Problem.FOREIGN
+    assert verdict("/", **headers) is ErrorKind.FOREIGN
 
 
 @pytest.mark.parametrize("given", ["", "Bearer", "Bearer secre", "Basic secret", "Bearer sécret"])
 def test_only_the_token_itself_is_accepted(given):
-    assert verdict(token="secret", authorization=given) is Problem.NO_TOKEN
+    assert verdict(token="secret", authorization=given) is ErrorKind.NO_TOKEN
     assert verdict(token="secret", authorization="bearer secret", host="any.test") is None
 
 

@@ -1,20 +1,15 @@
-"""What the subcommands that talk to a cluster share: their options and their way of printing."""
+"""Printing for a user: data on standard output, and messages on standard error."""
 
 import sys
-from typing import Annotated
-
-import typer
 
 from longline_shared.errors import LonglineError
 
-Timeout = Annotated[
-    float,
-    typer.Option(metavar="SECONDS", min=0.1, max=86_400, help="How long to wait for an answer."),
-]
+_CLEAR_LINE = "\r\x1b[K"
 
 
-def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+def note(text: object, end: str = "\n") -> None:
+    """On a terminal, this takes the place of a line that was left without its `end`."""
+    print(_CLEAR_LINE * sys.stderr.isatty() + str(text), end=end, file=sys.stderr, flush=True)
 
 
 def emit(line: bytes) -> None:

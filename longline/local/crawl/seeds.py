@@ -5,29 +5,20 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from longline.inputs.command_spool import encode
-from longline.inputs.lines import (
-    BadLines,
-    InputRow,
-    check_url,
-    name_of,
-    read_lines,
-    seed_commands,
-    shown,
-)
+from longline.inputs.command_spool import encode, plain_urls, seed_commands
+from longline.inputs.lines import BadLines, InputRow, name_of, read_lines
 from longline.inputs.reader import read_entries
+from longline.inputs.url_lists import check_url, shown
 from longline.local.crawl.plan import Plan
 from longline_shared.errors import LonglineError, Rejected
-from longline_shared.protocol.commands import default_crawl
-
-Key = tuple[str, ...]
-"""A crawl's `appid`, `crawlid` and `spiderid`."""
-
-IDS = ("appid", "crawlid", "spiderid")
+from longline_shared.protocol.commands import CrawlKey
 
 
 class LocalSeeds:
-    """`parse` raises Rejected for a command that the intake would refuse."""
+    """Puts a file's entries in the order that a saved state counts: each URL once, then commands.
+
+    They cannot be spooled: their ids are known only once a worker has loaded the spider.
+    """
 
     def __init__(self, plan: Plan, parse: Callable[[bytes], object]) -> None:
         self.bad = BadLines(name_of(plan.seed_file or ""))
@@ -38,20 +29,15 @@ class LocalSeeds:
                 check_url(url)
             except ValueError as error:
                 raise LonglineError(f"{shown(url)}: {error}") from None
-        urls = [url.strip() for url in plan.urls]
-        defaults = default_crawl(plan.spider if plan.is_built_in else "own") | plan.options
+        defaults = plan.defaults
+
+        def add_row(row: InputRow) -> None:
+            parse(encode(defaults | (fields := _own_fields(row.fields))))
+            self._commands.append(InputRow(row.number, fields))
+
         lines = () if plan.seed_file is None else read_lines(plan.seed_file)
-        for entry in read_entries(lines, self.bad):
-            if isinstance(entry, str):
-                urls.append(entry)
-                continue
-            try:
-                fields = _own_fields(entry.fields)
-                parse(encode(defaults | fields))
-                self._commands.append(InputRow(entry.number, fields))
-            except Rejected as error:
-                self.bad.add(entry.number, error)
-        self._urls = list(dict.fromkeys(urls))
+        listed = plain_urls(read_entries(lines, self.bad), add_row, self.bad)
+        self._urls = list(dict.fromkeys([*map(str.strip, plan.urls), *listed]))
         self._refuse_empty_file()
 
     def _refuse_empty_file(self) -> None:
@@ -73,10 +59,10 @@ class LocalSeeds:
                 self.bad.add(entry.number, f"spiderid: this crawl runs {spider}. See --spider.")
         self._refuse_empty_file()
 
-    def crawls(self, ids: dict[str, Any]) -> set[Key]:
+    def crawls(self, ids: dict[str, Any]) -> set[CrawlKey]:
         """That of `ids`, and each that a command names."""
         named = [{}, *(entry.fields for entry in self._commands)]
-        return {tuple(fields.get(name, ids[name]) for name in IDS) for fields in named}
+        return {CrawlKey(*(own.get(name, ids[name]) for name in CrawlKey._fields)) for own in named}
 
     def commands(self, defaults: dict[str, Any]) -> Iterator[bytes]:
         """The same ones in the same order each time: a saved state counts them."""
@@ -94,5 +80,5 @@ def _own_fields(message: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in message.items()
-        if name not in ("more", "uuid") and not (name in IDS and value is None)
+        if name not in ("more", "uuid") and not (name in CrawlKey._fields and value is None)
     }

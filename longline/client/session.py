@@ -1,0 +1,54 @@
+"""Driving the asynchronous transport and tracker from a caller who blocks."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from longline.client.replies import ReplyTracker
+from longline.transport.base import Transport
+from longline.transport.kafka import KafkaTransport
+from longline_shared.actions.base import Actions
+from longline_shared.errors import LonglineError
+from longline_shared.settings import Settings
+
+T = TypeVar("T")
+
+
+class Session:
+    """A client's open connection. Its loop has a thread, as the caller's may be running one."""
+
+    def __init__(self, settings: Settings, actions: Actions, timeout: float) -> None:
+        self.settings, self.timeout = settings, timeout
+        transport: Transport
+        if settings.kafka_hosts:
+            transport = KafkaTransport(settings, timeout)
+        else:
+            from longline.transport.redis import RedisTransport
+            from longline_shared.service.process import ServiceProcess
+
+            transport = RedisTransport(ServiceProcess("client", settings), actions, timeout)
+        self.tracker = ReplyTracker(transport, timeout)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        try:
+            self.run(self.tracker.open)
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+        if self._loop.is_closed():
+            raise LonglineError("The client is closed: wait for a crawl inside its `with` block.")
+        running = asyncio.run_coroutine_threadsafe(function(*arguments), self._loop)
+        try:
+            return running.result()
+        finally:
+            running.cancel()  # After Ctrl-C.
+
+    def close(self) -> None:
+        self.run(self.tracker.close)
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
