@@ -42,12 +42,7 @@ for command in (crawl.crawl, up.up, feed.feed, dump.dump, status.status, doctor.
     app.command()(command)
 control.add_control_commands(app)
 app.command()(import_rules.import_rules)
-for service in (
-    services.kafka_monitor,
-    services.redis_monitor,
-    services.crawler,
-    services.rest,
-):
+for service in (services.kafka_monitor, services.redis_monitor, services.crawler, services.rest):
     app.command()(service)
 
 

@@ -5,7 +5,7 @@ import os
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -23,9 +23,8 @@ class Scope(StrEnum):
     prefix = "prefix"
 
 
-def _option(help: str, metavar: str = "N", minimum: int | None = None) -> typer.models.OptionInfo:
-    info: typer.models.OptionInfo = typer.Option(metavar=metavar, help=help, min=minimum)
-    return info
+def _option(help: str, metavar: str = "N", minimum: int | None = None) -> Any:
+    return typer.Option(metavar=metavar, help=help, min=minimum)
 
 
 def crawl(
@@ -77,17 +76,9 @@ def crawl(
         "max_pages": max_pages,
         "domain_max_pages": domain_max_pages,
     }
+    given = pairs(arguments, "-a")
     plan = Plan(
-        urls or [],
-        from_file,
-        options,
-        spider,
-        pairs(arguments, "-a"),
-        settings,
-        workers,
-        state,
-        output,
-        failures,
+        urls or [], from_file, options, spider, given, settings, workers, state, output, failures
     )
     raise typer.Exit(run_crawl(plan))
 

@@ -1,6 +1,5 @@
 """The checks of `longline doctor`."""
 
-import asyncio
 import difflib
 import os
 import time
@@ -9,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from longline.cli.topic_dump import topic_names
 from longline.client.client import Client
-from longline.transport.redis import reaching_redis
+from longline.transport.redis import with_store
 from longline_shared.actions.plugins import load_actions
 from longline_shared.errors import LonglineError
 from longline_shared.frontier.redis import connection
@@ -52,19 +51,14 @@ def _settings(settings: Settings) -> Iterator[Finding]:
         yield Finding("warn", "Settings", "QUEUE_WINDOW is 0, so sites get no rate limit.")
 
 
-async def _read_redis(settings: Settings) -> tuple[dict[str, Any], Overview]:
-    redis, info = await connection.connect(settings)
+async def _read_redis(store: Store) -> tuple[dict[str, Any], Overview]:
+    redis, info = await connection.connect(store.settings)
     await connection.close(redis)
-    store = await Store.open(settings)
-    try:
-        return info, await read_overview(store)
-    finally:
-        await store.close()
+    return info, await read_overview(store)
 
 
 def _redis(settings: Settings) -> Iterator[Finding]:
-    with reaching_redis(settings):
-        info, overview = asyncio.run(_read_redis(settings))
+    info, overview = with_store(settings, _read_redis)
     yield Finding("ok", "Redis", f"{info['redis_version']} at {connection.describe(settings)}")
     if not info.get("aof_enabled"):
         advice = "Run: redis-cli config set appendonly yes"

@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,9 +11,8 @@ from longline.terminal import counted, emit, note
 from longline_shared.errors import LonglineError
 
 
-def _switch(help: str, *names: str) -> typer.models.OptionInfo:
-    info: typer.models.OptionInfo = typer.Option(*names, help=help)
-    return info
+def _switch(help: str, *names: str) -> Any:
+    return typer.Option(*names, help=help)
 
 
 def dump(

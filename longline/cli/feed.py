@@ -2,19 +2,14 @@
 
 import io
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
 
 import typer
 
 from longline.cli.options import Overrides, Timeout, settings_from
 from longline.terminal import counted, emit, note
 from longline_shared.errors import LonglineError
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
-    from longline.inputs.lines import Lines
 
 
 def feed(
@@ -33,32 +28,42 @@ def feed(
 ) -> None:
     """Check commands or a list of seeds, then send them to the cluster."""
     from pydantic_core import to_json
+    from rich.console import Console
+    from rich.progress import Progress
 
     from longline.client.client import Client
-    from longline.inputs.lines import BadLines
+    from longline.inputs.json_commands import is_json
+    from longline.inputs.lines import BadLines, name_of, numbered, read_lines
 
     ids = {"appid": appid, "crawlid": crawlid}
     defaults = _object(fields) | {name: value for name, value in ids.items() if value is not None}
-    name, lines = _open(source)
-    bad, errors = BadLines(name), []
-    with (
-        Client(settings=settings_from(overrides), timeout=timeout) as client,
-        client.batch() as batch,
-    ):
-        with _progress() as progress:
-            task = progress.add_task("Checking", total=None)
-            batch.fill(_counting(lines, progress, task), defaults, bad)
+    is_text = is_json(source) or source.startswith(("http://", "https://"))
+    bad, errors = BadLines("the argument" if is_text else name_of(source)), []
+    lines = numbered(io.StringIO(source, newline=None), bad.name) if is_text else read_lines(source)
+    bar = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+    task = bar.add_task("Checking", total=None)
+
+    def checking() -> Iterator[tuple[int, str]]:
+        for line in lines:
+            if not line[0] % 10_000:
+                bar.update(task, description=f"Checking line {line[0]:,}")
+            yield line
+
+    def sending(commands: Iterable[bytes]) -> Iterator[bytes]:
+        bar.update(task, description="Sending", total=batch.size)
+        for command in commands:
+            yield command
+            bar.advance(task, len(command) + 1)
+
+    client = Client(settings=settings_from(overrides), timeout=timeout)
+    with client, client.batch() as batch:
+        with bar:
+            batch.fill(checking(), defaults, bad)
             bad.report()
-            commands = iter(batch)
-            if not check:
-                progress.update(task, description="Sending", total=batch.size, completed=0)
-                replies = client.send(
-                    batch, wait=wait, progress=lambda n: progress.advance(task, n)
-                )
+            replies = () if check else client.send(sending(iter(batch)), wait=wait)
         if check:
-            for command in commands:
+            for command in batch:
                 emit(command)
-            replies = iter(())
         elif sys.stderr.isatty():
             sent = [counted(batch.commands, "command")] * bool(batch.commands)
             note(f"Sent {', '.join([*sent, counted(batch.seeds, 'seed')])}.")
@@ -83,27 +88,3 @@ def _object(text: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise LonglineError("""--fields takes a JSON object, like '{"maxdepth": 1}'.""")
     return value
-
-
-def _open(source: str) -> tuple[str, "Lines"]:
-    from longline.inputs.json_commands import is_json
-    from longline.inputs.lines import name_of, numbered, read_lines
-
-    if is_json(source) or source.startswith(("http://", "https://")):
-        return "the argument", numbered(io.StringIO(source, newline=None), "the argument")
-    return name_of(source), read_lines(source)
-
-
-def _progress() -> "Progress":
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    return Progress(console=console, transient=True, disable=not sys.stderr.isatty())
-
-
-def _counting(lines: "Lines", progress: "Progress", task: Any) -> Iterator[tuple[int, str]]:
-    for line in lines:
-        if not line[0] % 10_000:
-            progress.update(task, description=f"Checking line {line[0]:,}")
-        yield line

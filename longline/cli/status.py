@@ -2,15 +2,12 @@
 
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from longline.cli.options import Overrides, settings_from
 from longline.terminal import emit
-
-if TYPE_CHECKING:
-    from longline_shared.frontier.store import Store
 
 
 def status(
@@ -30,14 +27,14 @@ def status(
     from rich.live import Live
 
     from longline.cli.status_tables import render
-    from longline.transport.redis import reaching_redis
+    from longline.transport.redis import with_store
     from longline_shared.frontier.store import Store
     from longline_shared.status.overview import Overview, read_overview
 
-    async def read(store: "Store") -> Overview:
+    async def read(store: Store) -> Overview:
         return await read_overview(store, appid, crawlid, max_crawls=limit, leases=why or as_json)
 
-    async def show(store: "Store") -> None:
+    async def show(store: Store) -> None:
         overview, is_terminal = await read(store), sys.stdout.isatty()
         if as_json:
             return emit(to_json(overview))
@@ -50,12 +47,5 @@ def status(
                 earlier, overview = overview, await read(store)
                 live.update(render(overview, earlier), refresh=True)
 
-    async def main() -> None:
-        store = await Store.open(settings)
-        try:
-            await show(store)
-        finally:
-            await store.close()
-
-    with reaching_redis(settings := settings_from(overrides)), suppress(KeyboardInterrupt):
-        asyncio.run(main())
+    with suppress(KeyboardInterrupt):
+        with_store(settings_from(overrides), show)

@@ -1,6 +1,7 @@
 """An overview as `status` prints it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -8,6 +9,8 @@ from rich.text import Text
 
 from longline.terminal import counted, printable
 from longline_shared.status.overview import CrawlView, Overview
+
+_COUNTS = ("pages", "failed", "skipped", "queued", "in_flight")
 
 
 def render(overview: Overview, earlier: Overview | None = None, *, why: bool = False) -> Group:
@@ -20,20 +23,7 @@ def render(overview: Overview, earlier: Overview | None = None, *, why: bool = F
     parts: list[RenderableType] = [Text(", ".join(totals), "bold")]
     parts += _table(
         ("App", "Crawl", "Spider", "State", "Pages", "Failed", "Skipped", "Queued", "In flight"),
-        (
-            (
-                c.appid,
-                c.crawlid,
-                c.spiderid,
-                c.state,
-                c.pages,
-                c.failed,
-                c.skipped,
-                c.queued,
-                c.in_flight,
-            )
-            for c in overview.crawls
-        ),
+        map(attrgetter("appid", "crawlid", "spiderid", "state", *_COUNTS), overview.crawls),
     )
     if hidden := overview.crawl_count - len(overview.crawls):
         parts.append(Text(f"and {hidden:,} more: raise --limit, or give --appid"))

@@ -1,17 +1,16 @@
 """`longline up`: the options of a cluster on one machine."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from longline.cli.options import Overrides, SpiderArguments, SpiderName, pairs
 
 
-def _port(usual: int) -> typer.models.OptionInfo:
+def _port(usual: int) -> Any:
     text = f"[default: {usual}, or a free one if that is taken]"
-    info: typer.models.OptionInfo = typer.Option(metavar="PORT", min=1, max=65_535, help=text)
-    return info
+    return typer.Option(metavar="PORT", min=1, max=65_535, help=text)
 
 
 def up(

@@ -1,24 +1,19 @@
 """`longline.Client`: starting and controlling crawls from Python."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Self
 
-from pydantic_core import from_json
-
 from longline.client.crawl import Crawl
-from longline.client.replies import Expected, Watch
+from longline.client.replies import Awaited, key_of
 from longline.client.session import Session
 from longline.inputs.command_spool import CommandSpool, encode
 from longline_shared.actions.plugins import load_actions
 from longline_shared.errors import Rejected, Unreachable
-from longline_shared.protocol.commands import CrawlKey
 from longline_shared.protocol.messages import Info
 from longline_shared.protocol.parsing import parse_for_intake
 from longline_shared.settings import Settings, refuse_unknown_settings
-
-_BYTES_AT_ONCE = 1_000_000
 
 
 class Client:
@@ -56,23 +51,17 @@ class Client:
         if urls is not None and "url" in fields:
             raise Rejected("url: give it among the `urls`")
         crawlid = secrets.token_hex(8) if crawlid is None else crawlid
-        key = CrawlKey(self.appid, crawlid, fields.get("spiderid") or "link")
-        uuid = secrets.token_hex(16)
+        ids = {"appid": self.appid, "crawlid": crawlid, "uuid": secrets.token_hex(16)}
         with self.batch() as batch:
-            message = fields | key._asdict() | {"uuid": uuid}
+            message = fields | ids | {"spiderid": fields.get("spiderid") or "link"}
             if urls is None or isinstance(urls, str):
                 batch.add({"url": urls} | message)
             else:
                 batch.add_seeds(message, urls)
-            session = self._session
+            session, awaited = self._session, Awaited()
             starts = session.run(session.tracker.listen, "crawled", "failed")
-            (watch,) = session.run(session.tracker.watch, [key])
-            try:
-                self._reply_to(uuid, batch)
-            except BaseException:
-                session.run(session.tracker.abandon, watch)
-                raise
-        return Crawl(self.ask, session, watch, starts)
+            self._reply_to(batch, awaited)
+        return Crawl(self.ask, session, awaited.watches[key_of(message)], starts)
 
     def info(
         self, crawlid: str | None = None, *, spiderid: str | None = None, max_domains: int = 1_000
@@ -125,49 +114,31 @@ class Client:
         command = encode(fields | {"action": action, "appid": self.appid, "uuid": uuid})
         if action in self._actions:  # The cluster may have plugins that this process lacks.
             self._parse(command)
-        return self._reply_to(uuid, [command])
+        self._session.run(self._session.tracker.listen)
+        return self._reply_to([command], Awaited())
 
     def batch(self) -> CommandSpool:
         """An empty batch of raw commands, for `send`."""
         return CommandSpool(self._parse)
 
-    def send(
-        self,
-        batch: CommandSpool,
-        *,
-        wait: bool = False,
-        progress: Callable[[int], None] | None = None,
-    ) -> Iterator[dict[str, Any]]:
-        """Send commands of any app, telling `progress` how many more bytes have gone.
+    def send(self, commands: Iterable[bytes], *, wait: bool = False) -> Iterator[dict[str, Any]]:
+        """Send a batch's commands, which may be any app's.
 
         With `wait`, the result yields each reply and then each crawl's `finished`.
         """
-        session, tracker = self._session, self._session.tracker
-        starts = session.run(tracker.listen, "failed") if wait else {}
-        expected, watches = list[Expected](), dict[CrawlKey, Watch]()
+        session, awaited = self._session, Awaited()
+        starts = session.run(session.tracker.listen, "failed") if wait else {}
         try:
-            for commands in _in_chunks(batch):
-                appids, uuids, keys = [], [], dict[CrawlKey, None]()
-                for message in map(from_json, commands):
-                    appids.append(message["appid"])
-                    if wait and message.get("uuid"):
-                        uuids.append((message["appid"], message["uuid"]))
-                    if wait and message.get("crawlid") and message.get("action") is None:
-                        keys[_key_of(message)] = None
-                new = [key for key in keys if key not in watches]
-                watches.update(zip(new, session.run(tracker.watch, new), strict=True))
-                expected += session.run(tracker.send, [*zip(appids, commands, strict=True)], uuids)
-                if progress:
-                    progress(sum(map(len, commands)) + len(commands))
+            session.send(commands, awaited if wait else None)
         except Unreachable as error:
             raise Unreachable(f"{error} Some of the commands may have been sent.") from None
 
         def outcomes() -> Iterator[dict[str, Any]]:
-            for one in expected:
-                yield (reply := one.result() if one.done() else session.run(tracker.reply, one))
+            for reply in map(session.reply, awaited.replies):
+                yield reply
                 if reply.get("action") == "rejected":
-                    watches.pop(_key_of(reply), None)
-            for watch in watches.values():
+                    awaited.watches.pop(key_of(reply), None)
+            for watch in awaited.watches.values():
                 finished = Crawl(self.ask, session, watch, starts).wait()
                 yield {"action": "finished"} | finished.model_dump()
 
@@ -190,30 +161,9 @@ class Client:
         self._opened = self._opened or Session(self.settings, self._actions, self.timeout)
         return self._opened
 
-    def _reply_to(self, uuid: str, commands: Iterable[bytes]) -> dict[str, Any]:
-        """Send the commands, of which the last has the `uuid`."""
-        session, tracker = self._session, self._session.tracker
-        session.run(tracker.listen)
-        uuids, expected = [(self.appid, uuid)], []
-        for chunk in _in_chunks(commands):
-            expected += session.run(tracker.send, [(self.appid, one) for one in chunk], uuids)
-            uuids = []
-        if (reply := session.run(tracker.reply, *expected)).get("action") == "rejected":
+    def _reply_to(self, commands: Iterable[bytes], awaited: Awaited) -> dict[str, Any]:
+        """Send the commands, of which one has a `uuid`."""
+        self._session.send(commands, awaited)
+        if (reply := self._session.reply(*awaited.replies)).get("action") == "rejected":
             raise Rejected(reply["error"], reply)
         return reply
-
-
-def _key_of(message: dict[str, Any]) -> CrawlKey:
-    return CrawlKey(message["appid"], message.get("crawlid", ""), message.get("spiderid") or "link")
-
-
-def _in_chunks(commands: Iterable[bytes]) -> Iterator[list[bytes]]:
-    """So that memory stays bounded, and each `send` ends well within the time-out."""
-    chunk, size = [], 0
-    for command in commands:
-        chunk.append(command)
-        if (size := size + len(command) + 100) > _BYTES_AT_ONCE:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk

@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic_core import from_json
+
 from longline.inputs.command_spool import encode
 from longline.transport.base import Transport, object_in
 from longline_shared.errors import LonglineError, Rejected, Unreachable
@@ -42,6 +44,19 @@ class Watch:
     was_unknown: bool = False
 
 
+@dataclass
+class Awaited:
+    """What some commands will bring: a reply for each `uuid`, and the end of each crawl."""
+
+    replies: list[Expected] = field(default_factory=list)
+    watches: dict[CrawlKey, Watch] = field(default_factory=dict)
+
+
+def key_of(message: dict[str, Any]) -> CrawlKey:
+    ids = message.get("appid"), message.get("crawlid"), message.get("spiderid") or "link"
+    return CrawlKey(*map(str, ids))
+
+
 def is_final(event: Finished, info: Info) -> bool:
     """Whether the event describes the crawl as it now is, and not as earlier seeds left it."""
     is_idle = info.state != "running" and not (info.total_pending or info.in_flight)
@@ -59,46 +74,54 @@ class ReplyTracker:
     """
 
     def __init__(self, transport: Transport, timeout: float) -> None:
-        self.transport, self._timeout = transport, timeout
+        self._transport, self._timeout = transport, timeout
         self._expected: dict[tuple[str, str], deque[Expected]] = {}
         self._watches: dict[CrawlKey, list[Watch]] = {}
         self._probes: dict[str, Watch] = {}
-        self._unsent: list[tuple[str, bytes]] = []
+        self._unsent: list[bytes] = []
         self._receiving: asyncio.Task[None] | None = None
         self._outage: Unreachable | None = None
         self._news = Alarm()
         self._backlog, self._silent_since = 0, time.monotonic()
 
     async def open(self) -> None:
-        with self.transport.explained():
-            await self.transport.open()
+        with self._transport.explained():
+            await self._transport.open()
 
     async def close(self) -> None:
         if self._receiving:
             self._receiving.cancel()
             await asyncio.wait([self._receiving])
-        await self.transport.close()
+        await self._transport.close()
 
     async def listen(self, *streams: str) -> dict[str, dict[Any, int]]:
         """Call this before sending what is waited for. Returns the ends of those result streams."""
-        with self.transport.explained():
+        with self._transport.explained():
             if not self._receiving:
-                await self.transport.listen()
+                await self._transport.listen()
                 self._receiving = asyncio.create_task(self._receive())
-            return await self.transport.ends(*streams)
+            return await self._transport.ends(*streams)
 
-    async def send(
-        self, commands: Sequence[tuple[str, bytes]], uuids: Sequence[tuple[str, str]] = ()
-    ) -> list[Expected]:
-        """Returns what `reply` takes, for each app and `uuid` whose reply is wanted."""
-        expected = [asyncio.get_running_loop().create_future() for _ in uuids]
-        for key, future in zip(uuids, expected, strict=True):
-            self._expected.setdefault(key, deque()).append(future)
-        self._backlog += sum(len(command) for _, command in commands)
-        with self.transport.explained():
-            await self.transport.send(commands)
+    async def send(self, commands: Sequence[bytes], awaited: Awaited | None = None) -> None:
+        """Send checked commands, adding what they will bring to `awaited`."""
+        messages = [from_json(command) for command in commands]
+        if awaited:
+            for message in messages:
+                self._await(message, awaited)
+        self._backlog += sum(map(len, commands))
+        with self._transport.explained():
+            appids = [message["appid"] for message in messages]
+            await self._transport.send(list(zip(appids, commands, strict=True)))
         self._silent_since = time.monotonic()
-        return expected
+
+    def _await(self, message: dict[str, Any], awaited: Awaited) -> None:
+        if uuid := message.get("uuid"):
+            awaited.replies.append(expected := Expected())
+            self._expected.setdefault((message["appid"], uuid), deque()).append(expected)
+        is_crawl = message.get("crawlid") and message.get("action") is None
+        if is_crawl and (key := key_of(message)) not in awaited.watches:
+            awaited.watches[key] = watch = Watch(key)
+            self._watches.setdefault(key, []).append(watch)
 
     async def reply(self, expected: Expected) -> dict[str, Any]:
         """Wait for a reply, which may be a rejection."""
@@ -109,15 +132,6 @@ class ReplyTracker:
             self._expected = {k: v for k, v in self._expected.items() if expected not in v}
             raise
         return expected.result()
-
-    async def watch(self, keys: Sequence[CrawlKey]) -> list[Watch]:
-        """Call this before sending the crawls' seeds."""
-        for watch in (watches := list(map(Watch, keys))):
-            self._watches.setdefault(watch.key, []).append(watch)
-        return watches
-
-    async def abandon(self, watch: Watch) -> None:
-        self._forget(watch)
 
     def _forget(self, watch: Watch) -> None:
         if others := [other for other in self._watches.pop(watch.key, []) if other is not watch]:
@@ -139,7 +153,7 @@ class ReplyTracker:
         watch.probe = uuid = secrets.token_hex(16)
         self._probes[uuid] = watch
         command = {"action": "info", "uuid": uuid, "max_domains": 1, **watch.key._asdict()}
-        self._unsent.append((watch.key.appid, encode(command)))
+        self._unsent.append(encode(command))
 
     async def _wait(self, seconds: float, *, is_owed: bool) -> None:
         if self._receiving and self._receiving.done():
@@ -151,7 +165,7 @@ class ReplyTracker:
         if is_owed and silence > self._timeout + self._backlog / _SLOWEST_INTAKE:
             self._silent_since = time.monotonic()
             raise self._outage or Unreachable(
-                f"No reply to a command in {silence:.0f} s. {self.transport.silence}"
+                f"No reply to a command in {silence:.0f} s. {self._transport.silence}"
             )
         if seconds:
             await self._news.sleep(seconds)
@@ -159,8 +173,8 @@ class ReplyTracker:
     async def _receive(self) -> None:
         while True:
             try:
-                with self.transport.explained(), keeping_cancellation():
-                    replies, self._outage = await self.transport.receive(), None
+                with self._transport.explained(), keeping_cancellation():
+                    replies, self._outage = await self._transport.receive(), None
             except RepliesLost as error:
                 while self._watches:
                     for watch in self._watches.popitem()[1]:
@@ -187,8 +201,7 @@ class ReplyTracker:
             self._backlog, self._silent_since = 0, time.monotonic()
             self._judge(watch, reply)
         elif reply.get("action") == "finished":
-            key = CrawlKey(*(str(reply.get(name)) for name in CrawlKey._fields))
-            for watch in self._watches.get(key, []):
+            for watch in self._watches.get(key_of(reply), []):
                 events = filter(None, (watch.latest, Finished(**reply)))
                 watch.latest = max(events, key=lambda e: (e.started_at, e.finished_at))
                 self._probe(watch)

@@ -2,10 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
-from longline.client.replies import ReplyTracker
+from longline.client.replies import Awaited, Expected, ReplyTracker
 from longline.transport.base import Transport
 from longline.transport.kafka import KafkaTransport
 from longline_shared.actions.base import Actions
@@ -13,6 +13,9 @@ from longline_shared.errors import LonglineError
 from longline_shared.settings import Settings
 
 T = TypeVar("T")
+
+_BYTES_AT_ONCE = 1_000_000
+"""So that memory stays bounded, and each write ends well within the time-out."""
 
 
 class Session:
@@ -46,6 +49,20 @@ class Session:
             return running.result()
         finally:
             running.cancel()  # After Ctrl-C.
+
+    def send(self, commands: Iterable[bytes], awaited: Awaited | None) -> None:
+        chunk, size = list[bytes](), 0
+        for command in commands:
+            if size > _BYTES_AT_ONCE:
+                self.run(self.tracker.send, chunk, awaited)
+                chunk, size = [], 0
+            chunk.append(command)
+            size += len(command) + 100
+        if chunk:
+            self.run(self.tracker.send, chunk, awaited)
+
+    def reply(self, expected: Expected) -> dict[str, Any]:
+        return expected.result() if expected.done() else self.run(self.tracker.reply, expected)
 
     def close(self) -> None:
         self.run(self.tracker.close)

@@ -15,8 +15,9 @@ from longline.local.processes.child import free_port
 from longline.local.processes.group import Member, ProcessGroup, with_back_off, worker_arguments
 from longline.local.servers.kafka import KafkaServer
 from longline.local.servers.redis import RedisServer
+from longline.local.servers.server import state_folder
 from longline.terminal import note
-from longline.transport.redis import reaching_redis
+from longline.transport.redis import with_store
 from longline_shared.errors import LonglineError
 from longline_shared.frontier.store import Store
 from longline_shared.service import discovery
@@ -75,7 +76,7 @@ def _start(layout: Layout, stack: ExitStack) -> ProcessGroup:
     }
     settings = Settings.load(layout.settings | fixed)
     is_first = stack.enter_context(discovery.announce(addresses))
-    directory = _directory(layout.state, is_first, stack)
+    directory = state_folder(layout.state) if layout.state else _scratch(is_first, stack)
     servers = [
         RedisServer(directory / "redis", port=ports["redis"]),
         KafkaServer(directory / "kafka", port=ports["kafka"]),
@@ -91,8 +92,7 @@ def _start(layout: Layout, stack: ExitStack) -> ProcessGroup:
         if settings.health_port:
             environment["HEALTH_PORT"] = str(settings.health_port + index)
         group.start_service(command, environment)
-    with reaching_redis(settings):
-        asyncio.run(_wait_until_listed(settings, group.members[len(servers) :]))
+    with_store(settings, lambda store: _wait_until_listed(store, group.members[len(servers) :]))
     if not is_first or any(name in os.environ for name in discovery.ADDRESSES):
         exports = " ".join(f"{name}={value}" for name, value in addresses.items())
         note(f"For other commands to use this cluster, run: export {exports}")
@@ -139,13 +139,7 @@ def _obstacle(port: int) -> str | None:
     return None
 
 
-def _directory(state: Path | None, is_first: bool, stack: ExitStack) -> Path:
-    if state:
-        try:
-            state.mkdir(parents=True, exist_ok=True, mode=0o700)
-        except OSError as error:
-            raise LonglineError(f"Cannot use {state} for --state: {error.strerror}.") from None
-        return state
+def _scratch(is_first: bool, stack: ExitStack) -> Path:
     # Under a fixed name, what a killed `up` leaves behind goes at the next start.
     scratch = discovery.folder() / "up" if is_first else Path(tempfile.mkdtemp(prefix="longline-"))
     if is_first:
@@ -165,19 +159,16 @@ def _commands(layout: Layout, fixed: dict[str, str]) -> list[list[str]]:
     return [["kafka-monitor"], ["redis-monitor"], ["rest"], *[worker] * layout.workers]
 
 
-async def _wait_until_listed(settings: Settings, services: list[Member]) -> None:
-    store, started = await Store.open(settings), time.time()
-    try:
-        while True:
-            # Redis may still list a process that an earlier `up` had, with the same id.
-            listed = {p.pid for p in await read_processes(store) if p.started_at > started - 5}
-            for service in services:
-                if service.process.poll() is not None:
-                    raise LonglineError(f"{service.name} did not start: see its message above.")
-            if not (late := [service for service in services if service.process.pid not in listed]):
-                return
-            if time.time() > started + _START_SECONDS:
-                raise LonglineError(f"{late[0].name} did not start in {_START_SECONDS} s.")
-            await asyncio.sleep(0.1)
-    finally:
-        await store.close()
+async def _wait_until_listed(store: Store, services: list[Member]) -> None:
+    started = time.time()
+    while True:
+        # Redis may still list a process that an earlier `up` had, with the same id.
+        listed = {p.pid for p in await read_processes(store) if p.started_at > started - 5}
+        for service in services:
+            if service.process.poll() is not None:
+                raise LonglineError(f"{service.name} did not start: see its message above.")
+        if not (late := [service for service in services if service.process.pid not in listed]):
+            return
+        if time.time() > started + _START_SECONDS:
+            raise LonglineError(f"{late[0].name} did not start in {_START_SECONDS} s.")
+        await asyncio.sleep(0.1)

@@ -1,8 +1,9 @@
 """A cluster without Kafka: this process is the intake, and reads its replies from Redis."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import TypeVar
 
 from redis.exceptions import RedisError
 
@@ -18,6 +19,8 @@ from longline_shared.settings import Settings
 from longline_shared.sinks.base import Sink
 from longline_shared.sinks.redis import RedisSink
 
+T = TypeVar("T")
+
 
 @contextmanager
 def reaching_redis(settings: Settings) -> Iterator[None]:
@@ -30,6 +33,20 @@ def reaching_redis(settings: Settings) -> Iterator[None]:
             f"Cannot use Redis at {connection.describe(settings)} ({why}). Check REDIS_URL, or "
             "start a cluster with `longline up`."
         ) from None
+
+
+def with_store(settings: Settings, read: Callable[[Store], Awaitable[T]]) -> T:
+    """For a command that only looks at the cluster. Raises Unreachable."""
+
+    async def main() -> T:
+        store = await Store.open(settings)
+        try:
+            return await read(store)
+        finally:
+            await store.close()
+
+    with reaching_redis(settings):
+        return asyncio.run(main())
 
 
 class RedisTransport(Transport):

@@ -13,17 +13,14 @@ from pathlib import Path
 from longline.local.crawl.plan import Plan
 from longline.local.processes.group import ProcessGroup, never, worker_arguments
 from longline.local.servers.redis import RedisServer
-from longline_shared.errors import LonglineError
+from longline.local.servers.server import state_folder
 
 
 def run_crawl(plan: Plan) -> int:
     """Returns the exit status."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="longline-")))
-        try:
-            (directory := plan.state or scratch).mkdir(parents=True, exist_ok=True, mode=0o700)
-        except OSError as error:
-            raise LonglineError(f"Cannot use {plan.state} for --state: {error.strerror}.") from None
+        directory = state_folder(plan.state) if plan.state else scratch
         redis = RedisServer(directory / "redis", durable=plan.state is not None, private=True)
         stack.enter_context(redis)
         settings = {

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from longline.local.processes.child import Child
 from longline.local.servers.programs import find_java, find_maven
+from longline.terminal import note
 from longline_shared.errors import LonglineError
 
 # 4.3 is the newest broker that kafka-python knows.
@@ -81,9 +82,8 @@ def _fetch(jars: Path) -> None:
     environment = {**os.environ, "JAVA_HOME": str(find_java().resolve().parent.parent)}
     if environment["JAVA_HOME"] == "/usr":  # macOS's stub, which finds the real one itself.
         del environment["JAVA_HOME"]
-    print(
-        f"Fetching Apache Kafka {KAFKA_VERSION} (45 MB) with Maven into {jars}, on first use only.",
-        file=sys.stderr,
+    note(
+        f"Fetching Apache Kafka {KAFKA_VERSION} (45 MB) with Maven into {jars}, on first use only."
     )
     workspace = jars.with_name(f"{jars.name}.partial")
     shutil.rmtree(workspace, ignore_errors=True)

@@ -19,6 +19,15 @@ _LOCK_SECONDS = 2
 _START_SECONDS = 600
 
 
+def state_folder(path: Path) -> Path:
+    """Make the folder that `--state` names."""
+    try:
+        path.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError as error:
+        raise LonglineError(f"Cannot use {path} for --state: {error.strerror}.") from None
+    return path
+
+
 class Server(ABC):
     """A server that keeps its data and its log in `directory`. Entering it starts it.
 

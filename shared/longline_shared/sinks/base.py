@@ -27,8 +27,8 @@ class Sink(ABC):
     pending_bytes = 0
     """Sent but not confirmed. Callers stop taking work while this is high."""
 
-    @abstractmethod
-    async def open(self) -> None: ...
+    async def open(self) -> None:  # noqa: B027
+        """Return once the sink can be written to."""
 
     @abstractmethod
     def send(self, record: Record) -> asyncio.Future[int]:

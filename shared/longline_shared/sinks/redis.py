@@ -21,9 +21,6 @@ class RedisSink(BatchingSink):
         super().__init__(linger)
         self._process = process
 
-    async def open(self) -> None:
-        """The process has already waited for Redis."""
-
     def _key(self, record: Record) -> str:
         if record.stream == "crawled":
             return self._process.settings.redis_items_key.replace("%(spider)s", record.spider)
