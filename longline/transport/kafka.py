@@ -37,7 +37,7 @@ def reaching_kafka(settings: Settings) -> Iterator[None]:
 
 
 class KafkaTransport(Transport):
-    """Reaches a cluster through its topics. `receive` waits `poll` seconds, and `close` for it."""
+    """Reaches a cluster through its topics. An idle `receive` waits up to `poll` seconds."""
 
     def __init__(self, settings: Settings, timeout: float, poll: float = 0.1) -> None:
         self._settings, self._timeout, self._poll = settings, timeout, poll
@@ -47,6 +47,7 @@ class KafkaTransport(Transport):
         self._producer: Any = None
         self._tail: Tail | None = None
         self._backlog: Offsets = {}
+        self._wait = poll
         self.followed: Topic | None = None
         """The outbound topic as it was at `listen`."""
         self.silence = (
@@ -122,7 +123,9 @@ class KafkaTransport(Transport):
     async def receive(self) -> list[Reply]:
         assert self._tail and self.followed
         source = f"{self._outbound}/{self.followed.id}"
-        records = await self._reading.call(self._tail.poll, self._poll)
+        records = await self._reading.call(self._tail.poll, self._wait)
+        # `close` must wait for a poll to end, and mostly comes just after a reply.
+        self._wait = 0.005 if records else min(self._wait * 2, self._poll)
         return [Reply(r.value, f"{source}/{r.partition}", r.offset) for r in records if r.value]
 
     def _close_tail(self) -> None:
