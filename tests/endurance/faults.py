@@ -44,7 +44,7 @@ def _faults_of(name, target, start, lease_timeout):
 
 
 def server_faults(server, lease_timeout):
-    """For a Redis or Kafka from `longline.servers`."""
+    """For a Redis or Kafka from `longline.local.servers`."""
     return _faults_of(server.name, lambda: server, server.start, lease_timeout)
 
 
