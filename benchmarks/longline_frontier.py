@@ -26,7 +26,7 @@ from longline_shared.urls import domain_of, fingerprint, resolve
 _IDS: dict[str, Any] = {"appid": "benchmark", "crawlid": "crawl", "spiderid": "link"}
 _LINKS_PER_PAGE = 100
 _PAGES_AT_ONCE = 64
-_NO_RULES = {"body": zlib.compress(b""), "stamp": b"", "delay": 0, "ttl": 3_600_000}
+_NO_RULES = {"copy": {"body": zlib.compress(b""), "stamp": b""}}
 
 
 class InstantWorker:
@@ -62,7 +62,7 @@ class InstantWorker:
             self.shard_client.wake()
             await self._has_all.wait()
         # Calls go out in order, so the acknowledgements are in once this is answered.
-        await self.shard_client.read_robots("")
+        await self.shard_client.read_robots("", b"")
         return await admission.pending(self._store)
 
     # The shard client's side. See `LeaseReceiver`.

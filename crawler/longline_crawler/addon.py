@@ -15,6 +15,7 @@ from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.misc import load_object
 
 from longline_crawler import internals
+from longline_crawler.download.setbacks import SETBACK_STATUSES
 from longline_crawler.project import checks
 from longline_shared.migration.imports import explaining_old_imports
 from longline_shared.service.logs import log_through_stdlib
@@ -27,6 +28,7 @@ _DEFAULTS = {
     "ROBOTSTXT_OBEY": True,
     "CONCURRENT_REQUESTS": 256,
     "DOWNLOAD_TIMEOUT": 30,
+    "RETRY_HTTP_CODES": list(SETBACK_STATUSES),
     "DOWNLOAD_MAXSIZE": 32 * 1024 * 1024,
     "DOWNLOAD_VERIFY_CERTIFICATES": True,
     "RESPONSE_MAX_ACTIVE_SIZE": 32_000_000,

@@ -19,8 +19,16 @@ class ProxyError(exceptions.DownloadFailedError):
     """The proxy failed, which says nothing about the site. It is retried."""
 
 
-class TlsError(Exception):
-    """The site's certificate was not accepted. Another try would fail the same way."""
+class GatewayError(ProxyError):
+    """The proxy works, and could not reach the site."""
+
+
+class TlsError(exceptions.DownloadFailedError):
+    """The TLS handshake failed."""
+
+
+class BadCertificate(TlsError):
+    """The site's certificate was not accepted."""
 
 
 class BadResponse(Exception):
@@ -53,9 +61,6 @@ _REASONS: list[tuple[type[BaseException], str]] = [
     (exceptions.ResponseDataLossError, "connection"),
     (OSError, "connection"),
 ]
-
-SILENT_REASONS = frozenset({"timeout", "dns", "connection"})
-"""The site gave no answer."""
 
 
 def describe(error: BaseException) -> str:

@@ -3,12 +3,12 @@
 Times are milliseconds on Redis's clock.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic_core import to_json
 
-from longline_shared.frontier.reviews import RunDecision
-from longline_shared.frontier.runs import Run, RunShard, Totals
+from longline_shared.frontier.reviews import Maintenance, RunDecision
+from longline_shared.frontier.runs import Run, RunShard, Totals, totals_of
 from longline_shared.protocol.messages import Finished
 from longline_shared.settings import Settings
 
@@ -41,6 +41,21 @@ def horizon(shards: list[RunShard], now: int) -> float:
     return max(0, oldest - max(shard.keep for shard in shards))
 
 
+def maintenance(run: Run, shards: list[RunShard], now: int) -> Maintenance:
+    """The slow work that a first reading of the run calls for."""
+    revisit: Literal["now", "overdue"] | None = None
+    if not is_quiet(shards, shards) or any(shard.spilled > 0 for shard in shards):
+        revisit = "overdue"
+    elif _owes_revisits(shards):
+        revisit = "now"
+    return Maintenance(run.id, horizon(shards, now), False, revisit, run.finished_at)
+
+
+def _owes_revisits(shards: list[RunShard]) -> bool:
+    """A shorter path to a page can only matter if the depth limit has cut some path short."""
+    return any(shard.at_limit for shard in shards) and any(shard.has_revisits for shard in shards)
+
+
 def next_step(
     run: Run,
     shards: list[RunShard],
@@ -50,7 +65,7 @@ def next_step(
     overflow_read: int,
     settings: Settings,
 ) -> NextStep:
-    totals = Totals.of(run, shards)
+    totals = totals_of(run, shards)
     decision = RunDecision(run.id, run.fed, run.version, signature=run.fed + totals.ended)
     is_busy = any(shard.busy for shard in shards)
     if run.state == "closed":
@@ -70,6 +85,8 @@ def next_step(
         times.append(deadline)
     if not quiet or decision.expire:
         return NextStep(decision, min(times))
+    if _owes_revisits(shards) or any(shard.retrying for shard in shards):
+        return NextStep(decision, now + _OVERFLOW_POLL if totals.overflowed else now)
 
     wait = settings.more_timeout if run.more or run.feeders else settings.finish_grace
     if overflow_read < max(shard.spilled_to for shard in shards) and not run.full:
@@ -81,8 +98,12 @@ def next_step(
         else:
             times.append(run.fed_at + wait * 1000)
     elif run.state == "open" and not run.expires:
-        decision.retire = now >= run.finished_at + keep
         times = [now if is_busy else run.finished_at + keep]
+        if now >= run.finished_at + keep:
+            if settings.crawl_retention and any(shard.has_retries for shard in shards):
+                decision.summary, decision.retriable = totals.model_dump(), True
+            else:
+                decision.retire = True
     return NextStep(decision, min(times))
 
 
@@ -107,8 +128,11 @@ def _after_closing(
     linger = 0 if run.reason == "done" else _CLOSED_LINGER * settings.lease_timeout * 1000
     # From `finished`, because no monitor may have been running when the run closed.
     leaves = max(run.changed, run.finished_at) + linger
-    decision.forget = now >= leaves
-    return now if decision.forget else leaves
+    if now < leaves:
+        return leaves
+    decision.forget = not settings.crawl_retention
+    decision.summary = None if decision.forget else totals.model_dump()
+    return now
 
 
 def _finished(run: Run, totals: Totals, reason: str, now: int) -> str:

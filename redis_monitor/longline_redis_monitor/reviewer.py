@@ -2,7 +2,7 @@
 
 import asyncio
 
-from longline_redis_monitor.lifecycle import horizon, is_quiet, next_step
+from longline_redis_monitor.lifecycle import is_quiet, maintenance, next_step
 from longline_shared.frontier import reviews, runs
 from longline_shared.frontier.redis import wakeups
 from longline_shared.frontier.reviews import NOTHING_DUE, Maintenance
@@ -50,11 +50,13 @@ class Reviewer:
     async def _review(self, ids: list[str]) -> None:
         store, settings = self._store, self._process.settings
         now, overflow_read, found = await runs.read_runs(store, ids)
-        await self._forget_orphans(set(ids) - {run.id for run in found}, now)
+        needed = {run.id for run in found if run.retriable or not run.summary}
+        await self._forget_orphans(set(ids) - needed, now)
+        found = [run for run in found if not run.summary]
         await runs.copy_to_shards(store, found)
         first = await reviews.maintain(store, [Maintenance(run.id) for run in found])
-        pruning = [Maintenance(r.id, horizon(s, now)) for r, s in zip(found, first, strict=True)]
-        second = await reviews.maintain(store, pruning)
+        wanted = [maintenance(r, s, now) for r, s in zip(found, first, strict=True)]
+        second = await reviews.maintain(store, wanted)
         decisions = []
         for run, before, after in zip(found, first, second, strict=True):
             quiet = is_quiet(before, after)
@@ -65,7 +67,7 @@ class Reviewer:
         await reviews.apply_decisions(store, decisions)
 
     async def _forget_orphans(self, ids: set[str], now: int) -> None:
-        """Remove the run shards of runs that the home shard no longer knows."""
+        """Remove the run shards of runs that the home shard no longer knows, or needs none for."""
         left = await reviews.maintain(self._store, [Maintenance(run, forget=True) for run in ids])
         for run, shards in zip(ids, left, strict=True):
             if any(shard.busy for shard in shards):

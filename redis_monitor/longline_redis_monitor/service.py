@@ -52,6 +52,7 @@ async def _recover(process: ServiceProcess) -> None:
         ).items():
             log.warning("leases_reclaimed", worker=worker, leases=count)
             process.count("leases_reclaimed", amount=count)
+        await process.persist(lambda: reviews.tidy(process.store))
         await asyncio.sleep(min(2, process.settings.lease_timeout / 5))
 
 

@@ -106,10 +106,11 @@ class Settings(BaseModel):
     egress_name: str = ""
     retry_after_max: Seconds = 3600
     crawl_delay_max: Seconds = 3600
-    host_down_after: PositiveSeconds = 300
+    host_down_after: PositiveSeconds = 900
     robotstxt_cache_time: PositiveSeconds = 3600
 
     dupefilter_timeout: Seconds = 600
+    crawl_retention: Seconds = 604_800
     global_page_per_domain_limit: Count | None = None
     lease_timeout: Annotated[float, Field(ge=1, le=1e6)] = 30
     callback_timeout: PositiveSeconds = 600

@@ -20,8 +20,9 @@ from longline_shared.frontier.entries import (
     admit_arguments,
     split_payload,
 )
-from longline_shared.frontier.leases import Outcome, Permit, Report, decode_leases
+from longline_shared.frontier.leases import Outcome, Permit, Report, Setback, decode_leases
 from longline_shared.frontier.policy import Policy
+from longline_shared.frontier.runs import totals_of
 from longline_shared.service.process import ServiceProcess
 from longline_shared.settings import Settings
 from longline_shared.urls import Url, domain_of, fingerprint
@@ -30,8 +31,13 @@ from tests.support.frontier_model import CONCURRENCY, Model, Wanted
 ORIGINS = [f"http://www.site{n}.test" for n in range(5)]
 WORKERS = ["link a", "link b", "link c"]
 LASTING_KEYS = {"format", "state", "marks", "jobs"}
-NO_RULES = {"body": b"", "stamp": b"", "ttl": 200}
-REPORTS = [Report(), Report(), Report("unused"), Report("refused", retry_after=50)]
+NO_RULES = {"copy": {"body": b"", "stamp": b""}, "ttl": 200}
+PAGE = Report(result="page", witness="/")
+SETBACKS = [
+    Setback("host_down", "it answers 502", 1),
+    Setback("host_down", "it answers 429", 1, retry_after=50, pushes_back=True),
+    Setback("host_down", "it gives no answer", 1, backs_off=True),
+]
 
 
 class Driver:
@@ -57,7 +63,7 @@ class Driver:
         for path in paths:
             item = fingerprint(Url(origin, path)) + path.encode()
             batch.add(profile._replace(filtered=filtered), origin, item)
-        arguments = admit_arguments(batch.groups) | {"high_water": 0}
+        arguments = admit_arguments(batch.groups) | {"room": self.store.room}
         shard = self.store.shard_of(domain_of(origin))
         (results,) = (await self.script(shard, "worker/admit", twice=filtered, **arguments))[
             b"results"
@@ -151,7 +157,7 @@ class Driver:
         found = (await runs.read_runs(self.store, list(self.model.runs))).runs
         parts = await runs.read_run_shards(self.store, [crawl.id for crawl in found])
         for crawl, shards in zip(found, parts, strict=True):
-            t = runs.Totals.of(crawl, shards)
+            t = totals_of(crawl, shards)
             assert (t.queued, t.in_flight, t.pages, t.purged) == self.model.totals(crawl.id)
         for run in self.model.runs.keys() - {crawl.id for crawl in found}:
             assert self.model.totals(run)[:2] == (0, 0)
@@ -184,7 +190,7 @@ async def drive(settings, seed):
             await driver.check_totals()
         assert sum(run.counts["pages"] for run in driver.model.runs.values()) > 50
         # No linger for a stop's reply, which nobody here is waiting for.
-        process.settings = settings.model_copy(update={"lease_timeout": 0})
+        process.settings = settings.model_copy(update={"lease_timeout": 0, "crawl_retention": 0})
         assert await driver.keys_left_after_stopping_everything() == set()
     finally:
         await process.close()
@@ -208,7 +214,7 @@ class RoughDriver(Driver):
         for shard in self.store.shards:
             for lease in await self.lease(shard, worker, self.chance.choice((1, 4, 50))):
                 if lease.permit.charged or lease.permit.fetch_robots:
-                    self.permits.append((worker, lease.permit))
+                    self.permits.append((worker, lease.origin, lease.permit))
                 if not lease.permit.fetch_robots:
                     entry = Entry.decode(lease.data)
                     path = split_payload("", entry.kind, entry.payload)[0]
@@ -219,26 +225,43 @@ class RoughDriver(Driver):
     async def ask_permit(self):
         worker, origin = self.chance.choice(WORKERS), self.chance.choice(ORIGINS)
         shard = self.store.shard_of(domain := domain_of(origin))
-        asked = {"worker": worker, "origin": origin, "domain": domain}
+        asked = {"worker": worker, "origin": origin, "domain": domain, "waited": 0}
         answer = await self.script(shard, "worker/permit", policy=asdict(self.policy), **asked)
-        if answer.get(b"token"):
-            self.permits.append((worker, Permit.decode(answer[b"token"], shard, answer[b"terms"])))
+        self.note_permit(worker, origin, shard, answer)
 
-    async def release(self, reports=REPORTS):
+    async def release(self, *, is_well=False):
         permits, self.permits = self.permits, []
-        for worker, permit in permits:
+        for worker, origin, permit in permits:
+            common = {"worker": worker, "policy": asdict(self.policy), "room": self.store.room}
+            has_failed = not is_well and self.chance.random() < 0.15
+            setback = self.chance.choice(SETBACKS)._asdict()
             if permit.fetch_robots:
-                script, rest = "worker/store_robots", {"token": permit.token, **NO_RULES}
-            else:
-                report = {permit.token: asdict(self.chance.choice(reports))}
-                script, rest = "worker/release", {"tokens": [permit.token], "reports": report}
-            await self.script(permit.shard, script, twice=True, worker=worker, **rest)
+                result = {"setback": setback, "ttl": 200} if has_failed else NO_RULES
+                await self.script(
+                    permit.shard, "worker/store_robots", token=permit.token, **common, **result
+                )
+                continue
+            report = self.chance.choice((PAGE, PAGE, Report(result="unused")))
+            report = Report(result="setback", setback=setback) if has_failed else report
+            ended = {"tokens": [permit.token], "reports": {permit.token: report}}
+            await self.script(permit.shard, "worker/release", twice=True, **common, **ended)
+            if has_failed:
+                case = {"origin": origin, "domain": domain_of(origin), "setback": setback}
+                case |= {"started": permit.issued_at, "waited": 0, "needed": 1}
+                answer = await self.script(permit.shard, "worker/judge", **common, **case)
+                self.note_permit(worker, origin, permit.shard, answer)
+
+    def note_permit(self, worker, origin, shard, answer):
+        if token := answer.get(b"token"):
+            self.permits.append((worker, origin, Permit.decode(token, shard, answer[b"terms"])))
 
     async def change_policy(self):
         hits, window = self.chance.choice(((0, 1), (200, 1), (60, 0), (1, 1)))
         changes = {"queue_hits": hits, "queue_window": window}
         changes["domain_concurrency"] = self.chance.choice((1, 8))
         changes["scheduler_type_enabled"] = self.chance.random() < 0.3
+        changes["scheduler_ip_enabled"] = self.chance.random() < 0.3
+        changes["egress_name"] = self.chance.choice(("north", "south"))
         settings = self.store.settings.model_copy(update=changes)
         self.policy = Policy.of(settings, "link", robots=self.chance.random() < 0.5)
 
@@ -275,10 +298,10 @@ class RoughDriver(Driver):
         await last()
 
     async def work_off(self):
-        """Returns what is still queued after workers have had ten seconds for it."""
-        deadline = time.monotonic() + 10
+        """Returns what is still queued after workers have had twenty seconds for it."""
+        deadline = time.monotonic() + 20
         while self.model.queued() and time.monotonic() < deadline:
-            await self.release([Report()])
+            await self.release(is_well=True)
             await self.take()
             await asyncio.sleep(0.002)
         return self.model.queued()

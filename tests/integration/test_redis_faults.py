@@ -12,7 +12,8 @@ import pytest
 from longline.local.servers.redis import RedisServer
 from longline_shared.actions.plugins import load_actions
 from longline_shared.frontier import cursors, runs
-from longline_shared.frontier.store import FORMAT, HOME, shard_prefix
+from longline_shared.frontier.formats import FORMAT
+from longline_shared.frontier.store import HOME, shard_prefix
 from longline_shared.intake.intake import Intake
 from longline_shared.service.process import ServiceProcess
 from longline_shared.settings import Settings

@@ -6,7 +6,7 @@ import pytest
 from redis import Redis
 
 from longline.local.servers.redis import RedisServer
-from longline_shared.frontier.store import FORMAT
+from longline_shared.frontier.formats import FORMAT
 from tests.saved import scene
 from tests.saved.scene import LINKS, OWN
 from tests.support.faults import counts, totals

@@ -15,7 +15,7 @@ from redis import Redis
 
 from longline.local.processes.child import Child
 from longline.local.servers.redis import RedisServer
-from longline_shared.frontier.store import FORMAT
+from longline_shared.frontier.formats import FORMAT
 from tests.endurance.rig import own_cluster
 from tests.saved import scene
 from tests.support.cluster import LONGLINE, clean_environment

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import socket
 import time
-from typing import Any
+from typing import Any, cast
 
 from scrapy import Request, signals
 from scrapy.core.downloader.handlers import DownloadHandlers
@@ -18,11 +18,14 @@ from twisted.internet.defer import Deferred
 from longline_crawler import internals
 from longline_crawler.download.addresses import check_address, literal_address
 from longline_crawler.download.handler import HttpHandler
+from longline_crawler.download.judge import Case, Judge, Postponed
+from longline_crawler.download.own_fetches import STATUSES
 from longline_crawler.download.permits import Permits
-from longline_crawler.download.robots_store import IS_ROBOTS
+from longline_crawler.download.setbacks import MAX_DOUBTS
 from longline_crawler.failures import Declined
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState, current_lease
+from longline_shared.frontier.leases import Judgement, Permit, Setback
 from longline_shared.frontier.trusted_hosts import is_trusted
 from longline_shared.urls import Url, host_of, resolve
 
@@ -31,6 +34,15 @@ _NO_LEASE = contextlib.nullcontext()
 
 def _waiting(state: LeaseState | None) -> contextlib.AbstractContextManager[None]:
     return state.progress if state else _NO_LEASE
+
+
+def _url_of(request: Request, state: LeaseState | None) -> Url:
+    if state and request.url == state.url and not state.packed:
+        return Url(state.lease.origin, state.url[len(state.lease.origin) :])
+    try:
+        return resolve(request.url)
+    except ValueError as error:
+        raise Declined("bad_url", str(error)) from None
 
 
 class Downloader:
@@ -44,13 +56,15 @@ class Downloader:
         self.slots: dict[str, Any] = {}
         self.total_concurrency = crawler.settings.getint("CONCURRENT_REQUESTS")
         self.on_network: dict[Request, float] = {}
-        """When each direct fetch by Longline's own handler began, oldest first."""
+        """Since when each direct fetch by Longline's handler, or each judgement, has been under
+        way, oldest first."""
         self._connected = asyncio.Event()
         self._trusted: set[str] = set()
 
     def connect(self, context: WorkerContext) -> Permits:
         self._context = context
         self._permits = Permits(context, self._crawler.settings, self.download)
+        self._judge = Judge(context, self._crawler.settings, self.download, self._permits.robots)
         self._connected.set()
         return self._permits
 
@@ -81,35 +95,73 @@ class Downloader:
             self.active.discard(request)
 
     async def _transfer(self, request: Request) -> Response:
+        """Scrapy sees a setback only once it has been found to be the URL's own, or final."""
         state = current_lease.get()
-        if state and request.url == state.url and not state.packed:
-            url = Url(state.lease.origin, state.url[len(state.lease.origin) :])
-        else:
-            try:
-                url = resolve(request.url)
-            except ValueError as error:
-                raise Declined("bad_url", str(error)) from None
-        if IS_ROBOTS in request.meta:
-            return await self._fetch(request, url)
-        with _waiting(state):
-            permit = await self._permits.enter(request, url, state)
-        send = internals.send_signal
+        url = _url_of(request, state)
+        if (statuses := request.meta.get(STATUSES)) is not None:
+            return await self._fetch(request, url, statuses)
+        is_leased = bool(state and request is state.request and url.origin == state.lease.origin)
+        first_tried, doubts = time.monotonic(), state.entry.doubts if state and is_leased else 0
+        while True:
+            with _waiting(state):
+                permit = await self._permits.enter(request, url, state, first_tried)
+            if self._judge.prefers_witness(request, permit):
+                await self._judge.fetch_witness(url.origin, permit, request)
+                judgement = Judgement("site")
+            else:
+                result, setback = await self._send(request, url, permit)
+                if setback:
+                    since = None if is_leased else first_tried
+                    judgement = await self._judged(
+                        Case(request, url.origin, permit, setback, state, since)
+                    )
+                    doubts += judgement.doubts
+                    if judgement.verdict == "final" or doubts > MAX_DOUBTS:
+                        request.meta["dont_retry"] = True
+                if (
+                    not setback
+                    or judgement.verdict == "own"
+                    or not self._judge.may_send_again(request)
+                ):
+                    if isinstance(result, Exception):
+                        raise result
+                    return result
+            if is_leased:
+                raise Postponed(doubts if judgement.doubts else None)
+
+    async def _send(
+        self, request: Request, url: Url, permit: Permit
+    ) -> tuple[Response | Exception, Setback | None]:
+        send, statuses = internals.send_signal, list[int]()
         send(self._crawler, signals.request_reached_downloader, request=request)
         try:
-            response = await self._fetch(request, url)
+            response = await self._fetch(request, url, statuses)
         except BaseException as error:
-            self._permits.leave(permit, request, error)
-            raise
+            setback = self._permits.leave(permit, request, url, error, has_begun=bool(statuses))
+            if not (setback and isinstance(error, Exception)):
+                raise
+            return error, setback
         else:
-            self._permits.leave(permit, request, response)
+            setback = self._permits.leave(permit, request, url, response, has_begun=True)
             send(self._crawler, signals.response_downloaded, response=response, request=request)
-            return response
+            return response, setback
         finally:
             send(self._crawler, signals.request_left_downloader, request=request)
 
-    async def _fetch(self, request: Request, url: Url) -> Response:
+    async def _judged(self, case: Case) -> Judgement:
+        """Like a slow download, a long wait for evidence leaves room for other requests."""
+        self.on_network[case.request] = time.monotonic()
         try:
-            return await self._fetch_checked(request, url, trusted=url.origin in self._trusted)
+            with _waiting(case.state):
+                return await self._judge.judge(case)
+        finally:
+            self.on_network.pop(case.request, None)
+
+    async def _fetch(self, request: Request, url: Url, statuses: list[int]) -> Response:
+        try:
+            return await self._fetch_checked(
+                request, url, statuses, trusted=url.origin in self._trusted
+            )
         except Declined as error:
             if error.reason != "forbidden_address" or not self._settings.trust_seed_hosts:
                 raise
@@ -120,22 +172,28 @@ class Downloader:
             if not await process.persist(lambda: is_trusted(process.store, host, is_seed=is_seed)):
                 raise
         self._trusted.add(url.origin)
-        return await self._fetch_checked(request, url, trusted=True)
+        return await self._fetch_checked(request, url, statuses, trusted=True)
 
-    async def _fetch_checked(self, request: Request, url: Url, *, trusted: bool) -> Response:
+    async def _fetch_checked(
+        self, request: Request, url: Url, statuses: list[int], *, trusted: bool
+    ) -> Response:
         handler = internals.handler_for(self.handlers, request, url.origin.partition(":")[0])
         has_proxy = bool(request.meta.get("proxy"))
         is_own = type(handler) is HttpHandler
         if not trusted and (has_proxy or not is_own):
             await self._check_in_advance(host_of(url.origin), look_up=not has_proxy)
         if not is_own:
-            return await self.handlers.download_request_async(request)
+            response = await self.handlers.download_request_async(request)
+            statuses.append(response.status)
+            return response
         if not has_proxy:
             self.on_network[request] = time.monotonic()
         try:
             with _waiting(current_lease.get()):
-                response: Response = await handler.fetch(request, str(url), trusted=trusted)
-            return response
+                return cast(
+                    Response,
+                    await handler.fetch(request, str(url), trusted=trusted, statuses=statuses),
+                )
         finally:
             self.on_network.pop(request, None)
 

@@ -21,7 +21,9 @@ from yarl import URL
 from longline_crawler import internals
 from longline_crawler.download.connections import Answer, Connections, Proxy
 from longline_crawler.failures import (
+    BadCertificate,
     BadResponse,
+    GatewayError,
     NoSuchHost,
     ProxyError,
     ResponseTooLarge,
@@ -67,8 +69,13 @@ class HttpHandler:
     async def download_request(self, request: Request) -> Response:
         return await self.fetch(request, str(resolve(request.url)), trusted=False)
 
-    async def fetch(self, request: Request, url: str, *, trusted: bool) -> Response:
-        """`url` is the request's own as a browser sends it. A `trusted` host is not checked."""
+    async def fetch(
+        self, request: Request, url: str, *, trusted: bool, statuses: list[int] | None = None
+    ) -> Response:
+        """`url` is the request's own as a browser sends it. A `trusted` host is not checked.
+
+        The status is added to `statuses` as soon as it comes, whatever becomes of the body.
+        """
         meta = request.meta
         seconds = meta.get("download_timeout", self._time_limit)
         headers = CIMultiDict(
@@ -93,6 +100,8 @@ class HttpHandler:
                     meta["status_msg"] = answer.response.reason or ""
                     if proxy and url.startswith("http:"):
                         _refuse_proxys_own(answer.response)
+                    if statuses is not None:
+                        statuses.append(answer.response.status)
                     return await self._read(request, answer)
                 finally:
                     answer.response.release()
@@ -174,9 +183,13 @@ def _proxy_for(request: Request, url: str, headers: CIMultiDict[str], seconds: f
     return Proxy(URL(address), own, seconds / 2)
 
 
+def _proxys_answer(status: int, reason: str | None) -> ProxyError:
+    return (GatewayError if status >= 500 else ProxyError)(f"the proxy answered {status} {reason}")
+
+
 def _refuse_proxys_own(response: aiohttp.ClientResponse) -> None:
     if is_proxys_own(response.status, response.headers):
-        raise ProxyError(f"the proxy answered {response.status} {response.reason}")
+        raise _proxys_answer(response.status, response.reason)
 
 
 def _detail(error: Exception) -> str:
@@ -194,9 +207,10 @@ def _translated(
     detail = _detail(error)
     if isinstance(error, aiohttp.ClientSSLError):
         is_proxys = proxy and (error.host, error.port) == (proxy.url.raw_host, proxy.url.port)
-        return ProxyError(detail) if is_proxys else TlsError(detail)
+        is_certificate = isinstance(error, aiohttp.ClientConnectorCertificateError)
+        return (ProxyError if is_proxys else BadCertificate if is_certificate else TlsError)(detail)
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return ProxyError(f"the proxy answered {error.status} {error.message}")
+        return _proxys_answer(error.status, error.message)
     if isinstance(error, aiohttp.ClientResponseError):
         return BadResponse(" ".join(error.message.split())[:200])
     if proxy and not is_late:

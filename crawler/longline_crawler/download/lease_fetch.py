@@ -9,7 +9,7 @@ from longline_shared.frontier.leases import Permit
 class LeaseFetch:
     """The fetch of a lease's own request. Only `Permits` changes it."""
 
-    __slots__ = ("leased_at", "permit", "robots", "was_sent")
+    __slots__ = ("failed_at", "leased_at", "permit", "robots", "was_sent")
 
     def __init__(self, permit: Permit) -> None:
         self.permit: Permit | None = permit
@@ -18,3 +18,4 @@ class LeaseFetch:
         self.robots: Rules | None = None
         """The origin's robots.txt, if it has rules."""
         self.was_sent = False
+        self.failed_at: float | None = None

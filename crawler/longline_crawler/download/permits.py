@@ -1,28 +1,29 @@
 """Leave to fetch: every fetch needs the frontier's and robots.txt's."""
 
 import asyncio
-import random
 import time
 import weakref
-from datetime import UTC, datetime
 
 from scrapy import Request
 from scrapy.http import Response
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from longline_crawler.download import backoff
-from longline_crawler.download.robots_store import Download, RobotsStore
-from longline_crawler.failures import SILENT_REASONS, Declined, ProxyError, explain
+from longline_crawler.download.own_fetches import Download
+from longline_crawler.download.robots_store import RobotsStore
+from longline_crawler.download.setbacks import is_setback, setback_in
+from longline_crawler.failures import Declined, ProxyError
+from longline_crawler.middlewares.redirects import target_of
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState, current_lease
-from longline_shared.frontier.leases import Permit, Report
+from longline_shared.frontier.leases import Permit, Report, Setback, Wait
 from longline_shared.frontier.policy import UNLIMITED, Policy, ProjectLimit
 from longline_shared.settings import Settings
-from longline_shared.urls import Url, domain_of
+from longline_shared.urls import Url
 
+_PAGE = Report(result="page")
 _PERMIT_LIFE = 2
 """Seconds after which a permit is stale: using it would bunch this fetch up with the next."""
-_PUSHING_BACK = (429, 503)
 
 
 def _autothrottle(scrapy: BaseSettings) -> backoff.AutoThrottle | None:
@@ -63,21 +64,22 @@ class Permits:
         self._queues: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self.robots = RobotsStore(context, download)
 
-    async def enter(self, request: Request, url: Url, state: LeaseState | None) -> Permit:
+    async def enter(
+        self, request: Request, url: Url, state: LeaseState | None, first_tried: float
+    ) -> Permit:
         """Returns a permit that `leave` must get back, or raises Declined."""
         obeys = self._obeys and not request.meta.get("dont_obey_robotstxt")
         permit = self._leased_permit(request, url, state, obeys) if state else None
         while True:
-            permit = permit or await self._ask(request, url.origin, obeys)
+            permit = permit or await self._ask(request, url.origin, obeys, state, first_tried)
             if permit.failure:
                 reason, detail = permit.failure
                 raise ProxyError(detail) if reason == "proxy_error" else Declined(reason, detail)
             if not obeys or not permit.robots_stamp:
                 return permit
             try:
-                rules = self.robots.cached(permit.robots_stamp) or await self.robots.load(
-                    url.origin
-                )
+                stamp = permit.robots_stamp
+                rules = self.robots.cached(stamp) or await self.robots.load(url.origin, stamp)
             except BaseException:
                 self._refund(permit)
                 raise
@@ -112,71 +114,97 @@ class Permits:
 
     def _refund(self, permit: Permit) -> None:
         if permit.charged:
-            self._context.shard_clients[permit.shard].release(permit, Report("unused"))
+            self._context.shard_clients[permit.shard].release(permit, Report(result="unused"))
 
-    async def _ask(self, request: Request, origin: str, obeys: bool) -> Permit:
+    async def _ask(
+        self, request: Request, origin: str, obeys: bool, state: LeaseState | None, since: float
+    ) -> Permit:
         """For a fetch that did not come through the queue. One at a time asks for each origin."""
-        shard_client = self._context.shard_client_for(origin)
-        async with self._queues.setdefault(origin, asyncio.Lock()):
+        context, run = self._context, state.lease.run or None if state else None
+        shard_client = context.shard_client_for(origin)
+        async with self._queues.setdefault(f"{run} {origin}", asyncio.Lock()):
             while True:
-                answer = await shard_client.ask_permit(origin, domain_of(origin), robots=obeys)
-                if not isinstance(answer, Permit):
-                    await asyncio.sleep(min(answer, 1))
+                waited = time.monotonic() - since
+                answer = await shard_client.ask_permit(origin, robots=obeys, run=run, waited=waited)
+                if isinstance(answer, Wait):
+                    if answer.in_trouble and context.is_closing():
+                        if state:
+                            state.writes.abandon()
+                        raise Declined("ignored", "the worker closed while the site was in trouble")
+                    await asyncio.sleep(min(answer.seconds, 1))
                 elif not answer.fetch_robots:
                     return answer
                 elif error := await asyncio.shield(self.robots.fetch(origin, answer, request)):
                     raise error
 
-    def leave(self, permit: Permit, request: Request, result: Response | BaseException) -> None:
-        if (state := current_lease.get()) and request is state.request:
+    def leave(
+        self,
+        permit: Permit,
+        request: Request,
+        url: Url,
+        result: Response | BaseException,
+        *,
+        has_begun: bool,
+    ) -> Setback | None:
+        """Report how the fetch went. Returns the setback that it met, if any."""
+        context, meta, state = self._context, request.meta, current_lease.get()
+        setback = None
+        if not isinstance(result, Response) or is_setback(result.status):
+            is_retry, longest = bool(meta.get("retry_times")), context.settings.retry_after_max
+            setback = setback_in(
+                result, has_begun=has_begun, is_retry=is_retry, longest_wait=longest
+            )
+        has_failed_before = bool(meta.get("retry_times"))
+        if state and request is state.request:
             state.fetch.was_sent = not isinstance(result, Declined)
-        process = self._context.process
-        if isinstance(result, Response):
-            report, status = self._report_answer(permit, request, result), str(result.status)
+            state.fetch.failed_at = time.monotonic() if setback else None
+            has_failed_before |= bool(state.entry.doubts)
+        if setback:
+            report = Report(result="setback", setback=setback._asdict())
+        elif isinstance(result, Response):
+            report = _report_answer(permit, request, url, result, has_failed_before)
         else:
-            report = _report_error(request, result)
-            status = "504" if report.result == "silent" else ""
-        self._context.shard_clients[permit.shard].release(permit, report)
-        if status:
+            report = Report(result="unused" if isinstance(result, Declined) else "excused")
+        if isinstance(result, Response):
+            self._add_delays(report, permit, request, result)
+        context.shard_clients[permit.shard].release(permit, None if report == _PAGE else report)
+        self._count(request, result, setback)
+        return setback
+
+    def _add_delays(
+        self, report: Report, permit: Permit, request: Request, response: Response
+    ) -> None:
+        if self._throttle and not request.meta.get("autothrottle_dont_adjust_delay"):
+            latency = request.meta.get("download_latency", 0)
+            report["pace"] = self._throttle.next_delay(permit.pace, latency, response.status) * 1000
+        rules = self._obeys and permit.robots_stamp and self.robots.cached(permit.robots_stamp)
+        # The delay on record is that for the user agent of the spider that fetched robots.txt.
+        if rules and (delay := self.robots.crawl_delay(rules)) > permit.crawl_delay + 0.001:
+            report["delay"] = delay * 1000
+
+    def _count(
+        self, request: Request, result: Response | BaseException, setback: Setback | None
+    ) -> None:
+        process = self._context.process
+        if isinstance(result, Response) or setback:
+            status = str(result.status) if isinstance(result, Response) else "504"
             process.totals["responses", self._context.spider, status] += 1
             process.totals["machine_responses", process.host, status] += 1
         if process.health and "download_latency" in request.meta:
             process.health.latency.observe(request.meta["download_latency"])
 
-    def _report_answer(self, permit: Permit, request: Request, response: Response) -> Report | None:
-        report = None
-        if response.status in _PUSHING_BACK:
-            header, cap = (
-                response.headers.get("Retry-After"),
-                self._context.settings.retry_after_max,
-            )
-            wait = backoff.retry_after(header, datetime.now(UTC), cap)
-            report = _setback(request, Report("refused", retry_after=wait and wait * 1000))
-        meta = request.meta
-        if self._throttle and not meta.get("autothrottle_dont_adjust_delay"):
-            latency = meta.get("download_latency", 0)
-            report = report or Report()
-            report.pace = self._throttle.next_delay(permit.pace, latency, response.status) * 1000
-        rules = self._obeys and permit.robots_stamp and self.robots.cached(permit.robots_stamp)
-        # The delay on record is that for the user agent of the spider that fetched robots.txt.
-        if rules and (delay := self.robots.crawl_delay(rules)) > permit.crawl_delay + 0.001:
-            report = report or Report()
-            report.delay = delay * 1000
-        return report
 
-
-def _setback(request: Request, report: Report) -> Report:
-    report.retry = bool(request.meta.get("retry_times"))
-    report.jitter = backoff.jitter(random.random())
+def _report_answer(
+    permit: Permit, request: Request, url: Url, response: Response, has_failed_before: bool
+) -> Report:
+    """A redirect to another origin is as good as a page: it may be all that this origin does. One
+    within the origin, like a 404, may come from a server in front of the one that is down."""
+    is_good = response.status < 300
+    if 300 <= response.status < 400 and (target := target_of(response, request.url)):
+        is_good = target.origin != url.origin
+    report = Report(result="page" if is_good else "answered")
+    if is_good and permit.wants_witness:
+        report["witness"], report["weak"] = url.path, request.method not in ("GET", "HEAD")
+    if has_failed_before:
+        report["recovered"] = True
     return report
-
-
-def _report_error(request: Request, error: BaseException) -> Report:
-    reason, detail = explain(error)
-    if reason == "forbidden_address":
-        return Report("unused")
-    if reason in SILENT_REASONS:
-        return _setback(
-            request, Report("silent", detail=f"the host stopped answering: {detail[:500]}")
-        )
-    return Report("excused")

@@ -79,7 +79,7 @@ class Rules:
     def __init__(self, body: bytes, agent: str) -> None:
         self._paths = Protego.parse("\n".join(["user-agent: *", *_lines_for(body, agent.lower())]))
         self.crawl_delay = self._paths.crawl_delay("*") or 0
-        self.sitemaps = sitemaps_in(body)
+        self.sitemaps, self.size = sitemaps_in(body), len(body)
 
     def allow(self, url: str) -> bool:
         return self._paths.can_fetch(url, "*")

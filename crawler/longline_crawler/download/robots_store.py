@@ -2,34 +2,31 @@
 
 import asyncio
 import random
+import time
 import zlib
-from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
+from collections import Counter
 from typing import Any
 
 from scrapy import Request
 from scrapy.http import Response
-from scrapy.http.request import NO_CALLBACK
 
-from longline_crawler.download import backoff
+from longline_crawler.download import backoff, setbacks
+from longline_crawler.download.own_fetches import Download, OwnFetch, fetch_own
 from longline_crawler.download.robots_parser import SIZE_LIMIT, Rules, within_limit
-from longline_crawler.failures import NoSuchHost, ProxyError, explain
+from longline_crawler.failures import GatewayError, ProxyError, explain
 from longline_crawler.middlewares.redirects import target_of
 from longline_crawler.worker.context import WorkerContext
-from longline_shared.frontier.leases import Permit
-from longline_shared.urls import digest
-
-IS_ROBOTS = "longline_robots"
-"""The meta key that marks the fetch of a robots.txt."""
+from longline_shared.frontier.leases import Permit, Report, RobotsRedirect, Setback
+from longline_shared.urls import Url, digest, domain_of, resolve
 
 _MAX_REDIRECTS = 5
-_MAX_RESENDS = 10
 _CACHE_BYTES = 4_000_000
 _ENTRY_BYTES = 500
 _PARSE_IN_THREAD = 20_000
-_PROXY_META = ("proxy", "proxy_headers", "bindaddress")
-
-Download = Callable[[Request], Awaitable[Response | Request]]
+_HEADERS = {"Accept-Encoding": "identity", "Accept": "text/plain, */*"}
+_MAX_HOPS_WAITING = 8
+_LONGEST_HOP_WAIT = 65
+"""Beyond these two, a redirect to a busy domain waits in the frontier and not in the worker."""
 
 
 class RobotsStore:
@@ -39,6 +36,7 @@ class RobotsStore:
         self._context, self._download = context, download
         self._cache: dict[bytes, Rules] = {}
         self._cache_bytes = 0
+        self._hops_waiting: Counter[str] = Counter()
 
     def clear(self) -> None:
         self._cache, self._cache_bytes = {}, 0
@@ -46,9 +44,9 @@ class RobotsStore:
     def cached(self, stamp: bytes) -> Rules | None:
         return self._cache.get(stamp)
 
-    async def load(self, origin: str) -> Rules | None:
-        """The rules that another worker fetched, or None if they have just expired."""
-        stored = await self._context.shard_client_for(origin).read_robots(origin)
+    async def load(self, origin: str, stamp: bytes) -> Rules | None:
+        """The rules that another worker fetched, or None if Redis has let go of them."""
+        stored = await self._context.shard_client_for(origin).read_robots(origin, stamp)
         return None if stored is None else await self._remember(zlib.decompress(stored))
 
     async def _remember(self, body: bytes) -> Rules:
@@ -57,10 +55,10 @@ class RobotsStore:
                 rules = await asyncio.to_thread(Rules, body, self._context.agent)
             else:
                 rules = Rules(body, self._context.agent)
-            if self._cache_bytes > _CACHE_BYTES:
-                self.clear()
+            while self._cache and self._cache_bytes > _CACHE_BYTES:
+                self._cache_bytes -= _ENTRY_BYTES + self._cache.pop(next(iter(self._cache))).size
             self._cache[digest(body)] = rules
-            self._cache_bytes += _ENTRY_BYTES + len(body)
+            self._cache_bytes += _ENTRY_BYTES + rules.size
         return rules
 
     def crawl_delay(self, rules: Rules) -> float:
@@ -71,70 +69,79 @@ class RobotsStore:
 
         Returns the error if it was the proxy's, which is then not held against the origin.
         """
-        result: dict[str, Any]
-        excused = None
-        try:
-            result = await self._result_of(await self._get(origin, like))
-        except Exception as error:
-            reason, detail = explain(error)
-            if reason == "proxy_error":
-                excused, result = error, {"excuse": (reason, detail)}
-            elif reason in ("forbidden_address", "tls") or isinstance(error, NoSuchHost):
-                result = self._failure(reason, f"robots.txt: {detail}", patience=0)
-            else:
-                result = self._failure("robots_unreachable", f"robots.txt: {detail}")
+        result = await self._follow(origin, permit, like)
+        error: Exception | None = result.pop("error", None)
         await self._context.shard_clients[permit.shard].store_robots(permit.token, **result)
-        return excused
+        return error
 
-    async def _get(self, origin: str, like: Request | None) -> Response | None:
-        """None if it redirects too often or to nowhere, which counts as having no rules."""
-        meta = {key: like.meta[key] for key in _PROXY_META if like and key in like.meta}
-        meta |= dict.fromkeys((IS_ROBOTS, "dont_obey_robotstxt", "dont_retry", "dont_cache"), True)
-        meta |= dict.fromkeys(("dont_redirect", "dont_merge_cookies", "allow_offsite"), True)
-        meta |= {"verbatim_url": True, "download_truncate": SIZE_LIMIT}
-        headers = {"Accept-Encoding": "identity", "Accept": "text/plain, */*"}
-        if like and (login := like.headers.get("Proxy-Authorization")):
-            headers["Proxy-Authorization"] = login.decode("latin-1")
-        url = f"{origin}/robots.txt"
-        for _ in range(_MAX_REDIRECTS + 1):
-            response = await self._answer_to(Request(url, NO_CALLBACK, headers=headers, meta=meta))
-            if not 300 <= response.status < 400:
-                return response
-            if not (target := target_of(response, url)):
-                break
-            url = str(target)
-        return None
+    async def _follow(self, origin: str, permit: Permit, like: Request | None) -> dict[str, Any]:
+        """The permit is good for one fetch on the origin's own domain. Returns store_robots.lua's
+        arguments, which may be to go on later from a redirect."""
+        step = permit.redirect or RobotsRedirect(f"{origin}/robots.txt", 0)
+        url, has_turn = resolve(step.url), True
+        while True:
+            hop = None
+            if domain_of(url.origin) != domain_of(origin):
+                if not (hop := await self._permit_elsewhere(url)):
+                    wait = backoff.retry_delay(step.tries + 3, random.random()) * 1000
+                    return {"redirect": step._replace(tries=step.tries + 1, wait=wait)._asdict()}
+            elif not has_turn:
+                return {"redirect": step._asdict()}
+            has_turn = False
+            fetched, setback = await self._get(url, like, hop)
+            is_redirect = isinstance(fetched.result, Response) and fetched.result.status // 100 == 3
+            if not is_redirect:
+                return await self._result_of(fetched, setback) | {"is_elsewhere": bool(hop)}
+            assert isinstance(fetched.result, Response)
+            if step.hops == _MAX_REDIRECTS or not (target := target_of(fetched.result, str(url))):
+                return await self._copy_of(b"")
+            url, step = target, RobotsRedirect(str(target), step.hops + 1)
 
-    async def _answer_to(self, request: Request) -> Response:
-        """A middleware may send the request again, as one that rotates proxies does."""
-        for _ in range(_MAX_RESENDS + 1):
-            result = await self._download(request)
-            if isinstance(result, Response):
-                return result
-            request = result
-        raise ProxyError(f"a middleware turned down {_MAX_RESENDS + 1} tries for robots.txt")
+    async def _permit_elsewhere(self, url: Url) -> Permit | None:
+        domain, deadline = domain_of(url.origin), time.monotonic() + _LONGEST_HOP_WAIT
+        if self._hops_waiting[domain] >= _MAX_HOPS_WAITING:
+            return None
+        self._hops_waiting[domain] += 1
+        try:
+            shard_client = self._context.shard_client_for(url.origin)
+            while not self._context.is_closing():
+                answer = await shard_client.ask_permit(url.origin, is_hop=True)
+                if isinstance(answer, Permit):
+                    return answer
+                if time.monotonic() + answer.seconds > deadline:
+                    break
+                await asyncio.sleep(min(answer.seconds, 1))
+            return None
+        finally:
+            self._hops_waiting -= Counter([domain])
 
-    async def _result_of(self, response: Response | None) -> dict[str, Any]:
-        settings = self._context.settings
-        if response and (response.status >= 500 or response.status == 429):
-            header = response.headers.get("Retry-After")
-            hold = backoff.retry_after(header, datetime.now(UTC), settings.retry_after_max)
-            detail = f"robots.txt answered {response.status}"
-            return self._failure("robots_unreachable", detail) | {"hold": (hold or 0) * 1000}
-        body = within_limit(response.body) if response and response.status < 300 else b""
+    async def _get(
+        self, url: Url, like: Request | None, hop: Permit | None
+    ) -> tuple[OwnFetch, Setback | None]:
+        meta = {"download_truncate": SIZE_LIMIT, "dont_merge_cookies": True}
+        fetched = await fetch_own(self._download, str(url), like, _HEADERS, **meta)
+        longest = self._context.settings.retry_after_max
+        setback = setbacks.setback_in(
+            fetched.result, has_begun=bool(fetched.status), is_retry=False, longest_wait=longest
+        )
+        if hop:
+            report = Report(result="setback", setback=setback._asdict()) if setback else None
+            self._context.shard_clients[hop.shard].release(hop, report)
+        return fetched, setback
+
+    async def _result_of(self, fetched: OwnFetch, setback: Setback | None) -> dict[str, Any]:
+        result, status = fetched
+        if status and status >= 400 and not setbacks.is_setback(status):
+            return await self._copy_of(b"")  # Whatever became of its body.
+        if isinstance(result, Response) and not setback:
+            return await self._copy_of(within_limit(result.body))
+        if isinstance(result, ProxyError) and not isinstance(result, GatewayError):
+            return {"excuse": explain(result), "error": result}
+        return {"setback": setbacks.for_robots(setback, result)._asdict()}
+
+    async def _copy_of(self, body: bytes) -> dict[str, Any]:
         delay = self.crawl_delay(await self._remember(body)) if body else 0
+        stamp = digest(body) if body else b""
         return {
-            "body": zlib.compress(body),
-            "stamp": digest(body) if body else b"",
-            "delay": delay * 1000 or None,
-            "ttl": settings.robotstxt_cache_time * 1000,
-        }
-
-    def _failure(self, reason: str, detail: str, patience: float | None = None) -> dict[str, Any]:
-        seconds = self._context.settings.host_down_after if patience is None else patience
-        return {
-            "failure": (reason, detail[:500]),
-            "patience": seconds * 1000,
-            "jitter": backoff.jitter(random.random()),
-            "hold": 0,
+            "copy": {"body": zlib.compress(body), "stamp": stamp, "delay": delay * 1000 or None}
         }

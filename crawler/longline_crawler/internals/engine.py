@@ -44,6 +44,10 @@ class Engine:
         self._start(request)
         return True
 
+    def is_closing(self) -> bool:
+        """Whether the engine is waiting for its last requests."""
+        return self._slot.closing is not None
+
     def wake(self) -> None:
         self._engine._start_scheduled_requests()
 

@@ -23,7 +23,8 @@ class Observer(Protocol):
     def spider_asked_to_close(self) -> bool:
         """Returns whether that has been dealt with. If not, the worker closes."""
 
-    def next_item(self) -> None: ...
+    def next_item(self) -> bool:
+        """Returns whether the item is to go to the pipelines."""
 
     def pause(self) -> Awaitable[None]:
         """Called every so many outputs, to let what has gathered be written."""
@@ -66,8 +67,7 @@ class ObservedScraper(Scraper):
                 async for output in result:
                     if isinstance(output, Request):
                         self.crawler.engine.crawl(output)
-                    elif output is not None:
-                        self.observer.next_item()
+                    elif output is not None and self.observer.next_item():
                         await self._start_item(output, response, running)
                     if (count := count + 1) % 500 == 0:
                         await self.observer.pause()

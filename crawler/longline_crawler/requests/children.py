@@ -1,6 +1,8 @@
 """Where a request that a lease leads to goes in the frontier, and under which identity."""
 
+import math
 import random
+import time
 from collections.abc import Iterable
 
 from scrapy import Request
@@ -15,6 +17,7 @@ from longline_crawler.failures import Declined, Unserialisable
 from longline_crawler.requests.codec import RequestCodec
 from longline_crawler.requests.options import CrawlOptions
 from longline_crawler.worker.lease_state import LeaseState
+from longline_crawler.worker.seen_cache import matters_below
 from longline_shared.frontier.entries import (
     ID_SIZE,
     TAG_SIZE,
@@ -45,6 +48,7 @@ def link_options(state: LeaseState) -> CrawlOptions:
 
 def _profile(state: LeaseState, options: CrawlOptions, kind: Kind, depth: int) -> Profile:
     settings, lease = state.context.settings, state.lease
+    limit = None if state.context.spider == "wandering" else options.command.maxdepth
     return Profile(
         lease.run,
         state.context.spider,
@@ -56,6 +60,8 @@ def _profile(state: LeaseState, options: CrawlOptions, kind: Kind, depth: int) -
         depth,
         front=options.command.order == "depth" or settings.queue_order == "lifo",
         lineage=options.lineage,
+        limited=bool(limit),
+        at_limit=limit is not None and depth >= limit,
     )
 
 
@@ -96,8 +102,9 @@ class Children:
         if self._fingerprinter:
             links = [(origin, self._refingerprinted(origin, payload)) for origin, payload in links]
         known, writes, duplicates = state.context.seen.known(profile), state.writes, 0
+        own, never = matters_below(profile), math.inf
         for origin, payload in links:
-            if payload[:FINGERPRINT_SIZE] not in known:
+            if known.get(payload[:FINGERPRINT_SIZE], never) > own:
                 writes.add_child(profile, origin, payload, None)
             elif state.context.logs_duplicates:
                 writes.count_duplicate(split_payload(origin, Kind.LINK, payload)[0])
@@ -148,11 +155,13 @@ class Children:
             key = state.entry.payload[:FINGERPRINT_SIZE]
         else:
             key = self._fingerprint(options, request, url, profile.spider)
-        if profile.filtered and not continues and key in state.context.seen.known(profile):
+        known = state.context.seen.known(profile).get(key, math.inf)
+        if profile.filtered and not continues and known <= matters_below(profile):
             state.writes.count_duplicate(request.url)
             return False
         if continues:
-            request_id, once = state.id, digest(state.id + state.entry.payload)
+            salt = b"%d" % depth if state.entry.is_revisit else b""
+            request_id, once = state.id, digest(state.id + state.entry.payload + salt)
         elif profile.filtered:
             request_id, once = id_of(state.lease.run, Kind.LINK, state.entry.seed_time, key), None
         else:
@@ -207,7 +216,9 @@ class Children:
             raise Unserialisable(f"meta 'spiderid' is a {type(spider).__name__}, and not a name")
         delay = internals.pop_delay(request)
         if is_retry:
-            delay = max(delay, retry_delay(request.meta.get("retry_times", 1), random.random()))
+            judged_for = time.monotonic() - (state.fetch.failed_at or time.monotonic())
+            wait = retry_delay(request.meta.get("retry_times", 1), random.random())
+            delay = max(delay, wait - judged_for * continues)
         return profile._replace(
             spider=spider,
             rank=rank,
@@ -216,6 +227,8 @@ class Children:
             front=profile.front or (continues and not is_retry),
             delay=delay,
             continues=continues,
+            limited=profile.limited and request.method == "GET" and "sitemap" not in request.meta,
+            is_revisit=continues and state.entry.is_revisit,
         )
 
     def _fingerprint(self, options: CrawlOptions, request: Request, url: Url, spider: str) -> bytes:

@@ -1,5 +1,7 @@
 """What every part of a worker needs: its names, and its connections to the cluster."""
 
+from collections.abc import Callable
+
 from longline_crawler.worker.seen_cache import SeenCache
 from longline_shared.frontier.shard_client import ShardClient
 from longline_shared.service.process import ServiceProcess
@@ -11,12 +13,19 @@ class WorkerContext:
     """One worker's share of the cluster, from the moment that it has connected."""
 
     def __init__(
-        self, process: ServiceProcess, sink: Sink, spider: str, agent: str, *, logs_duplicates: bool
+        self,
+        process: ServiceProcess,
+        sink: Sink,
+        spider: str,
+        agent: str,
+        *,
+        logs_duplicates: bool,
+        is_closing: Callable[[], bool],
     ) -> None:
         """`agent` is the name that robots rules know this crawler by."""
         self.process, self.store, self.settings = process, process.store, process.settings
         self.sink, self.spider, self.agent = sink, spider, agent
-        self.logs_duplicates = logs_duplicates
+        self.logs_duplicates, self.is_closing = logs_duplicates, is_closing
         self.shard_clients: list[ShardClient] = []
         """One for each shard, made by the lease client."""
         self.seen = SeenCache()

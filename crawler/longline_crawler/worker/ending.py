@@ -2,19 +2,25 @@
 
 from typing import Literal
 
+from longline_crawler.download.setbacks import is_retryable
 from longline_shared.frontier.leases import Cause, Seen
+from longline_shared.protocol.messages import STATUS_CLASSES
 
 
 class Ending:
     """A page, a failure, a successor that goes on under its id, or nothing of its own."""
 
-    __slots__ = ("_is_page", "failure", "landed_url", "stops_crawl", "successor")
+    __slots__ = ("_is_page", "failure", "landed_url", "status", "stops_crawl", "successor")
 
     def __init__(self) -> None:
         self._is_page = self.stops_crawl = False
         self.landed_url: str | None = None
+        self.status: int | None = None
         self.failure: Cause | None = None
         self.successor: Literal["redirect", "retry"] | None = None
+
+    def answer(self, status: int) -> None:
+        self.status = status
 
     def reach_spider(self, url: str) -> None:
         self._is_page, self.landed_url = True, url
@@ -38,5 +44,19 @@ class Ending:
         return self._is_page and not self.failure
 
     @property
+    def is_retryable(self) -> bool:
+        return is_retryable(self.status, self.failure.reason if self.failure else None)
+
+    @property
+    def status_class(self) -> str | None:
+        """That of a page, or of an answer that the spider does not handle."""
+        is_unhandled = self.failure and self.failure.reason == "http_status"
+        if self.status is None or not (self.is_page or is_unhandled):
+            return None
+        return STATUS_CLASSES[min(max(self.status // 100, 2), 5) - 2]
+
+    @property
     def seen(self) -> Seen:
-        return "failed" if self.failure else "waiting" if self.successor == "retry" else "fetched"
+        if self.failure or self.is_retryable:
+            return "failed"
+        return "waiting" if self.successor == "retry" else "fetched"

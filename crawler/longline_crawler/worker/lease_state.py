@@ -11,15 +11,27 @@ from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.ending import Ending
 from longline_crawler.worker.pending_writes import PendingWrites
 from longline_crawler.worker.progress import Progress
-from longline_shared.frontier.entries import Entry, Kind, id_of, split_payload
-from longline_shared.frontier.leases import Lease, Outcome
+from longline_shared.frontier.entries import (
+    ID_SIZE,
+    Entry,
+    Kind,
+    id_of,
+    request_payload,
+    split_payload,
+)
+from longline_shared.frontier.leases import Again, Lease, Outcome
 from longline_shared.protocol import records
+from longline_shared.protocol.messages import SKIPPED_REASONS
+from longline_shared.urls import FINGERPRINT_SIZE, digest
 
 current_lease: ContextVar["LeaseState | None"] = ContextVar("current_lease", default=None)
 """Set in a lease's task, so callbacks, middlewares and pipelines all run under it."""
 
 output_number: ContextVar[int] = ContextVar("output_number", default=0)
 """Which of a callback's outputs a pipeline is working on."""
+
+_KNOWN_FROM_FIRST_VISIT = SKIPPED_REASONS | {"http_status"}
+_ON_REVISIT = "(on fetching it again for its links, after it was found by a shorter path)"
 
 
 class LeaseState:
@@ -43,6 +55,7 @@ class LeaseState:
         self.is_over = False
         """It has left Scrapy, and only waits for its writes."""
         self._outputs = 0
+        self._codec: RequestCodec | None = None
         self.progress = Progress()
         self.ending = Ending()
         self.writes = PendingWrites(context, lease.permit, self.id)
@@ -50,6 +63,7 @@ class LeaseState:
         self.jars: dict[str, bytes] = {}
 
     def rebuild_request(self, codec: RequestCodec) -> None:
+        self._codec = codec
         self.request = codec.rebuild(self.entry, self.options, self.url, self.packed)
 
     def continue_with(self, request: Request) -> None:
@@ -68,6 +82,10 @@ class LeaseState:
 
     def report(self, reason: str, detail: str, part: object = None, *, url: str = "") -> None:
         """Write a failure record for the request, or for the `part` of its output that failed."""
+        if self.entry.is_revisit and not url:
+            if part is None and reason in _KNOWN_FROM_FIRST_VISIT and not self.ending.is_retryable:
+                return
+            part, detail = f"revisit{self.entry.depth}_{part or ''}", f"{detail} {_ON_REVISIT}"
         meta = self.request.meta if self.request else {}
         record_id = self.id.hex() if part is None else f"{self.id.hex()}-{part}"
         if not url and (url := meta.get("redirect_urls", [self.url])[0]) != self.url:
@@ -85,14 +103,37 @@ class LeaseState:
     async def finish(self) -> Outcome | None:
         """Settle for the last time. None means that the request must run again."""
         ending, writes = self.ending, self.writes
+        if self.entry.is_revisit and ending.is_retryable:
+            ending.fail("http_status", f"it answered {ending.status}")
         if ending.failure:
             self.report(*ending.failure)
         self.is_over = True
         await writes.settle(self.report)
         if not writes.are_children_safe:
             return None
-        writes.count("pages", int(ending.is_page and not writes.has_lost_page))
+        if self.entry.is_revisit:
+            writes.counts.pop("duplicates", None)
+        elif not writes.has_lost_page:
+            writes.count("pages", int(ending.is_page))
+            if status_class := ending.status_class:
+                writes.count(status_class)
         outcome = Outcome(token=self.lease.permit.token, seen=ending.seen, counts=writes.counts)
         if writes.overflow_offset:
             outcome["overflow_offset"] = writes.overflow_offset
+        if ending.is_retryable and self._codec:
+            outcome["again"] = self._again(self._codec)
         return outcome
+
+    def _again(self, codec: RequestCodec) -> Again:
+        """The request as it was leased, with all its retries, and a new id for its records."""
+        entry, options = self.entry, self.options
+        request = codec.rebuild(entry, options, self.url, self.packed)
+        request.meta.pop("retry_times", None)
+        packed, limit = codec.pack(request, entry, options, self.url), options.command.maxdepth
+        fingerprint, new_id = entry.payload[:FINGERPRINT_SIZE], digest(self.id + b"again", ID_SIZE)
+        if limit is None and options.command.spiderid == "link":
+            limit = 0
+        return Again(
+            payload=request_payload(fingerprint, new_id, self.url, packed),
+            has_links=limit is None or entry.depth < limit or options.command.sitemaps,
+        )

@@ -35,11 +35,16 @@ class PendingWrites:
         self.overflow_offset = 0
         self.has_lost_page = False
         """The sink has refused the request's own page."""
+        self._is_abandoned = False
         self._admitted_at: dict[ShardClient, int] = {}
         """How many outages each shard had had when it first confirmed children."""
         self._batches: dict[int, AdmitBatch] = {}
         self._admits: list[tuple[AdmitBatch, asyncio.Future[list[bytes]]]] = []
         self._deliveries: list[tuple[Record, asyncio.Future[int]]] = []
+
+    def abandon(self) -> None:
+        """Write nothing more: what follows would be wrong, and the request runs again."""
+        self._is_abandoned = True
 
     def count(self, counter: str, amount: int = 1) -> None:
         if amount:
@@ -52,6 +57,8 @@ class PendingWrites:
 
     def add_child(self, profile: Profile, origin: str, payload: bytes, once: bytes | None) -> None:
         """Children are sent at the loop's next turn, so that a callback's go together."""
+        if self._is_abandoned:
+            return
         if not self._batches:
             asyncio.get_running_loop().call_soon(self._send_children)
         shard = self._context.store.shard_of(domain_of(origin))
@@ -77,17 +84,21 @@ class PendingWrites:
     @property
     def are_children_safe(self) -> bool:
         """False if Redis may have lost them, so that the request must run again."""
-        return all(client.outages == before for client, before in self._admitted_at.items())
+        admits = self._admitted_at.items()
+        return not self._is_abandoned and all(client.outages == before for client, before in admits)
 
     def publish(self, record: Record) -> None:
-        self._deliveries.append((record, self._context.sink.send(record)))
+        self._send(record)
         self.count("items")
 
     def publish_failure(self, failure: Failure) -> None:
         self._context.process.note_failure(failure)
-        record = failure_record(failure)
-        self._deliveries.append((record, self._context.sink.send(record)))
+        self._send(failure_record(failure))
         self.count(failure.outcome)
+
+    def _send(self, record: Record) -> None:
+        if not self._is_abandoned:
+            self._deliveries.append((record, self._context.sink.send(record)))
 
     async def settle(self, report: Reporter) -> None:
         """Wait until the children so far are in the frontier, and the records in the sink."""

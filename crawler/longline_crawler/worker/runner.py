@@ -10,12 +10,14 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
+from longline_crawler.download.judge import Postponed
 from longline_crawler.download.permits import Permits
 from longline_crawler.failures import describe, explain
 from longline_crawler.internals import Engine
 from longline_crawler.worker.capacity import Capacity
 from longline_crawler.worker.lease_state import LeaseState, current_lease, output_number
 from longline_shared.frontier import runs
+from longline_shared.frontier.leases import Outcome
 from longline_shared.service.tasks import run_together
 
 log = structlog.get_logger(__name__)
@@ -48,9 +50,11 @@ class LeaseObserver:
             state.ending.stop_crawl()
         return state is not None
 
-    def next_item(self) -> None:
+    def next_item(self) -> bool:
+        """A revisit's items were all made on the first visit."""
         if state := current_lease.get():
             output_number.set(state.next_output())
+        return not (state and state.entry.is_revisit)
 
     def pause(self) -> Awaitable[None]:
         state = current_lease.get()
@@ -87,6 +91,12 @@ class Runner:
                 await self._process(state, state.request)
             elif not state.ending.failure and not await self._run_start(state):
                 return  # The lease goes back as the worker leaves.
+        except Postponed as postponed:
+            outcome = Outcome(token=state.lease.permit.token, postponed=True)
+            if postponed.doubts:
+                outcome["doubts"] = postponed.doubts
+            state.context.shard_clients[state.lease.permit.shard].acknowledge(outcome)
+            return
         except asyncio.CancelledError:
             state.ending.fail(*_cancellation(state))
         except Exception as error:
@@ -132,6 +142,8 @@ class Runner:
                     "out_of_scope", f"it leads to {result.url}, which was filtered out"
                 )
             return
+        if isinstance(result, Response):
+            state.ending.answer(result.status)
         size = (
             len(result.body)
             if isinstance(result, Response) and "body_file" not in request.meta

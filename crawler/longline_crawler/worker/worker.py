@@ -103,7 +103,9 @@ class Worker:
     async def _work(self, sink: Sink) -> None:
         crawler, process, name = self._crawler, self._process, self._spider.name
         agent, debug = product_token(crawler.settings), crawler.settings.getbool("DUPEFILTER_DEBUG")
-        context = self._context = WorkerContext(process, sink, name, agent, logs_duplicates=debug)
+        context = self._context = WorkerContext(
+            process, sink, name, agent, logs_duplicates=debug, is_closing=self._engine.is_closing
+        )
         downloader = cast(Downloader, crawler.engine.downloader)
         permits, capacity = downloader.connect(context), self._capacity
         runner = Runner(crawler, self._engine, permits, capacity)

@@ -211,7 +211,7 @@ class LocalCrawl:
         for run, _, totals in (await read_snapshot(store)).statuses:
             # A cap that has been reached would admit nothing more.
             if self._is_incremental and run.state != "closed" and not run.full:
-                self._attempt.before[run.id] = totals.model_dump()
+                self._attempt.before[run.id] = totals.model_dump(exclude={"statuses"})
             else:
                 await runs.stop_run(store, run.id)
 
@@ -226,7 +226,7 @@ class LocalCrawl:
         return {
             name: sum(getattr(s.totals, name) for s in statuses)
             - sum(earlier.get(name, 0) for earlier in before)
-            for name in runs.Totals.model_fields
+            for name in runs.Totals.model_fields.keys() - {"statuses"}
         }
 
     async def _show_progress(self) -> None:

@@ -1,4 +1,4 @@
-"""`stop`, `reset`, `pause` and `resume`."""
+"""`stop`, `reset`, `pause`, `resume` and `retry`."""
 
 from typing import Any, ClassVar, Literal, Self
 
@@ -8,7 +8,7 @@ from longline_shared.actions.base import Action, Cluster
 from longline_shared.frontier import runs
 from longline_shared.frontier.cursors import Change
 from longline_shared.frontier.store import Store
-from longline_shared.protocol.commands import ShortId, SpiderId
+from longline_shared.protocol.commands import Patience, ShortId, SpiderId
 from longline_shared.status.snapshot import read_snapshot
 
 
@@ -63,6 +63,35 @@ class Pause(CrawlAction):
         reading = await runs.read_runs(cluster.store, cluster.changed)
         await runs.copy_to_shards(cluster.store, reading.runs)
         return {"total_crawls": len(cluster.changed)}
+
+
+class Retry(CrawlAction):
+    """Queue a crawl's retryable requests again. It then finishes once more."""
+
+    action: Literal["retry"]
+    crawlid: ShortId
+    patience: Patience | None = None
+
+    counted_as: ClassVar = ("ActionHandler", "RetryMonitor")
+
+    async def runs(self, cluster: Cluster) -> list[str]:
+        return await runs.find_crawl(cluster.store, self.appid, self.crawlid, self.spiderid)
+
+    async def apply(self, cluster: Cluster) -> Change:
+        patience = None if self.patience is None else self.patience * 1000
+        return Change(await self.runs(cluster), retry=True, patience=patience)
+
+    async def answer(self, cluster: Cluster) -> dict[str, Any]:
+        store, retried, forgotten = cluster.store, 0, 0
+        await runs.copy_to_shards(store, (await runs.read_runs(store, cluster.changed)).runs)
+        for run, shards, totals in (await read_snapshot(store, await self.runs(cluster))).statuses:
+            if run.id in cluster.changed:
+                retried += sum(shard.retried for shard in shards)
+                forgotten += sum(shard.forgotten for shard in shards)
+            else:
+                forgotten += totals.retryable
+        counts = {"total_retried": retried, "total_forgotten": forgotten}
+        return {"total_crawls": len(cluster.changed), **counts}
 
 
 async def purged_on_closing(store: Store, ids: list[str]) -> int:

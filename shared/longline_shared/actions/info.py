@@ -8,10 +8,12 @@ from pydantic import Field
 from longline_shared.actions.base import Cluster
 from longline_shared.actions.control import CrawlAction
 from longline_shared.frontier import backlog, processes
+from longline_shared.frontier.runs import find_crawl
 from longline_shared.frontier.store import Store
+from longline_shared.protocol.messages import STATUS_CLASSES
 from longline_shared.status.snapshot import RunStatus, read_snapshot
 
-_PROGRESS = ("in_flight", "pages", "failed", "skipped")
+_PROGRESS = ("in_flight", "pages", "failed", "skipped", "retryable")
 _STATES = ("running", "paused", "finished", "stopped", "expired", "unknown")
 
 
@@ -22,7 +24,8 @@ def _pending(statuses: list[RunStatus]) -> int:
 def _progress(statuses: list[RunStatus]) -> dict[str, Any]:
     states = {status.state for status in statuses} | {"unknown"}
     counts = {name: sum(getattr(status.totals, name) for status in statuses) for name in _PROGRESS}
-    return {"state": min(states, key=_STATES.index), **counts}
+    classes = {name: sum(s.totals.statuses[name] for s in statuses) for name in STATUS_CLASSES}
+    return {"state": min(states, key=_STATES.index), **counts, "statuses": classes}
 
 
 def _waiting_runs(statuses: list[RunStatus]) -> list[str]:
@@ -40,6 +43,12 @@ class InfoAction(CrawlAction):
     max_domains: Annotated[int, Field(ge=0, le=10_000)] = 1_000
 
     counted_as: ClassVar = ("ActionHandler", "InfoMonitor")
+
+    async def runs(self, cluster: Cluster) -> list[str]:
+        """An app's totals leave out its archived crawls, of which there may be very many."""
+        if self.crawlid is None:
+            return await super().runs(cluster)
+        return await find_crawl(cluster.store, self.appid, self.crawlid, self.spiderid)
 
     def envelope(self) -> dict[str, Any]:
         return {key: value for key, value in super().envelope().items() if key != "action"}

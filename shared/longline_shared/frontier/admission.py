@@ -81,7 +81,7 @@ async def admit_once(
         **admit_arguments(groups),
         **span._asdict(),
         from_overflow=from_overflow,
-        high_water=store.settings.redis_high_water,
+        room=store.room,
     )
     return Admission(result.get("done"), "is_full" in result)
 

@@ -1,10 +1,10 @@
 """Reading what is queued and why it waits. Nothing here changes the frontier."""
 
-import struct
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from longline_shared.frontier.entries import NO_ORIGIN, spider_key
+from longline_shared.frontier.leases import issue_time
 from longline_shared.frontier.store import Store, unpack
 
 _PAGE = 200
@@ -20,7 +20,7 @@ class DomainBacklog:
     """None if all that the domain has is waiting for a retry."""
     low_priority: int | None = None
     waiting_for: str = ""
-    """rate, crawl-delay, back-off, ban, concurrency, robots.txt, retry or workers."""
+    """rate, crawl-delay, back-off, ban, concurrency, robots.txt, site, retry or workers."""
     seconds: float = 0
 
 
@@ -93,7 +93,7 @@ async def oldest_leases(store: Store) -> dict[str, tuple[float, str]]:
             leases = await store.redis.hgetall(f"{prefix}leases:{worker.decode()}")
             for token, stored in leases.items():
                 lane = _lane_of(stored).split(" ")
-                lease = (struct.unpack(">d", token)[0] / 1e6, lane[-1])
+                lease = (issue_time(token) / 1000, lane[-1])
                 oldest[lane[0]] = min(oldest.get(lane[0], lease), lease)
     return oldest
 
@@ -102,3 +102,23 @@ def _lane_of(stored: bytes) -> str:
     # A lease is two packed values in a row, which a two-element array's mark makes one.
     lane: bytes = unpack(b"\x92" + stored, binary=True)[0][b"lane"]
     return lane.decode()
+
+
+@dataclass(slots=True)
+class Awaited:
+    """An origin in trouble that a run waits for. Times are Unix seconds."""
+
+    origin: str
+    why: str
+    since: float
+    until_at: float
+    """When the run's requests there fail, unless it has recovered."""
+
+
+async def read_awaited(store: Store, run: str, limit: int) -> tuple[int, list[Awaited]]:
+    """How many origins the run waits for, and the `limit` that it will give up last."""
+    pages = await store.on_every_shard(
+        lambda shard: store.run(shard, "status/read_awaited", run=run, count=limit)
+    )
+    found = [Awaited(**row) for page in pages for row in page["origins"]]
+    return sum(page["count"] for page in pages), sorted(found, key=lambda a: -a.until_at)[:limit]

@@ -31,6 +31,8 @@ class Opening:
     expires: int = 0
     max_pages: int = 0
     domain_max_pages: int = 0
+    patience: float | None = None
+    """In milliseconds."""
 
 
 @dataclass(slots=True)
@@ -52,6 +54,9 @@ class Change:
     reason: str | None = None
     rule: dict[str, Any] | None = None
     """The `field` of a rule, and its new `value`. An empty one removes the rule."""
+    retry: bool = False
+    """Queue the runs' retryable requests again, and leave their state as it is."""
+    patience: float | None = None
 
 
 async def _run_at(store: Store, cursor: Cursor, script: str, **arguments: Any) -> Any:
@@ -111,7 +116,10 @@ async def apply_change(
 
     async def apply(runs: Sequence[str], **rest: Any) -> Any:
         state = {"state": change.state, "reason": change.reason}
-        return await _run_at(store, cursor, "intake/apply_action", runs=runs, **state, **rest)
+        retry = {"retry": change.retry, "patience": change.patience}
+        return await _run_at(
+            store, cursor, "intake/apply_action", runs=runs, **state, **retry, **rest
+        )
 
     *first, last = list(in_chunks(change.runs)) or [[]]
     changed: list[Any] = []

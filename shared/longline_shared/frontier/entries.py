@@ -9,6 +9,8 @@ An entry is a header that its whole group shares, then its own payload:
               REQUEST  its id (16), then its URL and the rest of the Scrapy request, each packed
               START    a tag (8); it stands for a call of the spider's `start()`
 
+From the lowest bit up, the flags are: tracked (1), kind (2), revisit (1) and doubts (4).
+
 An options id names a command's options as JSON or, for a seed's descendants, `>` followed by the id
 of those options and the seed's lineage. So any number of seeds share one copy of the options.
 """
@@ -35,9 +37,18 @@ SUSPECT_STRIKES = 2
 
 _HEADER_FIELDS = {"FLAGS": "B", "STRIKES": "B", "OPTIONS_ID": "8s", "SEED_TIME": "d", "DEPTH": "I"}
 _HEADER = struct.Struct(">" + "".join(_HEADER_FIELDS.values()))
-_TRACKED = 1
+_TRACKED, _KIND, _REVISIT, _DOUBT = 1, 2, 8, 16
 _OPTIONS_ID_SIZE = struct.calcsize(_HEADER_FIELDS["OPTIONS_ID"])
 _DERIVED = b">"
+
+
+class Kind(IntEnum):
+    """What an entry's payload holds."""
+
+    LINK = 0
+    SEED = 1
+    REQUEST = 2
+    START = 3
 
 
 class AdmitResult(IntEnum):
@@ -58,21 +69,16 @@ LUA_CONSTANTS: dict[str, int | str] = {
     "HEADER_SIZE": _HEADER.size,
     "OPTIONS_ID_SIZE": _OPTIONS_ID_SIZE,
     "FINGERPRINT_SIZE": FINGERPRINT_SIZE,
+    "ID_SIZE": ID_SIZE,
     "TRACKED": _TRACKED,
+    "REVISIT": _REVISIT,
+    "DOUBT": _DOUBT,
+    "REQUEST_KIND": Kind.REQUEST * _KIND,
     "DERIVED": _DERIVED.decode(),
     "NO_ORIGIN": NO_ORIGIN,
     "SUSPECT_STRIKES": SUSPECT_STRIKES,
 }
 """What the scripts know of all this."""
-
-
-class Kind(IntEnum):
-    """What an entry's payload holds."""
-
-    LINK = 0
-    SEED = 1
-    REQUEST = 2
-    START = 3
 
 
 @lru_cache(maxsize=1024)
@@ -93,6 +99,10 @@ class Entry(NamedTuple):
     seed_time: float
     depth: int
     payload: bytes
+    is_revisit: bool = False
+    """Its page has been published, and is fetched again only for its links."""
+    doubts: int = 0
+    """How often it has failed while its site was too shaky for it to be blamed."""
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
@@ -100,8 +110,13 @@ class Entry(NamedTuple):
         if len(data) <= _HEADER.size + FINGERPRINT_SIZE:
             raise ValueError("the entry is too short")
         flags, strikes, options_id, seed_time, depth = _HEADER.unpack_from(data)
-        kind, tracked = Kind(flags >> 1), bool(flags & _TRACKED)
-        return cls(kind, tracked, strikes, options_id, seed_time, depth, data[_HEADER.size :])
+        kind, tracked, payload = (
+            Kind(flags % _REVISIT // _KIND),
+            bool(flags & _TRACKED),
+            data[_HEADER.size :],
+        )
+        marks = bool(flags & _REVISIT), flags // _DOUBT
+        return cls(kind, tracked, strikes, options_id, seed_time, depth, payload, *marks)
 
 
 @lru_cache(maxsize=64)
@@ -170,6 +185,11 @@ class Profile(NamedTuple):
     """A redirect or a retry: it takes its parent's place, so a full Redis admits it."""
     lineage: bytes = b""
     """For a seed's descendants, what they know of that seed, as JSON."""
+    limited: bool = False
+    """The crawl has a depth limit, so a duplicate that comes by a shorter path matters."""
+    at_limit: bool = False
+    """Links are not followed from this depth."""
+    is_revisit: bool = False
 
 
 @dataclass(slots=True)
@@ -224,7 +244,7 @@ def _profile_arguments(profile: Profile, options: dict[bytes, bytes]) -> dict[st
     if profile.lineage:
         derived = _DERIVED + options_id + profile.lineage
         options[options_id := digest(derived, _OPTIONS_ID_SIZE)] = derived
-    flags = profile.kind << 1 | profile.tracked
+    flags = profile.kind * _KIND | profile.tracked | profile.is_revisit * _REVISIT
     return {
         "header": _HEADER.pack(flags, 0, options_id, profile.seed_time, profile.depth),
         "filtered": profile.filtered,
@@ -232,4 +252,6 @@ def _profile_arguments(profile: Profile, options: dict[bytes, bytes]) -> dict[st
         "front": profile.front,
         "delay": profile.delay * 1000,
         "continues": profile.continues,
+        "limited": profile.limited,
+        "at_limit": profile.at_limit,
     }

@@ -1,6 +1,6 @@
 """What a worker gets from the frontier, and what it gives back."""
 
-from dataclasses import dataclass
+import struct
 from typing import Any, Literal, NamedTuple, Self, TypedDict
 
 from longline_shared.frontier.entries import options_of
@@ -12,6 +12,16 @@ class Cause(NamedTuple):
     reason: str
     """One of the fixed words of a failure record."""
     detail: str
+
+
+class RobotsRedirect(NamedTuple):
+    """Where the fetch of a robots.txt goes on."""
+
+    url: str
+    hops: int
+    tries: int = 0
+    """How often the domain that it leads to has had no turn for it."""
+    wait: float = 0
 
 
 class Permit(NamedTuple):
@@ -32,11 +42,19 @@ class Permit(NamedTuple):
     crawl_delay: float = 0
     pace: float | None = None
     cookies: bytes | None = None
+    wants_witness: bool = False
+    """If the fetch gives a good page, the report is to name it."""
+    witness: str | None = None
+    """The path of a page that was good. This permit may be used to see whether it still is."""
+    witness_first: bool = False
+    """It is to be used for that."""
+    redirect: RobotsRedirect | None = None
 
     @classmethod
     def decode(cls, token: bytes, shard: int, terms: Any) -> Self:
         get = dict(terms).get
         failure, pace = get(b"failure"), get(b"pace")
+        witness, step = get(b"witness"), get(b"redirect")
         return cls(
             token,
             shard,
@@ -48,7 +66,28 @@ class Permit(NamedTuple):
             crawl_delay=(get(b"delay") or 0) / 1000,
             pace=None if pace is None else pace / 1000,
             cookies=get(b"cookies") or None,
+            wants_witness=bool(get(b"wants_witness")),
+            witness=witness and witness.decode(),
+            witness_first=bool(get(b"witness_first")),
+            redirect=step and RobotsRedirect(step[b"url"].decode(), step[b"hops"], step[b"tries"]),
         )
+
+    @property
+    def issued_at(self) -> float:
+        return issue_time(self.token)
+
+
+def issue_time(token: bytes) -> float:
+    """In whole milliseconds on Redis's clock."""
+    return float(struct.unpack(">d", token)[0] // 1000)
+
+
+class Wait(NamedTuple):
+    """The frontier's answer when it has no permit to give yet."""
+
+    seconds: float
+    in_trouble: bool
+    """The origin is, so the wait may be long."""
 
 
 class Lease(NamedTuple):
@@ -78,24 +117,67 @@ def decode_leases(shard: int, taken: dict[bytes, Any]) -> list[Lease]:
     return leases
 
 
-FetchResult = Literal["answered", "refused", "silent", "unused", "excused"]
-"""How a fetch went: the site answered; it asked for less traffic; it gave no answer; there was
-no fetch after all; or it failed in a way that says nothing about the site's health."""
+class Setback(NamedTuple):
+    """A failed fetch that may be the whole site's trouble. Times are in milliseconds."""
+
+    reason: str
+    """For the requests that fail without a fetch, if the origin is given up."""
+    detail: str
+    jitter: float
+    retry_after: float | None = None
+    backs_off: bool = False
+    """The origin is to be left alone for a moment."""
+    pushes_back: bool = False
+    """It asks for less traffic, so its whole budget backs off."""
+    retry: bool = False
+    begun: bool = False
+    """The response had begun."""
+    hopeless: bool = False
+    """Of an origin that has never given a page, it suggests that nothing is there."""
+    final: bool = False
+    """Waiting cannot help."""
 
 
-@dataclass(slots=True)
-class Report:
+FetchResult = Literal["page", "answered", "setback", "unused", "excused"]
+"""How a fetch went: a good page; some other answer; a setback; there was no fetch after all; or it
+failed in a way that says nothing about the site's health."""
+
+
+class Report(TypedDict, total=False):
     """What a worker says of a fetch as it releases the permit. Times are in milliseconds."""
 
-    result: FetchResult = "answered"
-    retry: bool = False
-    jitter: float = 1
-    retry_after: float | None = None
-    detail: str = ""
-    pace: float | None = None
+    result: FetchResult
+    setback: dict[str, Any]
+    """The fields of a `Setback`."""
+    witness: str
+    """The path of the good page, if the permit asked for that."""
+    weak: bool
+    """The request was no GET, so a GET of that path may fail on a healthy site."""
+    by_witness: bool
+    """The permit was used for the witness."""
+    recovered: bool
+    """The request had failed before."""
+    pace: float
     """AutoThrottle's new delay."""
-    delay: float | None = None
+    delay: float
     """A Crawl-delay that is longer for this spider's user agent than the one on record."""
+
+
+class Judgement(NamedTuple):
+    """Whose fault a setback is."""
+
+    verdict: Literal["own", "site", "final"]
+    """The URL's, which uses up one of its retries; the site's, which it waits for; or the site's,
+    which it has waited for long enough."""
+    doubts: int = 0
+    """What to add to the entry's, if the site has not been shown to be at fault."""
+
+
+class Again(TypedDict):
+    """A request as `retry` is to queue it."""
+
+    payload: bytes
+    has_links: bool
 
 
 Seen = Literal["fetched", "waiting", "failed"]
@@ -111,3 +193,8 @@ class Outcome(TypedDict, total=False):
     """What to add to the run shard's counters, by the names of `RunShard`. None is zero."""
     overflow_offset: int
     """The overflow topic's offset after the children that went there."""
+    again: Again
+    """If the request ended in a way that may pass."""
+    postponed: bool
+    """The request has not ended, and goes back to its lane. Only `doubts` goes with this."""
+    doubts: int

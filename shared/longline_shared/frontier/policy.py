@@ -47,7 +47,8 @@ class Policy:
     concurrency: int
     split: str
     """Added to a budget's key, so that each spider or egress name has the budget to itself."""
-    shared_lanes: bool
+    egress: str | None
+    """Added to the keys of the schedule, if the worker's egress name has one of its own."""
     robots: bool
     project: ProjectLimit
     hosts: Mapping[str, ProjectLimit]
@@ -55,6 +56,9 @@ class Policy:
     """AutoThrottle's first delay, if that is on."""
     domain_cap: int | None
     lease_timeout: float
+    patience: float
+    origin_memory: float
+    """How long what is known of an origin is kept after it was last of use."""
 
     @classmethod
     def of(
@@ -67,18 +71,21 @@ class Policy:
         hosts: Mapping[str, ProjectLimit] | None = None,
         start_pace: float | None = None,
     ) -> Self:
-        split = f" {spider_key(spider)}" if settings.scheduler_type_enabled else ""
-        if settings.scheduler_ip_enabled:
-            split += f" @{settings.egress_name}"
+        egress = f" @{settings.egress_name}" if settings.scheduler_ip_enabled else None
+        split = (f" {spider_key(spider)}" if settings.scheduler_type_enabled else "") + (
+            egress or ""
+        )
         return cls(
             **Rate.of(settings.queue_hits, settings.queue_window)._asdict(),
             concurrency=settings.domain_concurrency,
             split=split,
-            shared_lanes=settings.scheduler_ip_enabled,
+            egress=egress,
             robots=robots,
             project=project or ProjectLimit(),
             hosts=hosts or {},
             start_pace=start_pace,
             domain_cap=settings.global_page_per_domain_limit or None,
             lease_timeout=settings.lease_timeout * 1000,
+            patience=settings.host_down_after * 1000,
+            origin_memory=max(4 * settings.robotstxt_cache_time, settings.host_down_after) * 1000,
         )

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from longline_shared.frontier.runs import RunShard, by_run
 from longline_shared.frontier.store import HOME, Store
@@ -48,6 +48,9 @@ class Maintenance(NamedTuple):
     """Fetches before this time are forgotten."""
     forget: bool = False
     """Remove the run shards altogether."""
+    revisit: Literal["now", "overdue"] | None = None
+    """Which of the pages that were found by a shorter path to queue: see shortcuts.lua."""
+    finished_at: int = 0
 
 
 async def maintain(store: Store, wanted: Sequence[Maintenance]) -> list[list[RunShard]]:
@@ -73,6 +76,9 @@ class RunDecision:
     """The run's next `announced`."""
     expire: bool = False
     retire: bool = False
+    summary: dict[str, Any] | None = None
+    """Move it to the archive, with these totals."""
+    retriable: bool = False
     forget: bool = False
     full: bool = False
     quotas: list[dict[str, Any]] | None = None
@@ -94,3 +100,14 @@ async def reclaim(store: Store, *, all_dead: bool = False, blame: bool = True) -
         ):
             reclaimed[found["worker"]] += found["leases"]
     return reclaimed
+
+
+async def tidy(store: Store) -> None:
+    """Drop what has had its time from the archive and the cache, and make room if need be."""
+    short = 0.0
+    for shard in reversed(store.shards):
+        own = {"retention": store.settings.crawl_retention * 1000, "short": short}
+        arguments = {"room": store.room, **(own if shard == HOME else {})}
+        while (result := await store.run(shard, "monitor/tidy", **arguments))["more"]:
+            arguments.pop("short", None)
+        short = max(short, result["short"])

@@ -8,12 +8,24 @@ from pydantic import BaseModel, ConfigDict
 
 from longline_shared.frontier.store import HOME, Store
 from longline_shared.protocol.commands import CrawlKey
-from longline_shared.protocol.messages import Counts
+from longline_shared.protocol.messages import STATUS_CLASSES, Counts
 
 CHUNK = 200
 """How many runs one script handles."""
 
+_PAGE = 2_000
+
 RunState = Literal["open", "paused", "closed"]
+
+
+class Totals(Counts):
+    """A run's counters over all shards."""
+
+    queued: int
+    in_flight: int
+    overflowed: int
+    """Requests waiting in the overflow topic."""
+    ended: int
 
 
 class Run(BaseModel):
@@ -50,6 +62,13 @@ class Run(BaseModel):
     announced: int
     """`fed` plus the requests that had ended, at the last `finished`."""
     finished_at: int = 0
+    patience: float | None = None
+    retries: int = 0
+    """How many `retry` actions it has had."""
+    summary: Totals | None = None
+    """Its last totals, once it is in the archive."""
+    retriable: bool = False
+    """It is in the archive with its run shards, so `retry` can open it again."""
 
     @property
     def key(self) -> CrawlKey:
@@ -57,9 +76,9 @@ class Run(BaseModel):
 
 
 class RunShard(BaseModel):
-    """One shard's copy of a run, with that shard's counters."""
+    """One shard's copy of a run, with that shard's counters. Those of statuses are extras."""
 
-    model_config = ConfigDict(defer_build=True)
+    model_config = ConfigDict(defer_build=True, extra="allow")
 
     admitted: int = 0
     ended: int = 0
@@ -70,6 +89,14 @@ class RunShard(BaseModel):
     skipped: int = 0
     duplicates: int = 0
     purged: int = 0
+    retryable: int = 0
+    retried: int = 0
+    forgotten: int = 0
+    """These two are what the last `retry` found on the shelf, and found missing from it."""
+    awaits: bool = False
+    """It may be waiting for an origin in trouble."""
+    at_limit: bool = False
+    """It has had a request at the crawl's depth limit."""
     swept: int = 0
     """What was queued when the run closed."""
     spilled: int = 0
@@ -85,38 +112,30 @@ class RunShard(BaseModel):
     """These three are the shard's quota: all that it got, gave back, and spent."""
     busy: bool = False
     starved: bool = False
+    retrying: bool = False
+    has_retries: bool = False
+    has_revisits: bool = False
     oldest: int | None = None
-    """These three are known only after `reviews.maintain`."""
+    """The arrival of its oldest live seed. From `busy` on, only `reviews.maintain` gives these."""
 
 
-class Totals(Counts):
-    """A run's counters over all shards."""
+def totals_of(run: Run, shards: Sequence[RunShard]) -> Totals:
+    def total(name: str) -> int:
+        return sum(counts.get(name, 0) for counts in counters)
 
-    queued: int
-    in_flight: int
-    overflowed: int
-    """Requests waiting in the overflow topic."""
-    ended: int
-
-    @classmethod
-    def of(cls, run: Run, shards: Sequence[RunShard]) -> "Totals":
-        def total(name: str) -> int:
-            return sum(getattr(shard, name) for shard in shards)
-
-        overflowed, closed = max(0, total("spilled")), run.state == "closed"
-        return cls(
-            seeds=run.seeds,
-            pages=total("pages"),
-            items=total("items"),
-            failed=total("failed"),
-            skipped=total("skipped"),
-            duplicates=total("duplicates"),
-            purged=total("purged") + (overflowed if closed else 0),
-            queued=total("queued"),
-            in_flight=max(0, total("admitted") - total("ended") - total("queued")),
-            overflowed=0 if closed else overflowed,
-            ended=total("ended"),
-        )
+    if run.summary:
+        return run.summary
+    counters = [vars(shard) | (shard.model_extra or {}) for shard in shards]
+    overflowed, closed = max(0, total("spilled")), run.state == "closed"
+    summed = ("pages", "items", "failed", "skipped", "duplicates", "retryable", "queued", "ended")
+    return Totals(
+        **{name: total(name) for name in summed},
+        seeds=run.seeds,
+        statuses={name: total(name) for name in STATUS_CLASSES},
+        purged=total("purged") + (overflowed if closed else 0),
+        in_flight=max(0, total("admitted") - total("ended") - total("queued")),
+        overflowed=0 if closed else overflowed,
+    )
 
 
 def index_name(*ids: str) -> str:
@@ -137,6 +156,7 @@ async def stop_run(store: Store, run_id: str) -> None:
 
 
 _COPIED = {"id", "opened", "version", "state", "expires", "max_pages", "domain_max_pages", "full"}
+_COPIED |= {"patience", "retries"}
 
 
 async def copy_to_shards(store: Store, runs: Sequence[Run], *, create: bool = False) -> None:
@@ -149,26 +169,54 @@ async def copy_to_shards(store: Store, runs: Sequence[Run], *, create: bool = Fa
             ]
             await store.run(shard, "intake/copy_runs", runs=rows, create=create)
 
-    if runs:
+    # An archived run's own shards stay open, for `retry`.
+    if runs := [run for run in runs if not run.summary]:
         await store.on_every_shard(copy)
 
 
 async def find_runs(
-    store: Store, appid: str | None = None, crawlid: str | None = None, spiderid: str | None = None
+    store: Store,
+    appid: str | None = None,
+    crawlid: str | None = None,
+    spiderid: str | None = None,
+    *,
+    index: Literal["index", "archive"] = "index",
 ) -> list[str]:
-    """The ids of the latest run of each crawl that matches. A `crawlid` needs an `appid`."""
+    """The ids of the latest run of each live or each archived crawl that matches.
+
+    A `crawlid` needs an `appid`.
+    """
     prefix = index_name(*(part for part in (appid, crawlid) if part is not None)).encode()
     spider = None if spiderid is None else quote(spiderid, safe="").encode()
     found, start = [], b"[" + prefix
     while page := await store.redis.zrangebylex(
-        store.home + "index", start, b"(" + prefix + b"\xff", 0, 2_000
+        store.home + index, start, b"(" + prefix + b"\xff", 0, _PAGE
     ):
         names = (member.split(b" ") for member in page)
-        found += [name[3].decode() for name in names if spider in (None, name[2])]
-        if len(page) < 2_000:
+        found += [run.decode() for _, _, own, run in names if spider in (None, own)]
+        if len(page) < _PAGE:
             break
         start = b"(" + page[-1]
     return found
+
+
+async def find_crawl(store: Store, appid: str, crawlid: str, spiderid: str | None) -> list[str]:
+    """The same for one crawl, whether it is live or archived."""
+    live = await find_runs(store, appid, crawlid, spiderid)
+    return [*{*live, *await find_runs(store, appid, crawlid, spiderid, index="archive")}]
+
+
+async def newest_archived(store: Store, appid: str | None, limit: int) -> tuple[int, list[str]]:
+    """How many runs the archive has, of one app or of all, and the `limit` that ended last."""
+    by_time = store.home + "archived"
+    if appid is None:
+        newest = await store.redis.zrevrange(by_time, 0, limit - 1)
+        return await store.redis.zcard(by_time), [run.decode() for run in newest]
+    ids, times = await find_runs(store, appid, index="archive"), []
+    for start in range(0, len(ids), _PAGE):
+        times += await store.redis.zmscore(by_time, ids[start : start + _PAGE])
+    ended = sorted(zip((time or 0 for time in times), ids, strict=True), reverse=True)
+    return len(ids), [run for _, run in ended[:limit]]
 
 
 class RunReading(NamedTuple):

@@ -9,11 +9,21 @@ from typing import Any, Protocol
 
 from longline_shared.frontier.admission import MAX_CALL_COST, AdmitBatch
 from longline_shared.frontier.entries import admit_arguments
-from longline_shared.frontier.leases import Lease, Outcome, Permit, Report, decode_leases
+from longline_shared.frontier.leases import (
+    Judgement,
+    Lease,
+    Outcome,
+    Permit,
+    Report,
+    Setback,
+    Wait,
+    decode_leases,
+)
 from longline_shared.frontier.policy import Policy
 from longline_shared.frontier.redis.connection import OUTAGES
 from longline_shared.frontier.store import Call, Store
 from longline_shared.service.tasks import Alarm
+from longline_shared.urls import domain_of
 
 LINGER = 0.01
 """How long news that nobody is waiting for may gather before it is sent."""
@@ -61,9 +71,9 @@ class ShardClient:
         self._alarm.ring()
 
     def release(self, permit: Permit, report: Report | None) -> None:
-        """End a fetch. No report means that the site answered and there is nothing to add."""
+        """End a fetch. No report means a good page, with nothing to add."""
         self._releases.append((permit.token, report))
-        if permit.tight or report:
+        if permit.tight or (report and report["result"] in ("setback", "unused")):
             self._alarm.ring()
         else:
             self._alarm.ring_within(LINGER)
@@ -96,32 +106,55 @@ class ShardClient:
         )
         return jars[0]
 
-    async def ask_permit(self, origin: str, domain: str, *, robots: bool) -> Permit | float:
-        """Leave to fetch outside the queue, or the seconds to wait before asking again."""
-        future: asyncio.Future[Permit | float] = asyncio.get_running_loop().create_future()
+    async def ask_permit(
+        self,
+        origin: str,
+        *,
+        robots: bool = False,
+        run: str | None = None,
+        waited: float = 0,
+        is_hop: bool = False,
+    ) -> Permit | Wait:
+        """Leave to fetch outside the queue, for a request that has `waited` so many seconds."""
+        policy = {**self._policy, "robots": robots and not is_hop}
+        about = {"origin": origin, "domain": domain_of(origin), "run": run, "is_hop": is_hop}
+        answer = await self._ask("worker/permit", policy=policy, waited=waited * 1000, **about)
+        return self._permit_or_wait(answer)
 
-        def answered(result: dict[bytes, Any]) -> None:
-            if future.done():
-                return None
-            if b"wait" in result:
-                return future.set_result(result[b"wait"] / 1000)
-            if token := result[b"token"]:
-                self._permits.add(token)
-            return future.set_result(Permit.decode(token, self._shard, result[b"terms"]))
+    async def judge(
+        self, origin: str, permit: Permit, setback: Setback, *, waited: float | None, **case: Any
+    ) -> tuple[Judgement | Permit | Wait, float | None]:
+        """See judge.lua. Returns its answer, and the `since` for the next call."""
+        answer = await self._ask(
+            "worker/judge",
+            policy=self._policy,
+            origin=origin,
+            domain=domain_of(origin),
+            setback=setback._asdict(),
+            started=permit.issued_at,
+            waited=waited and waited * 1000,
+            **case,
+        )
+        if verdict := answer.get(b"verdict"):
+            return Judgement(verdict.decode(), answer[b"doubts"]), None
+        return self._permit_or_wait(answer), answer[b"since"]
 
-        policy = {**self._policy, "robots": robots}
-        arguments = {"worker": self._worker, "origin": origin, "domain": domain, "policy": policy}
-        self._questions.append((("worker/permit", arguments), answered))
-        self._alarm.ring()
-        return await future
+    def _permit_or_wait(self, answer: dict[bytes, Any]) -> Permit | Wait:
+        if b"wait" in answer:
+            return Wait(answer[b"wait"] / 1000, bool(answer.get(b"in_trouble")))
+        return Permit.decode(answer[b"token"], self._shard, answer[b"terms"])
 
     async def store_robots(self, token: bytes, **result: Any) -> None:
         """See store_robots.lua."""
-        await self._ask("worker/store_robots", token=token, taking=self._spider, **result)
+        ttl = self._store.settings.robotstxt_cache_time * 1000
+        common = {"policy": self._policy, "room": self._store.room, "ttl": ttl}
+        await self._ask("worker/store_robots", token=token, **common, **result)
         self._permits.discard(token)
 
-    async def read_robots(self, origin: str) -> bytes | None:
-        body: bytes | None = await self._ask("worker/read_robots", origin=origin) or None
+    async def read_robots(self, origin: str, stamp: bytes) -> bytes | None:
+        body: bytes | None = (
+            await self._ask("worker/read_robots", origin=origin, stamp=stamp) or None
+        )
         return body
 
     async def strike(self, token: bytes, strikes: int) -> bool:
@@ -131,8 +164,11 @@ class ShardClient:
         future = asyncio.get_running_loop().create_future()
 
         def answered(result: Any) -> None:
-            if not future.done():
-                future.set_result(result)
+            if future.done():
+                return  # The next heartbeat takes back any permit that it was given.
+            if isinstance(result, dict) and (token := result.get(b"token")):
+                self._permits.add(token)
+            future.set_result(result)
 
         self._questions.append(((script, {"worker": self._worker, **arguments}), answered))
         self._alarm.ring()
@@ -187,8 +223,8 @@ class ShardClient:
         if releases:
             ended = {
                 "tokens": [token for token, _ in releases],
-                "reports": {token: asdict(report) for token, report in releases if report},
-                "patience": self._store.settings.host_down_after * 1000,
+                "reports": {token: report for token, report in releases if report},
+                "policy": self._policy,
             }
             calls.append(("worker/release", common | ended))
         if outcomes:
@@ -201,9 +237,8 @@ class ShardClient:
         calls += [call for call, _ in questions]
         if admits:
             groups = [group for batch, _ in admits for group in batch.groups]
-            high_water = self._store.settings.redis_high_water
             calls.append(
-                ("worker/admit", {**common, **admit_arguments(groups), "high_water": high_water})
+                ("worker/admit", {**common, **admit_arguments(groups), "room": self._store.room})
             )
         if want:
             load = {

@@ -37,7 +37,6 @@ async def take(store: Store, key: str, cursor: Cursor) -> list[tuple[int, bytes]
 
 
 async def has_room(store: Store) -> bool:
-    high_water = store.settings.redis_high_water
     return all(
-        await store.on_every_shard(lambda s: store.run(s, "intake/has_room", high_water=high_water))
+        await store.on_every_shard(lambda s: store.run(s, "intake/has_room", room=store.room))
     )

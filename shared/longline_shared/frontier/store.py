@@ -19,7 +19,7 @@ On every shard:
     turns:SPIDER          zset    the tracks that are due, by priority and then by turn
     parked:RUN            set     claims set aside while the run is paused or at a page cap
     delayed:RUN           zset    entries waiting for a retry
-    alarms                zset    runs with delayed entries; origins to retry, or with lanes to wake
+    alarms                zset    runs with delayed entries; origins with lanes to wake
     domains:RUN           zset    domains by the number of entries queued
     site:RUN:DOMAIN       hash    the domain's lanes, each with its budget
     seen:RUN:N            hash    one bucket of fingerprints
@@ -29,8 +29,14 @@ On every shard:
     caps:RUN              hash    quota spent and pages made, by domain
     cookies:RUN           hash    cookie jars, by domain and name
     budget:BUDGET         record  due time, back-off and fetches under way; expires
-    origin:ORIGIN         hash    robots.txt and whether the origin answers; expires
-    waiters:ORIGIN        set     lanes waiting for its robots.txt
+    origin:ORIGIN         record  its robots.txt, witness and trouble; expires
+    robots:STAMP          string  one robots.txt, compressed, for all origins that have it; expires
+    cached                zset    those two kinds of key, by expiry; expires
+    waiters:ORIGIN        zset    lanes waiting for its robots.txt, its Crawl-delay or a probe
+    awaited:RUN           zset    the origins in trouble that the run waits for, by deadline
+    shelf:RUN:KIND        hash    requests kept for `retry`, or for a `revisit`; with `:options`
+    retry_shelves         zset    runs by the size of their `retry` shelf
+    egress:SPIDER         zset    live egress names, each with its own `ready`, `tracks` and `turns`
     workers               zset    workers by the time their heartbeat runs out
     hungry:SPIDER         zset    workers with room for more, by load
     leases:WORKER         hash    entries that the worker holds, by token
@@ -43,11 +49,17 @@ Only on the first shard, the *home* shard:
     format                string  the format version and the number of shards
     crawl:RUN             record  the run's ids, state, deadline and caps
     index                 zset    `appid crawlid spiderid run`, in lexical order
+    archive, archived     zset    the same for runs that have ended; and their ids by time
     jobs                  stream  work for the Redis monitor
     nodes, counters       hash    live processes, and bucketed counts
     failures              list    the latest failure records
     trusted               set     hosts that `longline crawl` was given as seeds
     reply:UUID            hash    replies waiting for a REST poll, by app; expires
+    reply-log             stream  replies that a client without Kafka has yet to read; expires
+    listeners             hash    those clients, each with its place in the log; expires
+
+Outside the shards, `longline:replies` lists the latest replies of a cluster without Kafka, and
+`start_urls.py` describes the keys that hold seeds on their way in.
 
 Invariants, which hold between any two scripts:
 
@@ -64,6 +76,7 @@ Invariants, which hold between any two scripts:
 6. Every lease and permit belongs to a member of `workers`, and comes back when that one's
    heartbeat runs out.
 7. A set of options stays for as long as an entry refers to it.
+8. A request fails without a fetch only on a recent failure that began after its own deadline.
 """
 
 import asyncio
@@ -77,12 +90,12 @@ import msgpack
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 from longline_shared.errors import LonglineError
+from longline_shared.frontier import formats
 from longline_shared.frontier.redis import connection
 from longline_shared.frontier.redis.script_connection import ScriptConnection
 from longline_shared.frontier.scripts import script
 from longline_shared.settings import Settings
 
-FORMAT = 1
 HOME = 0
 CLUSTER_SHARDS = 16
 
@@ -117,6 +130,8 @@ class Store:
         self.prefixes = [shard_prefix(shard, shards) for shard in range(shards)]
         self.shards = range(shards)
         self.home = self.prefixes[HOME]
+        self.room = {"high_water": settings.redis_high_water, "shards": shards}
+        """The argument of the scripts that make room."""
         find, timeout = partial(connection.to_master, redis), settings.redis_socket_timeout
         self._connections = [ScriptConnection(prefix, find, timeout) for prefix in self.prefixes]
         self._worker_connections = [
@@ -127,13 +142,19 @@ class Store:
     async def open(cls, settings: Settings) -> Self:
         """Connect, and refuse a server that could lose or misread Longline's data."""
         redis, info = await connection.connect(settings)
+        store = None
         try:
             _check_server(info)
             default = CLUSTER_SHARDS if info.get("cluster_enabled") else 1
-            return cls(redis, settings, await _check_format(redis, settings.redis_shards, default))
+            home = shard_prefix(HOME, 1)
+            version, shards = await formats.read_format(redis, home, settings.redis_shards, default)
+            store = cls(redis, settings, shards)
+            if version < formats.FORMAT:
+                await formats.migrate(redis, store.prefixes, store.run)
         except BaseException:
-            await connection.close(redis)
+            await (store.close() if store else connection.close(redis))
             raise
+        return store
 
     async def close(self) -> None:
         for each in self._connections + self._worker_connections:
@@ -176,23 +197,3 @@ def _check_server(info: dict[str, Any]) -> None:
             f"Redis has maxmemory-policy {info['maxmemory_policy']}, and would drop Longline's "
             "keys when it fills. Run: redis-cli config set maxmemory-policy noeviction"
         )
-
-
-async def _check_format(redis: Any, wanted_shards: int, default_shards: int) -> int:
-    """Returns the number of shards, which the first process to connect decides."""
-    key = shard_prefix(HOME, 1) + "format"
-    if (stored := await redis.get(key)) is None:
-        await redis.set(key, f"{FORMAT} {wanted_shards or default_shards}", nx=True)
-        stored = await redis.get(key)
-    version, _, shards = stored.decode(errors="replace").partition(" ")
-    if version != str(FORMAT) or not shards.isdigit():
-        raise LonglineError(
-            f"Redis holds Longline data in format {version[:20]!r}, and this version reads format "
-            f"{FORMAT}. Upgrade Longline, or point it at an empty Redis."
-        )
-    if wanted_shards not in (0, int(shards)):
-        raise LonglineError(
-            f"REDIS_SHARDS is {wanted_shards}, but the data in Redis has {shards} shards. "
-            "Unset it, or point Longline at an empty Redis."
-        )
-    return int(shards)

@@ -53,6 +53,8 @@ class SeedBatch:
             opening.expires = command.expires * 1000 or opening.expires
             opening.max_pages = opening.max_pages or command.max_pages or 0
             opening.domain_max_pages = opening.domain_max_pages or command.domain_max_pages or 0
+            if command.patience is not None:
+                opening.patience = command.patience * 1000
         self._commands.append((position, seeds))
         self._size += len(seeds.seeds)
         self._last = position
@@ -124,6 +126,7 @@ class SeedBatch:
             settings.dupefilter_timeout if timeout is None else timeout,
             filtered=not command.dont_filter,
             front=settings.queue_order == "lifo",
+            limited=bool(command.maxdepth) and command.method == "GET",
         )
 
     async def _admit(self, shard: int, seeds: list[_Placed]) -> None:

@@ -74,6 +74,7 @@ def _checked_body(body: str) -> str:
 AppId = Annotated[str, Field(min_length=3, max_length=40)]
 ShortId = Annotated[str, Field(min_length=1, max_length=40)]
 SpiderId = Annotated[str, Field(min_length=1, max_length=200)]
+Patience = Annotated[float, Field(ge=0, le=1e9)]
 Count = Annotated[int, Field(ge=0, le=10**12)]
 Host = Annotated[str, Field(max_length=300), AfterValidator(parse_host)]
 Pattern = Annotated[str, Field(max_length=MAX_PATTERN_LENGTH), AfterValidator(_checked_pattern)]
@@ -118,6 +119,7 @@ class Options(Command):
     expires: Annotated[int, Field(ge=-(10**11), le=10**11)] = 0
     dont_filter: bool = True
     dedupe_timeout: Annotated[float, Field(ge=0, le=1e9)] | None = None
+    patience: Patience | None = None
     method: Annotated[str, Field(pattern=r"^[A-Za-z]{1,20}$"), AfterValidator(str.upper)] = "GET"
     headers: Headers | None = None
     body: Annotated[str, AfterValidator(_checked_body)] = ""

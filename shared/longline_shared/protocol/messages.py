@@ -9,6 +9,9 @@ SKIPPED_REASONS = frozenset({"robots", "out_of_scope", "duplicate", "forbidden_a
 """Longline chose not to fetch these. Every other reason is a failure."""
 
 
+STATUS_CLASSES = ("2xx", "3xx", "4xx", "5xx")
+
+
 class Message(BaseModel):
     """The base of all messages. Fields that a newer cluster adds are kept as attributes too."""
 
@@ -90,6 +93,17 @@ class Counts(BaseModel):
     skipped: int
     duplicates: int
     purged: int
+    statuses: dict[str, int] = {}
+    """How many requests ended with an answer of each class, from `2xx` to `5xx`."""
+    retryable: int = 0
+    """How many ended in a way that may pass, and have not been retried since."""
+
+    def has_good_result(self, *, is_built_in: bool) -> bool:
+        """Whether anything came of the crawl, beyond error pages and failures."""
+        has_unclassed_pages = self.pages > sum(self.statuses.values())  # Counted by format 1.
+        if self.statuses.get("2xx") or has_unclassed_pages:
+            return True
+        return bool(self.items) and not is_built_in and not self.retryable
 
     def counts(self) -> dict[str, Any]:
         """These fields alone, without a subclass's."""
@@ -121,6 +135,8 @@ class _Progress(Message):
     pages: int
     failed: int
     skipped: int
+    statuses: dict[str, int] = {}
+    retryable: int = 0
     domains: dict[str, Backlog] = {}
     expires: int | None = None
 

@@ -10,15 +10,18 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import Field
+
 from longline_shared.frontier import backlog, processes, runs
-from longline_shared.frontier.backlog import RunBacklog
+from longline_shared.frontier.backlog import Awaited, RunBacklog
 from longline_shared.frontier.runs import Run
 from longline_shared.frontier.store import Store
 from longline_shared.protocol.messages import Counts
 from longline_shared.status.snapshot import RunStatus, read_snapshot
 
 _ACTIVE = ("running", "paused")
-_DOMAINS_TO_EXPLAIN = 5
+_DOMAINS_TO_EXPLAIN = _AWAITED = 5
+_ARCHIVED_TO_SEARCH = 2_000
 _CRAWLS_WITH_MANY_DOMAINS = 10
 _OBSTACLES = {
     "rate": "the rate limit",
@@ -27,6 +30,7 @@ _OBSTACLES = {
     "ban": "a ban or a rate of zero",
     "concurrency": "the limit on fetches at once",
     "robots.txt": "robots.txt",
+    "site": "its next probe, as it is in trouble",
     "retry": "a retry",
     "workers": "a worker with room",
 }
@@ -54,6 +58,9 @@ class CrawlView(Counts):
     """As for a domain, or resume, no-worker, fetches, overflow, seeds or monitor. Empty if over."""
     why: str = ""
     """The same in words."""
+    awaited: list[Awaited] = Field(default_factory=list)
+    """The origins in trouble that it waits for, those that it will give up last first."""
+    awaited_count: int = 0
     oldest_lease_at: float | None = None
     oldest_lease_origin: str | None = None
 
@@ -65,7 +72,7 @@ class DomainView:
     domain: str
     queued: int
     waiting_for: str
-    """rate, crawl-delay, back-off, ban, concurrency, robots.txt, retry, workers or resume."""
+    """rate, crawl-delay, back-off, ban, concurrency, robots.txt, site, retry, workers or resume."""
     seconds: float
     """Until its next fetch, or 0 if that is not a matter of time."""
 
@@ -133,9 +140,8 @@ async def read_overview(
 
     `leases` fills in each crawl's oldest lease, which reads every lease of every worker.
     """
-    now, statuses = await read_snapshot(
-        store, await runs.find_runs(store, appid, crawlid if appid else None)
-    )
+    ids, unread = await _find(store, appid, crawlid, max_crawls)
+    now, statuses = await read_snapshot(store, ids)
     rows = [(s.run, _view(s)) for s in statuses if crawlid in (None, s.run.crawlid)]
     rows.sort(key=lambda row: (row[1].state not in _ACTIVE, -row[1].started_at))
     listed, live = rows[:max_crawls], await read_processes(store)
@@ -143,11 +149,14 @@ async def read_overview(
     unlisted = sorted(rows[max_crawls:], key=lambda row: -row[1].queued)
     examined = listed + unlisted[:_CRAWLS_WITH_MANY_DOMAINS]
     backlogs = await _read_backlogs(store, examined, max_domains)
+    awaiting = {s.run.id for s in statuses if any(shard.awaits for shard in s.shards)}
     oldest = await backlog.oldest_leases(store) if leases else {}
     for run, view in listed:
         own = backlogs.get(run.id, RunBacklog())
         view.domains = own.domain_count
-        view.waiting_for, view.why = _explain(run, view, own, live)
+        if view.state == "running" and run.id in awaiting:
+            view.awaited_count, view.awaited = await backlog.read_awaited(store, run.id, _AWAITED)
+        view.waiting_for, view.why = _explain(run, view, own, live, now / 1000)
         view.oldest_lease_at, view.oldest_lease_origin = oldest.get(run.id, (None, None))
     wanted = {view.spiderid for _, view in rows if view.queued}
     wanted.update(*(own.spiders for own in backlogs.values()))
@@ -156,12 +165,25 @@ async def read_overview(
         pages=sum(counter.lifetime for name, counter in counters.items() if name[0] == "pages"),
         queued=sum(view.queued for _, view in rows),
         in_flight=sum(view.in_flight for _, view in rows),
-        crawl_count=len(rows),
+        crawl_count=len(rows) + unread,
         crawls=[view for _, view in listed],
         domains=_busiest(examined, backlogs)[:max_domains],
         spiders_without_workers=sorted(name for name in wanted if name not in spiders),
         nodes=live,
         failures=_failures(counters, await processes.recent_failures(store)),
+    )
+
+
+async def _find(
+    store: Store, appid: str | None, crawlid: str | None, max_crawls: int
+) -> tuple[list[str], int]:
+    """The runs that may be listed, and how many more archived ones match."""
+    if appid and crawlid:
+        return await runs.find_crawl(store, appid, crawlid, None), 0
+    limit = _ARCHIVED_TO_SEARCH if crawlid else max_crawls
+    count, archived = await runs.newest_archived(store, appid, limit)
+    return [*{*await runs.find_runs(store, appid), *archived}], 0 if crawlid else count - len(
+        archived
     )
 
 
@@ -186,7 +208,7 @@ def _view(status: RunStatus) -> CrawlView:
         max_pages=run.max_pages or None,
         started_at=run.opened / 1000,
         expires_at=run.expires / 1000 or None,
-        progress_at=max(shard.progress for shard in shards) / 1000 if totals.ended else None,
+        progress_at=max(shard.progress for shard in shards) / 1000 or None,
     )
 
 
@@ -205,7 +227,7 @@ async def _read_backlogs(
 
 
 def _explain(
-    run: Run, view: CrawlView, own: RunBacklog, live: list[ProcessView]
+    run: Run, view: CrawlView, own: RunBacklog, live: list[ProcessView], now: float
 ) -> tuple[str, str]:
     if view.state not in _ACTIVE:
         return "", ""
@@ -216,6 +238,8 @@ def _explain(
         return "no-worker", f"no worker runs the spider {min(own.spiders or {view.spiderid})}"
     if workers and all(process.waiting for process in workers):
         return "workers", f"its workers are waiting for {', '.join(workers[0].waiting)}"
+    if view.awaited:
+        return "site", describe_awaited(view.awaited[0], view.awaited_count, now)
     if own.largest:
         first = own.largest[0]
         due = f" (next in {first.seconds:.1f} s)" if first.seconds >= 0.1 else ""
@@ -230,6 +254,14 @@ def _explain(
     if not any(process.role == "redis-monitor" for process in live):
         return "monitor", "no Redis monitor is running to announce its end"
     return "monitor", "it is about to finish"
+
+
+def describe_awaited(first: Awaited, count: int, now: float) -> str:
+    """Which site a crawl waits for, why, and until when."""
+    others = f" and {count - 1:,} more" if count > 1 else ""
+    left = max(first.until_at - now, 0)
+    time = f"{left / 60:.0f} min" if left >= 120 else f"{left:.0f} s"
+    return f"waiting up to {time} more for {first.origin}{others} ({first.why})"
 
 
 def _busiest(

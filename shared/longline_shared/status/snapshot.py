@@ -12,6 +12,7 @@ from longline_shared.frontier.runs import (
     find_runs,
     read_run_shards,
     read_runs,
+    totals_of,
 )
 from longline_shared.frontier.store import Store
 
@@ -59,4 +60,4 @@ async def read_snapshot(store: Store, ids: Sequence[str] | None = None) -> Snaps
     """Of these runs, or of every crawl's latest. Each costs one small record a shard."""
     now, _, runs = await read_runs(store, await find_runs(store) if ids is None else ids)
     pairs = zip(runs, await read_run_shards(store, [run.id for run in runs]), strict=True)
-    return Snapshot(now, [RunStatus(run, shards, Totals.of(run, shards)) for run, shards in pairs])
+    return Snapshot(now, [RunStatus(run, shards, totals_of(run, shards)) for run, shards in pairs])

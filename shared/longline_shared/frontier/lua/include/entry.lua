@@ -7,7 +7,43 @@ function entry.is_whole(data)
 end
 
 function entry.is_tracked(data)
-  return data:byte(FLAGS_AT) % 2 == TRACKED
+  return bit.band(data:byte(FLAGS_AT), TRACKED) ~= 0
+end
+
+local function with_flags(data, flags)
+  return data:sub(1, FLAGS_AT - 1) .. string.char(flags) .. data:sub(FLAGS_AT + 1)
+end
+
+function entry.is_revisit(data)
+  return bit.band(data:byte(FLAGS_AT), REVISIT) ~= 0
+end
+
+-- The duplicate filter does not know of a revisit, since it knows of the first visit.
+function entry.as_revisit(data)
+  return with_flags(data, bit.bor(bit.band(data:byte(FLAGS_AT), bit.bnot(TRACKED)), REVISIT))
+end
+
+function entry.with_doubts(data, doubts)
+  return with_flags(data, data:byte(FLAGS_AT) % DOUBT + doubts * DOUBT)
+end
+
+-- A fresh entry in the place of `data`, for the request in `payload`.
+function entry.as_request(data, payload)
+  local flags = bit.band(data:byte(FLAGS_AT), TRACKED + REVISIT) + REQUEST_KIND
+  return with_flags(data:sub(1, STRIKES_AT - 1) .. '\0' .. data:sub(STRIKES_AT + 1, HEADER_SIZE), flags) .. payload
+end
+
+-- What tells a REQUEST from any other for the same URL.
+function entry.request_key(data)
+  return data:sub(HEADER_SIZE + 1, HEADER_SIZE + FINGERPRINT_SIZE + ID_SIZE)
+end
+
+function entry.depth(data)
+  return (struct.unpack('>I4', data, DEPTH_AT))
+end
+
+function entry.with_depth(data, depth)
+  return data:sub(1, DEPTH_AT - 1) .. struct.pack('>I4', depth) .. data:sub(DEPTH_AT + 4)
 end
 
 function entry.strikes(data)

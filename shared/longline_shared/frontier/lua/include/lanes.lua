@@ -4,6 +4,8 @@ local names, rules = require('names'), require('rules')
 local schedule, claims = require('schedule'), require('claims')
 local lanes = {}
 
+local CHOICE = 1000
+
 local function site_key(lane)
   local _, _, domain = names.parse_lane(lane)
   return P .. 'site:' .. names.run_of(lane) .. ':' .. domain
@@ -61,6 +63,14 @@ end
 
 function lanes.peek(lane)
   return call('LINDEX', P .. 'lane:' .. lane, '0')
+end
+
+-- Put any one of the lane's first entries at its front.
+function lanes.bring_any_forward(lane)
+  local key = P .. 'lane:' .. lane
+  local data = call('LINDEX', key, clock[2] % min(call('LLEN', key), CHOICE))
+  call('LREM', key, 1, data)
+  call('LPUSH', key, data)
 end
 
 function lanes.push(lane, entries, front)

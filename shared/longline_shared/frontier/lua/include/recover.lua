@@ -1,11 +1,15 @@
 -- Taking back what a worker held.
 
 local names, entry, lanes = require('names'), require('entry'), require('lanes')
-local budgets, origins, quotas = require('budgets'), require('origins'), require('quotas')
+local budgets, health, robots = require('budgets'), require('health'), require('robots')
+local quotas, delayed = require('quotas'), require('delayed')
 local run_shards, references, seen = require('run_shards'), require('references'), require('seen')
 local recover = {}
 
-local function return_lease(stored, blame)
+local DOUBTED_WAIT = 1000
+
+-- `how` may have blame (its worker died) or doubts (see Judgement in ../../leases.py).
+function recover.lease(stored, how)
   local lease, data = unpacked(stored)
   local run = run_shards.load(names.run_of(lease.lane))
   if not run then return end
@@ -17,24 +21,29 @@ local function return_lease(stored, blame)
   end
   if not run_shards.accepts(run) then return run_shards.count_purged(run, 1) end
   -- A suspect runs alone, and only such a run adds a further strike. See ../worker/strike.lua.
-  if blame and entry.is_whole(data) and entry.strikes(data) < SUSPECT_STRIKES then
+  if how.blame and entry.is_whole(data) and entry.strikes(data) < SUSPECT_STRIKES then
     data = entry.with_strike(data)
   end
   local _, _, domain = names.parse_lane(lease.lane)
   run_shards.count_queued(run, domain, 1)
-  lanes.push(lease.lane, {data}, true)
+  if how.doubts then
+    delayed.push(lease.lane, {entry.with_doubts(data, how.doubts)}, now + DOUBTED_WAIT)
+  else
+    -- A probe that went first would keep older entries behind it from running out of patience.
+    lanes.push(lease.lane, {data}, not lease.probe)
+  end
   if run.capping then run.review = true end
 end
 
 local function return_permit(stored)
   local permit = unpacked(stored)
   budgets.release(permit)
-  if permit.robots then origins.end_robots_wait(permit.origin) end
+  if permit.robots then robots.end_fetch(permit.origin) else health.note(permit, {}) end
 end
 
 -- Hand each field of the hash whose token is not among `held` to `action`, newest first, so that
 -- entries go back to the front of their lanes in their old order.
-local function take_back(key, held, action, blame)
+local function take_back(key, held, action, how)
   local is_held, tokens = {}, {}
   for _, token in ipairs(held) do is_held[token] = true end
   for _, token in ipairs(call('HKEYS', key)) do
@@ -43,7 +52,7 @@ local function take_back(key, held, action, blame)
   table.sort(tokens)
   for i = #tokens, 1, -1 do
     local token = struct.pack('>d', tokens[i])
-    action(call('HGET', key, token), blame)
+    action(call('HGET', key, token), how)
     call('HDEL', key, token)
   end
   return #tokens
@@ -52,7 +61,7 @@ end
 -- Take back all but the tokens in `held.permits` and `held.leases`. Returns how many leases.
 function recover.all_but(worker, held, blame)
   take_back(P .. 'slots:' .. worker, held.permits, return_permit)
-  return take_back(P .. 'leases:' .. worker, held.leases, return_lease, blame)
+  return take_back(P .. 'leases:' .. worker, held.leases, recover.lease, {blame = blame})
 end
 
 function recover.dismiss(worker, blame)

@@ -25,13 +25,17 @@ function run_records.add_job(job)
   call('XADD', P .. 'jobs', '*', 'job', pack(job))
 end
 
--- Stop, expiry, reset and retention all end a run here. Returns whether its state has changed.
+-- Stop, expiry and reset all end a run here. Returns whether its state has changed.
 function run_records.set_state(run, state, reason)
   if run.state == 'closed' or run.state == state then return false end
   run.state, run.reason, run.changed = state, reason, now
   run.version = run.version + 1
   request_review(run.id)
   return true
+end
+
+function run_records.set_patience(run, patience)
+  if patience and patience ~= run.patience then run.patience, run.version = patience, run.version + 1 end
 end
 
 function run_records.expire(run)

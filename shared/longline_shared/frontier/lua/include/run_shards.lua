@@ -2,6 +2,7 @@
 
 local run_shards = {}
 
+local DEPTHS = 256 -- How many depths the duplicate filter tells apart.
 local loaded, pending = {}, 0
 
 function run_shards.load(id)
@@ -14,7 +15,7 @@ function run_shards.create(id, opened)
     id = id, opened = opened, version = 0, keep = 0, progress = 0, review = true,
     admitted = 0, ended = 0, queued = 0, pages = 0, items = 0, failed = 0, skipped = 0,
     duplicates = 0, purged = 0, swept = 0, spilled = 0, spilled_to = 0,
-    granted = 0, returned = 0, used = 0, seen = 0, buckets = 1, span = 1,
+    granted = 0, returned = 0, used = 0, seen = 0, buckets = 1, span = 1, depths = DEPTHS,
   }
   return loaded[id]
 end

@@ -1,9 +1,11 @@
 -- When each track may next fetch from each budget, whose turn it is, and which worker to wake.
 
 local names = require('names')
-local schedule = {}
+-- `own` ends the keys of the schedule that this script takes from: see egress.lua.
+local schedule = {own = ''}
 
 local TURN_STEP = 2 ^ -44
+local SHORTEST_RECHECK = 1000
 local turn
 local spiders_with_news = {}
 
@@ -31,6 +33,25 @@ end
 
 function schedule.remove(track, budget)
   call('ZREM', P .. 'ready:' .. track, budget)
+end
+
+-- The next four are for the worker that is taking, and concern its own schedule.
+
+function schedule.put_off(track, budget, time)
+  call('ZADD', P .. 'ready:' .. track .. schedule.own, time, budget)
+end
+
+function schedule.skip(track, budget)
+  call('ZREM', P .. 'ready:' .. track .. schedule.own, budget)
+end
+
+function schedule.count_due(track)
+  return call('ZCOUNT', P .. 'ready:' .. track .. schedule.own, '-inf', now)
+end
+
+-- When to look again at what nothing announces: at most a thousand of a track's budgets a second.
+function schedule.next_recheck(track)
+  return now + max(SHORTEST_RECHECK, call('ZCARD', P .. 'ready:' .. track .. schedule.own))
 end
 
 function schedule.forget_if_idle(track)

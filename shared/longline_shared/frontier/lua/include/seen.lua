@@ -1,12 +1,13 @@
 -- The fingerprints that a run has seen, in a table that grows one bucket at a time (linear
 -- hashing), so that every bucket stays in Redis's compact encoding and no step is long.
--- A value is 0 while the request waits, else the time it was fetched, or minus the time it failed,
--- counted from the run's opening.
+-- A value is a time multiplied by `run.depths`, plus the smallest depth at which the request has been
+-- found. The time is 0 while it waits, and else when it ended, counted from the run's opening. The
+-- value is negative if it failed.
 
 local entry, run_shards = require('entry'), require('run_shards')
 local seen = {}
 
-local BUCKET_LOAD, WAITING = 48, '0'
+local BUCKET_LOAD = 48
 local read_number, format = struct.unpack, string.format
 
 local function bucket_of(run, fingerprint)
@@ -47,33 +48,63 @@ function seen.has(run, fingerprint)
   return call('HEXISTS', bucket_of(run, fingerprint), fingerprint) == 1
 end
 
+local function value_of(run, time, depth, has_failed)
+  return format('%d', (time * run.depths + min(depth, run.depths - 1)) * (has_failed and -1 or 1))
+end
+
+-- Returns nothing for a new request, or else 'waiting', 'fetched' or 'failed', its depth if the
+-- table can hold that, and its time.
+function seen.read(run, fingerprint)
+  local value = tonumber(call('HGET', bucket_of(run, fingerprint), fingerprint))
+  if not value then return end
+  local time, depth = floor(math.abs(value) / run.depths), math.abs(value) % run.depths
+  return time == 0 and 'waiting' or value < 0 and 'failed' or 'fetched', depth < run.depths - 1 and depth or nil, time
+end
+
+-- The value for `add_if_new`.
+function seen.waiting_value(run, depth)
+  return value_of(run, 0, depth)
+end
+
 -- Note the request as waiting if the run has never seen it, and return whether that is so.
-function seen.add_if_new(run, fingerprint)
-  return remember('HSETNX', run, fingerprint, WAITING)
+function seen.add_if_new(run, fingerprint, waiting_value)
+  return remember('HSETNX', run, fingerprint, waiting_value)
 end
 
-function seen.note_waiting(run, fingerprint)
-  remember('HSET', run, fingerprint, WAITING)
+function seen.note_waiting(run, fingerprint, depth)
+  remember('HSET', run, fingerprint, value_of(run, 0, depth))
 end
 
-function seen.note_done(run, fingerprint, has_failed)
-  remember('HSET', run, fingerprint, format('%d', run_time(run, now) * (has_failed and -1 or 1)))
+function seen.note_done(run, fingerprint, depth, has_failed)
+  remember('HSET', run, fingerprint, value_of(run, run_time(run, now), depth, has_failed))
 end
 
 -- Note that an entry has been fetched, or has failed, if the duplicate filter knows of it.
 function seen.note_ended(run, data, has_failed)
-  if run_shards.accepts(run) and entry.is_whole(data) and entry.is_tracked(data) then
-    seen.note_done(run, entry.fingerprint(data), has_failed)
+  if not (run_shards.accepts(run) and entry.is_whole(data) and entry.is_tracked(data)) then return end
+  local fingerprint, depth = entry.fingerprint(data), entry.depth(data)
+  if run.has_shortcuts then
+    local _, known = seen.read(run, fingerprint)
+    depth = min(depth, known or depth)
   end
+  seen.note_done(run, fingerprint, depth, has_failed)
 end
 
--- Whether a request is a duplicate for a seed that came at `seed_time`.
+-- Returns whether `depth` is smaller than any at which the request has been found before.
+function seen.lower_depth(run, fingerprint, depth)
+  local state, known, time = seen.read(run, fingerprint)
+  if depth >= (known or run.depths - 1) then return false end
+  remember('HSET', run, fingerprint, value_of(run, time, depth, state == 'failed'))
+  run.has_shortcuts = true
+  return true
+end
+
+-- Whether a request is a duplicate for a seed that came at `seed_time`, and if so its known depth.
 function seen.is_duplicate(run, fingerprint, seed_time, timeout)
-  local value = tonumber(call('HGET', bucket_of(run, fingerprint), fingerprint))
-  if not value then return false end
+  local state, depth, time = seen.read(run, fingerprint)
   local arrived = run_time(run, seed_time)
-  if value < 0 then return -value >= arrived end
-  return value == 0 or timeout == 0 or value >= arrived - timeout
+  if state == 'failed' then return time >= arrived, depth end
+  return state == 'waiting' or (state and (timeout == 0 or time >= arrived - timeout)), depth
 end
 
 -- Forget what ended before `horizon`, in up to `count` more buckets. Returns how many it read.
@@ -88,7 +119,7 @@ function seen.prune(run, horizon, count)
     local bucket, old = P .. 'seen:' .. run.id .. ':' .. run.sweep, {}
     local fields = call('HGETALL', bucket)
     for i = 1, #fields, 2 do
-      local time = math.abs(fields[i + 1])
+      local time = floor(math.abs(fields[i + 1]) / run.depths)
       if time > 0 and run.opened + time < run.horizon then old[#old + 1] = fields[i] end
     end
     if old[1] then run.seen = run.seen - call('HDEL', bucket, unpack(old)) end

@@ -9,7 +9,7 @@ local MAX_STEPS = 200
 -- in the schedule or take from it, and may return what it cost in further steps.
 -- Returns true if work is left.
 function turns.take(spider, has_room, visit)
-  local waiting, due = P .. 'tracks:' .. spider, P .. 'turns:' .. spider
+  local waiting, due = P .. 'tracks:' .. spider .. schedule.own, P .. 'turns:' .. spider .. schedule.own
   for _, track in ipairs(call('ZRANGEBYSCORE', waiting, '-inf', now, 'LIMIT', 0, MAX_STEPS)) do
     local _, _, priority = names.parse_track(track)
     call('ZADD', due, 'NX', schedule.next_turn() - priority, track)
@@ -19,7 +19,7 @@ function turns.take(spider, has_room, visit)
   while steps < MAX_STEPS do
     local track, next_track = unpack(call('ZRANGE', due, '0', '1'))
     if not track then return false end
-    local budget, score = unpack(call('ZRANGE', P .. 'ready:' .. track, '0', '0', 'WITHSCORES'))
+    local budget, score = unpack(call('ZRANGE', P .. 'ready:' .. track .. schedule.own, '0', '0', 'WITHSCORES'))
     local scheduled = tonumber(score)
     if not scheduled or scheduled > now then
       call('ZREM', due, track)

@@ -1,8 +1,11 @@
--- A track's turn at one budget: choose its lane, apply the run's state and caps, and lease.
+-- A track's turn at one budget: choose its lane, apply the run's state and caps, pass the
+-- origin's gate, and lease.
 
 local names, claims, lanes = require('names'), require('claims'), require('lanes')
 local schedule, quotas, origins = require('schedule'), require('quotas'), require('origins')
 local run_shards, references = require('run_shards'), require('references')
+local entry, gate, trouble = require('entry'), require('gate'), require('trouble')
+local waiters, awaited = require('waiters'), require('awaited')
 local handout, throttle = require('handout'), require('throttle')
 local visit = {}
 
@@ -21,6 +24,22 @@ local function purge_some(turn)
   return PURGE_COST
 end
 
+local function arrival_of(data)
+  return entry.is_whole(data) and entry.seed_time(data) or 0
+end
+
+-- How many of the lane's first entries have waited for as long as they will.
+local function count_overdue(turn, origin, t, most)
+  local first = call('LRANGE', P .. 'lane:' .. turn.lane, '0', most - 1)
+  for i, data in ipairs(first) do
+    if i > 1 and arrival_of(data) > turn.arrival then
+      turn.arrival = arrival_of(data)
+      if not trouble.has_outlasted(t, gate.deadline(turn, origin, t)) then return i - 1 end
+    end
+  end
+  return #first
+end
+
 local function is_running(run)
   return run_shards.accepts(run) and run.state == 'open' and (run.expires == 0 or run.expires > now)
 end
@@ -28,7 +47,7 @@ end
 -- Lease up to `want` entries. Returns the steps that this cost beyond one, if any.
 function visit.budget(track, budget, scheduled, want)
   local first, second = claims.first_two(args.taking, budget)
-  if first ~= track then return schedule.remove(track, budget) end
+  if first ~= track then return schedule.skip(track, budget) end
   local run = run_shards.load(names.run_of(track))
   if not run then return claims.drop(track, budget) end
   if not is_running(run) then return claims.park(track, budget) end
@@ -36,7 +55,7 @@ function visit.budget(track, budget, scheduled, want)
   if not lane then return claims.drop(track, budget) end
   local turn = {
     run = run, track = track, budget = budget, lane = lane, domain = domain, origin = origin_name,
-    scheduled = scheduled, want = want,
+    scheduled = scheduled, want = want, arrival = 0, backlog = function() return lanes.length(lane) end,
   }
   if origin_name == NO_ORIGIN then return handout.lease(run, {lane = lane}, pop(turn, 1), {}) end
 
@@ -52,11 +71,19 @@ function visit.budget(track, budget, scheduled, want)
 
   local lease = {lane = lane, placed = true, capped = on_domain < math.huge and domain or nil}
   local origin = origins.load(origin_name)
-  local failure = origins.failure(origin, args.policy.robots)
-  if not failure and origin.excuse then
-    failure, room, origins.change(origin_name).excuse = origin.excuse, 1, nil
+  if origin.excuse then
+    local excuse = origin.excuse
+    origins.change(origin_name).excuse = nil
+    return handout.lease(run, lease, pop(turn, 1), {failure = excuse})
   end
-  if failure then return handout.lease(run, lease, pop(turn, room), {failure = failure}) end
+  if origin.trouble or origin.robots_trouble then turn.arrival = arrival_of(lanes.peek(lane)) end
+  local ruling = gate.rule(turn)
+  awaited.note(run, turn, ruling)
+  if ruling and ruling.failure then
+    local entries = pop(turn, count_overdue(turn, origin, ruling.trouble, room))
+    return handout.lease(run, lease, entries, {failure = ruling.failure})
+  end
+  if ruling then return waiters.add(lane, budget, origin_name, ruling.time, ruling.deadline) end
   if throttle.lease(turn, lease, room) then
     if has_more_lanes then lanes.give_way(lane, budget) end
     if second then claims.give_way(track, budget) end

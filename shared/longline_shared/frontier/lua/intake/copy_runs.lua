@@ -4,7 +4,7 @@
 -- args: create (true only from an intake); runs, each with the fields that are read below
 -- result: true
 
-local run_shards = require('run_shards')
+local run_shards, retries = require('run_shards'), require('retries')
 
 for _, record in ipairs(args.runs) do
   local run = run_shards.load(record.id) or args.create and run_shards.create(record.id, record.opened)
@@ -12,6 +12,11 @@ for _, record in ipairs(args.runs) do
     if record.version > run.version then
       run.version, run.state, run.expires = record.version, record.state, record.expires
       run.max_pages, run.domain_max_pages = record.max_pages, record.domain_max_pages
+      run.patience = record.patience
+      if record.retries > (run.retries or 0) then
+        run.retries = record.retries
+        retries.begin(run)
+      end
     end
     run.granted, run.full = max(run.granted, record.granted), run.full or record.full
     if not run_shards.accepts(run) and run.queued > 0 then

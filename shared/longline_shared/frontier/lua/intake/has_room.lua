@@ -1,6 +1,8 @@
 -- Whether this shard has room for seeds that can as well wait where they are. The margin lets a
 -- batch that has been taken go in whole.
 --
--- args: high_water, as for ../worker/admit.lua
+-- args: room (see ../include/room.lua)
 
-return commit(not require('memory').is_past(args.high_water, 0.9))
+local MARGIN = 0.95
+
+return commit(require('room').make() <= MARGIN)

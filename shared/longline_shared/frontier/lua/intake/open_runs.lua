@@ -5,7 +5,7 @@
 --   fresh run id
 -- result: {now, runs}, or false if the cursor is stale
 
-local run_records, cursors = require('run_records'), require('cursors')
+local run_records, cursors, archive = require('run_records'), require('cursors'), require('archive')
 
 if cursors.is_stale(args.cursor) then return commit(false) end
 local source = args.cursor.source
@@ -21,6 +21,8 @@ local function current_run(name)
 end
 
 local function new_run(opening)
+  local earlier = archive.find(opening.name)
+  if earlier then archive.forget(earlier) end
   local run = {
     id = opening.id, name = opening.name,
     appid = opening.appid, crawlid = opening.crawlid, spiderid = opening.spiderid,
@@ -42,6 +44,7 @@ for i, opening in ipairs(args.openings) do
       run[field], run.version = opening[field], run.version + 1
     end
   end
+  run_records.set_patience(run, opening.patience)
   run.feeders[source], run.fed, run.fed_at = true, run.fed + 1, now
   runs[i] = run
 end

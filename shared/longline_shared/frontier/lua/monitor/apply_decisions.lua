@@ -3,7 +3,7 @@
 -- args: decisions (see RunDecision in ../../reviews.py)
 -- result: true. A decision on a run that has changed since its review does nothing.
 
-local run_records = require('run_records')
+local run_records, archive = require('run_records'), require('archive')
 
 -- Give what is left of `max_pages` to the shards that have run out of quota.
 local function share_out(run, quotas)
@@ -34,11 +34,12 @@ local function apply(run, decision)
   end
   if decision.expire then run_records.expire(run) end
   if decision.retire then run_records.set_state(run, 'closed', 'done') end
+  if decision.summary then archive.add(run, decision.summary, decision.retriable) end
   if decision.forget then run_records.forget(run) end
 end
 
 for _, decision in ipairs(args.decisions) do
   local run = run_records.load(decision.id)
-  if run then apply(run, decision) end
+  if run and not run.summary then apply(run, decision) end
 end
 return commit(true)

@@ -1,15 +1,17 @@
 -- Do a bounded part of the slow work that runs need: remove what a closed run left, put parked
--- claims back, return unused quota, and forget fingerprints too old to matter.
+-- claims back, return unused quota, queue retries and revisits, and forget fingerprints too old to
+-- matter.
 --
 -- args: runs (see Maintenance in ../../reviews.py)
--- result: each run shard (false if there is none), with `busy` if there is more to do, `starved`
---   if it needs quota, and `oldest`, the arrival of its oldest live seed
+-- result: each run shard (false if there is none), with the further fields of RunShard in
+--   ../../runs.py
 
 local names, lanes, claims = require('names'), require('lanes'), require('claims')
 local schedule, quotas, seen = require('schedule'), require('quotas'), require('seen')
-local run_shards = require('run_shards')
+local run_shards, shelves = require('run_shards'), require('shelves')
+local retries, shortcuts = require('retries'), require('shortcuts')
 
-local LANES_AT_ONCE, UNPARK_COST, PRUNE_COST, DISCARD_COST = 50, 2, 10, 0.5
+local LANES_AT_ONCE, UNPARK_COST, PRUNE_COST, DISCARD_COST, UNSHELVE_COST = 50, 2, 10, 0.5, 2
 local steps = 1000
 
 local function purge_lanes(run)
@@ -29,9 +31,11 @@ end
 
 local function purge(run)
   if not purge_lanes(run) then return false end
-  for _, name in ipairs({'delayed', 'parked', 'options', 'holds', 'ages', 'caps', 'cookies'}) do
+  for _, name in ipairs({'delayed', 'parked', 'options', 'holds', 'ages', 'caps', 'cookies', 'awaited'}) do
     call('UNLINK', P .. name .. ':' .. run.id)
   end
+  shelves.drop(run, 'retry')
+  shelves.drop(run, 'revisit')
   call('ZREM', P .. 'alarms', 'run ' .. run.id)
   steps = steps - DISCARD_COST * seen.discard(run, max(steps, 0) / DISCARD_COST)
   return run.buckets == 0
@@ -44,12 +48,23 @@ local function unpark(run)
   return true
 end
 
+local function unshelve(run, wanted)
+  if wanted.revisit then shortcuts.begin(run, wanted.revisit) end
+  while steps > 0 and retries.is_under_way(run) do steps = steps - 1 - UNSHELVE_COST * retries.go_on(run) end
+  while steps > 0 and shortcuts.is_under_way(run) do
+    steps = steps - 1 - UNSHELVE_COST * shortcuts.go_on(run, wanted.finished_at)
+  end
+  return not (retries.is_under_way(run) or shortcuts.is_under_way(run))
+end
+
 -- Returns whether all is done.
-local function maintain(run, horizon)
+local function maintain(run, wanted)
   if not run_shards.accepts(run) then return purge(run) end
+  local had_admitted = run.admitted
+  if not unshelve(run, wanted) or run.admitted > had_admitted then return false end
   if run.max_pages > 0 and run.queued == 0 then run.returned = run.returned + max(quotas.left(run), 0) end
   if run.state == 'open' and quotas.left(run) > 0 and not unpark(run) then return false end
-  steps = steps - PRUNE_COST * seen.prune(run, horizon, steps / PRUNE_COST)
+  steps = steps - PRUNE_COST * seen.prune(run, wanted.horizon, steps / PRUNE_COST)
   return not run.sweep
 end
 
@@ -59,10 +74,13 @@ for i, wanted in ipairs(args.runs) do
   result[i] = false
   if run then
     if wanted.forget then run.state = 'closed' end
-    local is_done = maintain(run, wanted.horizon)
+    local is_done = maintain(run, wanted)
     local report = unpacked(pack(run))
     report.busy, report.starved = not is_done, run.queued > 0 and quotas.left(run) <= 0
-    report.oldest = tonumber(call('ZRANGE', P .. 'ages:' .. run.id, '0', '0', 'WITHSCORES')[2])
+    report.oldest = min(first_score(P .. 'ages:' .. run.id), shelves.oldest(run), now)
+    report.retrying = retries.is_under_way(run)
+    report.has_retries = shelves.state(run, 'retry') ~= nil
+    report.has_revisits = shelves.state(run, 'revisit') ~= nil
     if is_done and wanted.forget then run_shards.delete(run) end
     result[i] = report
   end

@@ -16,12 +16,18 @@ local function obstacle(lane, budget)
   local state = read_record(P .. 'budget:' .. budget) or read_record(P .. 'budget:' .. budget .. ' ' .. spider)
   local origin = origins.load(name)
   if is_banned then return 'ban' end
-  if origin.fetching then return 'robots.txt' end
+  local trouble = origin.robots_trouble or origin.trouble
+  if trouble then return 'site', max(trouble.next - now, 0) end
+  if (origin.fetching or origin.redirect) and not origin.stale then return 'robots.txt' end
+  if (origin.hold or 0) > now then return 'back-off', origin.hold - now end
+  local pace = P .. 'budget:' .. (names.host_of(name) or name) .. ' pace'
+  pace = read_record(pace) or read_record(pace .. ' ' .. spider)
+  if pace and pace.due > max(state and state.due or 0, now) then return 'crawl-delay', pace.due - now end
   if not state then return 'workers' end
   if state.hold > now then return 'back-off', state.hold - now end
   if state.blocked[spider] then return 'concurrency' end
   if state.due <= now then return 'workers' end
-  return origin.delay and origin.delay == state.interval and 'crawl-delay' or 'rate', state.due - now
+  return 'rate', state.due - now
 end
 
 local domains, spiders = {}, {}

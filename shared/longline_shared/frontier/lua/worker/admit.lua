@@ -1,17 +1,17 @@
 -- Queue requests, leaving out duplicates.
 --
--- args: groups and options (see admit_arguments in ../../entries.py); high_water (bytes, or 0 for a
---   share of Redis's memory); from a worker, its name; from an intake, source with the first and
---   last position of these requests, and from_overflow
+-- args: groups and options (see admit_arguments in ../../entries.py); room (see
+--   ../include/room.lua); from a worker, its name; from an intake, source with the first and last
+--   position of these requests, and from_overflow
 -- result: {results}, one string a group and one AdmitResult a request. From an intake, it may
 --   instead be {done (the last position that was admitted before)} or {is_full}.
 
-local names, entry, memory = require('names'), require('entry'), require('memory')
+local names, entry, room = require('names'), require('entry'), require('room')
 local lanes, delayed, seen = require('lanes'), require('delayed'), require('seen')
-local run_shards, references = require('run_shards'), require('references')
+local run_shards, references, shortcuts = require('run_shards'), require('references'), require('shortcuts')
 
 local FOR_EVER = 2 ^ 50
-local source, is_full = args.source, memory.is_past(args.high_water, 1)
+local source, is_full = args.source, room.make() > 1
 if source then
   local done, is_overflowing = unpack(call('HMGET', P .. 'marks', source, 'spilling ' .. source))
   if done and tonumber(done) >= args.first then return commit({done = tonumber(done)}) end
@@ -31,9 +31,14 @@ local function store_options(run, id)
   end
 end
 
+local function given_options(id)
+  return args.options[id]
+end
+
 local function enqueue(run, lane, profile, entries)
   local _, _, domain = names.parse_lane(lane)
   store_options(run, entry.options_id(profile.header))
+  run.at_limit = run.at_limit or profile.at_limit or nil
   run_shards.count_admitted(run, #entries)
   run_shards.count_queued(run, domain, #entries)
   references.add(run, profile.header, #entries)
@@ -48,23 +53,32 @@ end
 local function sift(run, group, profile)
   local header, seed_time = profile.header, entry.seed_time(profile.header)
   local is_tracked, has_no_room = entry.is_tracked(header), is_full and not profile.continues
+  local depth = entry.depth(header)
+  local waiting = seen.waiting_value(run, depth)
   local once, results, entries, count = group.once or {}, {}, {}, 0
   for i, payload in ipairs(group.payloads) do
     local fingerprint, key = payload:sub(1, FINGERPRINT_SIZE), once[i]
     local is_replay = key and seen.has(run, key)
-    local is_new = is_tracked and not (is_replay or has_no_room) and seen.add_if_new(run, fingerprint)
+    local is_new = is_tracked and not (is_replay or has_no_room) and seen.add_if_new(run, fingerprint, waiting)
+    local is_duplicate, known_depth
+    if profile.filtered and not (is_new or is_replay) then
+      is_duplicate, known_depth = seen.is_duplicate(run, fingerprint, seed_time, profile.timeout)
+    end
     if is_replay then
       results[i] = ADMITTED
-    elseif profile.filtered and not is_new and seen.is_duplicate(run, fingerprint, seed_time, profile.timeout) then
+    elseif is_duplicate then
       results[i] = DUPLICATE
       if source then run.duplicates = run.duplicates + 1 end
+      if profile.limited and depth < (known_depth or math.huge) then
+        shortcuts.note(run, group.lane, header .. payload, given_options)
+      end
     elseif has_no_room then
       results[i] = NO_ROOM
     else
       results[i], count = ADMITTED, count + 1
       entries[count] = header .. payload
-      if is_tracked and not is_new then seen.note_waiting(run, fingerprint) end
-      if key then seen.note_done(run, key) end
+      if is_tracked and not is_new then seen.note_waiting(run, fingerprint, depth) end
+      if key then seen.note_done(run, key, 0) end
     end
   end
   return table.concat(results), entries

@@ -1,33 +1,28 @@
 -- Charge a budget for a fetch that did not come through the queue, as a media pipeline's does.
 --
--- args: worker; origin; domain; policy
--- result: {token, terms} as take.lua gives them, or {wait} in milliseconds
+-- args: worker; policy; origin; domain; run (if it has one); waited (how long it has been asking);
+--   is_hop (it follows a redirect of another domain's robots.txt, and needs only the budget)
+-- result: {token, terms} as take.lua gives them, or {wait} in milliseconds, with `in_trouble` if
+--   that is why
 
-local rules, budgets = require('rules'), require('budgets')
-local origins, handout = require('origins'), require('handout')
+local rules, run_shards, gate = require('rules'), require('run_shards'), require('gate')
+local unqueued, awaited = require('unqueued'), require('awaited')
 
-local name, policy = args.origin, args.policy
-local SOON, WHILE_STOPPED, UNQUEUED = 20, 1000, '@'
-local origin, budget = origins.load(name), rules.budget_of(args.domain, name)
-local failure = origins.failure(origin, policy.robots)
-if failure then return commit({token = '', terms = {failure = failure}}) end
+local SOON, WHILE_PROBING = 20, 250
 
-local state = budgets.load(budget, policy.split)
-local limits = budgets.limits(budget, state, name, origin, policy)
-if not limits then return commit({wait = WHILE_STOPPED}) end
-local time = budgets.opening(state, UNQUEUED, limits.concurrency)
-if not time or time > now then return commit({wait = time and time - now or SOON}) end
+local run = args.run and run_shards.load(args.run)
+local fetch = {
+  origin = args.origin, budget = rules.budget_of(args.domain, args.origin), run = run or nil,
+  arrival = now - args.waited, backlog = function() return 1 end,
+}
+if args.is_hop then return commit(unqueued.permit(fetch, {is_hop = true})) end
 
-local permit = {budget = budget, split = policy.split, origin = name, time = now}
-local terms = {charged = true, tight = true, stamp = origin.stamp, delay = origin.delay, pace = state.pace}
-if policy.robots and (origin.valid or 0) <= now then
-  if origin.fetching then return commit({wait = SOON}) end
-  origins.change(name).fetching, state.active = true, state.active + 1
-  permit.robots, terms = 1, {fetch_robots = true}
-else
-  budgets.charge(state, UNQUEUED, time >= now - limits.slack and time or now, limits.interval, 1)
-  permit.due, permit.interval = state.due, limits.interval
+local ruling = gate.rule(fetch)
+if run_shards.accepts(run) then awaited.note(run, fetch, ruling) end
+if not ruling then return commit(unqueued.permit(fetch)) end
+if ruling.deadline and args.run and not run_shards.accepts(run) then
+  ruling.failure = {'host_down', 'the crawl ended while the site was in trouble'}
 end
-local token = handout.permit(permit)
-handout.save(policy.lease_timeout)
-return commit({token = token, terms = terms})
+if ruling.failure then return commit({token = '', terms = {failure = ruling.failure}}) end
+local wait = ruling.time and ruling.time - now or ruling.deadline and WHILE_PROBING or SOON
+return commit({wait = wait, in_trouble = ruling.deadline ~= nil})

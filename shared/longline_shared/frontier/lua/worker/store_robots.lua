@@ -1,36 +1,40 @@
--- End the fetch of a robots.txt.
+-- End the fetch of a robots.txt, or one step of it.
 --
--- args: worker; token; and either body, stamp, delay and ttl, or else failure ({reason, detail})
---   with patience (at most; 0 gives up at once), jitter and hold (from Retry-After), or else excuse
---   ({reason, detail}, or false)
+-- args: worker; token; policy; room (see ../include/room.lua); ttl; and one of copy ({body, stamp,
+--   delay}), redirect ({url, hops, wait, tries}), setback (with is_elsewhere if another domain gave
+--   it) or excuse ({reason, detail})
 -- result: true. A token that the worker no longer holds changes nothing.
 
-local budgets, origins = require('budgets'), require('origins')
+local budgets, origins, robots = require('budgets'), require('origins'), require('robots')
+local trouble, cache, room = require('trouble'), require('cache'), require('room')
 
 local stored = call('HGET', P .. 'slots:' .. args.worker, args.token)
 if not stored then return commit(true) end
 call('HDEL', P .. 'slots:' .. args.worker, args.token)
 local permit = unpacked(stored)
-local name, state = permit.origin, budgets.release(permit)
+local name, origin, state = permit.origin, origins.change(permit.origin), budgets.release(permit)
 
-if args.excuse ~= nil then
-  -- Not the site's fault: the request that asked for robots.txt bears the failure alone.
-  origins.change(name).excuse = args.excuse or nil
-elseif args.failure then
-  -- The more there is to lose, the longer it is worth waiting: a second for each waiting URL.
-  local patience = min(args.patience, max(permit.robots, 10) * 1000)
-  local origin = origins.note_silence(name, patience, args.failure)
-  state.hold = max(state.hold, now + args.hold)
-  if not origins.failure(origin, true) then
-    local wait = min(1000 * 2 ^ (origin.tries - 1), 30000) * args.jitter
-    call('ZADD', P .. 'alarms', now + wait, 'origin ' .. name)
-    return commit(true)
-  end
+origin.redirect = args.redirect
+if args.redirect then
+  origin.redirect.time = now + args.redirect.wait
+elseif args.copy then
+  room.make()
+  origin.valid, origin.stamp, origin.delay = now + args.ttl, args.copy.stamp, args.copy.delay
+  origin.stale, origin.robots_trouble, state.level = nil, nil, nil
+  if origin.first then budgets.allow_first_page(state) end
 else
-  origins.note_answer(name)
-  local origin = origins.change(name)
-  origin.valid, origin.stamp, origin.delay = now + args.ttl, args.stamp, args.delay
-  call('HSET', P .. 'origin:' .. name, 'robots', args.body)
+  if args.setback and not args.is_elsewhere then budgets.back_off(state, permit, args.setback) end
+  if origin.stamp then
+    robots.keep_stale(origin, args.ttl)
+  elseif args.setback then
+    origin.robots_trouble = trouble.note(origin.robots_trouble, name, origin, args.setback, permit.time, true)
+  else
+    origin.excuse = args.excuse
+  end
 end
-origins.end_robots_wait(name)
+if not args.redirect then origin.first = nil end
+if origin.stamp and origin.stamp ~= '' then
+  cache.keep_robots(origin.stamp, args.copy and args.copy.body, floor(now + args.policy.origin_memory))
+end
+robots.end_fetch(name)
 return commit(true)

@@ -6,7 +6,7 @@
 --   until it is worth asking again)}
 
 local alarms, turns, visit = require('alarms'), require('turns'), require('visit')
-local schedule, handout = require('schedule'), require('handout')
+local schedule, egress, handout = require('schedule'), require('egress'), require('handout')
 
 local worker, spider, want = args.worker, args.taking, args.want
 local HUNGRY, PERMITS = P .. 'hungry:' .. spider, P .. 'slots:' .. worker
@@ -29,12 +29,21 @@ local function has_room()
 end
 
 alarms.ring()
+local own = args.policy.egress
+local is_more_to_share = own and egress.share_out(spider, own)
+schedule.own = own or ''
 local is_work_left = turns.take(spider, has_room, function(track, budget, scheduled)
   return visit.budget(track, budget, scheduled, want - handout.size)
 end)
+if own then
+  egress.keep(spider, own)
+  is_work_left = is_work_left or is_more_to_share or call('EXISTS', P .. 'turns:' .. spider) == 1
+end
 handout.save(args.policy.lease_timeout)
 
-local wait = min(min(first_score(P .. 'tracks:' .. spider), first_score(P .. 'alarms')) - now, MAX_WAIT)
+local due = min(first_score(P .. 'tracks:' .. spider), first_score(P .. 'alarms'))
+if own then due = min(due, first_score(P .. 'tracks:' .. spider .. own)) end
+local wait = min(due - now, MAX_WAIT)
 if is_work_left then
   wait = is_sharing and SHARING_WAIT or 0
   call('ZREM', HUNGRY, worker)

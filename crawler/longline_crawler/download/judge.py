@@ -1,0 +1,112 @@
+"""Telling a site's trouble from one URL's own, by whether a page that was good is still good."""
+
+import asyncio
+import time
+from typing import Literal, NamedTuple
+
+from scrapy import Request
+from scrapy.http import Response
+from scrapy.settings import BaseSettings
+
+from longline_crawler.download import setbacks
+from longline_crawler.download.own_fetches import Download, fetch_own
+from longline_crawler.download.robots_store import RobotsStore
+from longline_crawler.worker.context import WorkerContext
+from longline_crawler.worker.lease_state import LeaseState
+from longline_shared.frontier.leases import Judgement, Permit, Report, Setback
+
+_WITNESS_BYTES = 1_000_000
+_NO_CACHE = {"Cache-Control": "no-cache"}
+
+
+class Postponed(BaseException):
+    """The lease's request goes back to its queue, to wait for its site.
+
+    It is no Exception, so that no middleware, errback or retry count ever learns of the setback.
+    """
+
+    def __init__(self, doubts: int | None = None) -> None:
+        """`doubts` is the entry's new count of them, if that has grown."""
+        self.doubts = doubts
+
+
+class Case(NamedTuple):
+    """A fetch that met a setback."""
+
+    request: Request
+    origin: str
+    permit: Permit
+    setback: Setback
+    state: LeaseState | None
+    first_tried: float | None
+    """On the monotonic clock, for a request that did not come from the queue."""
+
+
+class Judge:
+    """Holds a setback back from Scrapy until the frontier knows whose fault it is."""
+
+    def __init__(
+        self, context: WorkerContext, scrapy: BaseSettings, download: Download, robots: RobotsStore
+    ) -> None:
+        self._context, self._download, self._robots = context, download, robots
+        self._retries = scrapy.getint("RETRY_TIMES")
+        self._is_retrying = scrapy.getbool("RETRY_ENABLED")
+        self._obeys = scrapy.getbool("ROBOTSTXT_OBEY")
+
+    def may_send_again(self, request: Request) -> bool:
+        return self._is_retrying and not request.meta.get("dont_retry")
+
+    def prefers_witness(self, request: Request, permit: Permit) -> bool:
+        """Whether to probe with the witness. It spares a request that may do harm if repeated."""
+        is_harmless = request.method in ("GET", "HEAD") and self.may_send_again(request)
+        return bool(permit.witness) and (permit.witness_first or not is_harmless)
+
+    async def judge(self, case: Case) -> Judgement:
+        request, state, meta = case.request, case.state, case.request.meta
+        tries = 1 + meta.get("max_retry_times", self._retries)
+        shard_client, since = self._context.shard_client_for(case.origin), None
+        while not self._context.is_closing():
+            waited = None if case.first_tried is None else time.monotonic() - case.first_tried
+            answer, since = await shard_client.judge(
+                case.origin,
+                case.permit,
+                case.setback,
+                run=state.lease.run or None if state else None,
+                arrival=state.entry.seed_time if state and waited is None else None,
+                waited=waited,
+                needed=setbacks.evidence_needed(tries, meta.get("retry_times", 0)),
+                since=since,
+            )
+            if isinstance(answer, Judgement):
+                return answer
+            if isinstance(answer, Permit):
+                await self.fetch_witness(case.origin, answer, request)
+            else:
+                await asyncio.sleep(min(answer.seconds, 1))
+        return Judgement("site")
+
+    async def fetch_witness(self, origin: str, permit: Permit, like: Request) -> None:
+        report = Report(result="unused")
+        try:
+            report = await self._witness_report(origin, permit, like)
+        finally:
+            self._context.shard_clients[permit.shard].release(permit, report)
+
+    async def _witness_report(self, origin: str, permit: Permit, like: Request) -> Report:
+        url, stamp = f"{origin}{permit.witness}", permit.robots_stamp
+        if self._obeys and stamp:
+            rules = self._robots.cached(stamp) or await self._robots.load(origin, stamp)
+            if rules and not rules.allow(url):
+                return Report(result="unused", by_witness=True)
+        result, status = await fetch_own(
+            self._download, url, like, _NO_CACHE, download_truncate=_WITNESS_BYTES
+        )
+        longest = self._context.settings.retry_after_max
+        if setback := setbacks.setback_in(
+            result, has_begun=bool(status), is_retry=False, longest_wait=longest
+        ):
+            return Report(result="setback", setback=setback._asdict(), by_witness=True)
+        kind: Literal["answered", "excused"] = (
+            "answered" if isinstance(result, Response) else "excused"
+        )
+        return Report(result=kind, by_witness=True)

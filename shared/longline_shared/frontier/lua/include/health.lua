@@ -1,0 +1,120 @@
+-- What an origin's fetches say of its health, and whose fault a setback is.
+--
+-- In an origin's record: `served` (it has given a page); `witness` ({path, time, weak}: a page that
+-- was good, and `weak` if that was not for a GET); `checking` (the witness is being fetched);
+-- `goods` (when the latest good fetches began, kept until `watched`); `setbacks` (in a row); `pause`
+-- and `hold` (no fetch before then but the witness's, and none at all); `recoveries`; `shaky` (until
+-- then no URL is blamed, since good ones have failed lately); `trouble`; and `troubled` (when the
+-- last trouble ended).
+
+local origins, trouble, waiters = require('origins'), require('trouble'), require('waiters')
+local health = {}
+
+local WITNESS_LIFE, WATCH_TIME, PAUSE = 30000, 120000, 1000
+local SHAKY_TIME, RECOVERY_MEMORY, RECOVERIES_WHEN_SHAKY = 20000, 60000, 3
+local GOODS_KEPT = 8
+
+function health.wake(name)
+  local origin = origins.load(name)
+  waiters.wake(name, origin.trouble or origin.robots_trouble)
+end
+
+-- Whether workers should name the next good page, which also keeps the record from expiring.
+function health.wants_witness(origin)
+  return not origin.witness or origin.witness.time < now - min(WITNESS_LIFE, origin.memory / 4)
+end
+
+function health.is_shaky(origin)
+  return (origin.shaky or 0) > now
+end
+
+-- Until when ordinary fetches wait for a doubt to be settled; true if for the witness's answer.
+function health.paused_until(origin)
+  if origin.checking and (origin.setbacks or 0) > 1 then return true end
+  local time = max(origin.pause or 0, origin.hold or 0)
+  return time > now and time
+end
+
+-- Keep the evidence coming, and ordinary fetches away if they fail too, for `wait` and a moment more.
+function health.watch(origin, wait)
+  origin.watched = now + wait + WATCH_TIME
+  if (origin.setbacks or 0) > 1 then origin.pause = now + wait + PAUSE end
+end
+
+function health.goods_since(origin, time)
+  local count, latest = 0, time
+  for _, started in ipairs(origin.goods or {}) do
+    if started >= time then count, latest = count + 1, max(latest, started) end
+  end
+  return count, latest
+end
+
+-- Where nothing but the witness can speak for the origin, only its failure is conclusive.
+function health.note_trouble(name, setback, started, by_witness)
+  local origin = origins.change(name)
+  local has_witness = origin.witness and not origin.witness.weak
+  origin.trouble = trouble.note(origin.trouble, name, origin, setback, started, by_witness or not has_witness)
+  origin.trouble.confirmed = origin.trouble.confirmed or (by_witness and has_witness)
+  origin.trouble.begun = origin.trouble.begun and not has_witness
+end
+
+local function note_recovery(origin)
+  local recent = origin.recoveries and origin.recoveries.time > now - RECOVERY_MEMORY and origin.recoveries
+  origin.recoveries = recent or {count = 0, time = now}
+  origin.recoveries.count = origin.recoveries.count + 1
+  if origin.recoveries.count >= RECOVERIES_WHEN_SHAKY or health.is_shaky(origin) then
+    origin.shaky = now + SHAKY_TIME
+  end
+end
+
+local function note_answer(origin, permit, report)
+  if report.witness and not (report.weak and origin.witness and not origin.witness.weak) then
+    origin.witness = {path = report.witness, weak = report.weak or nil}
+  end
+  if report.witness then origin.served, origin.witness.time = true, now end
+  if report.recovered then note_recovery(origin) end
+  origin.setbacks, origin.pause = nil, nil
+  if origin.trouble and permit.time >= origin.trouble.began then
+    if origin.trouble.confirmed then origin.shaky = now + SHAKY_TIME end
+    origin.trouble, origin.troubled, origin.hold = nil, now, nil
+  end
+  if (origin.watched or 0) <= now then
+    origin.goods, origin.watched = nil, nil
+  elseif report.result == 'page' or report.by_witness then
+    origin.goods = origin.goods or {}
+    table.insert(origin.goods, 1, permit.time)
+    origin.goods[GOODS_KEPT + 1] = nil
+  end
+end
+
+local function note_setback(name, origin, permit, report)
+  local setback = report.setback
+  if report.by_witness or (permit.probe and origin.trouble) then
+    return health.note_trouble(name, setback, permit.time, report.by_witness)
+  end
+  -- A response that has begun shows that the site is there, and is no reason to hold others back.
+  if not setback.begun then origin.setbacks = (origin.setbacks or 0) + 1 end
+  if setback.backs_off then origin.hold = now + PAUSE * setback.jitter end
+  health.watch(origin, 0)
+end
+
+-- Take in the report on a fetch. An empty one stands for a permit that came back unused.
+function health.note(permit, report)
+  local name, origin = permit.origin, origins.load(permit.origin)
+  local is_answer = report.result == 'page' or report.result == 'answered'
+  local was_shut = origin.trouble or origin.pause or permit.checks
+  if not (was_shut or origin.watched or report.witness or report.recovered or report.setback) then return end
+  origins.change(name)
+  if permit.checks then origin.checking = nil end
+  if permit.probe and origin.trouble then origin.trouble.probing = nil end
+  if is_answer then
+    note_answer(origin, permit, report)
+  elseif report.setback then
+    note_setback(name, origin, permit, report)
+  elseif report.by_witness then
+    origin.witness = nil -- It cannot be fetched any more, for some reason that is not the site's.
+  end
+  if was_shut and (is_answer or permit.probe or permit.checks) then health.wake(name) end
+end
+
+return health
