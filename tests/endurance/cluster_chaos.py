@@ -3,11 +3,10 @@
 python -m tests.endurance.cluster_chaos --pages 40000 --faults 24 --seed 1
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
-from tests.endurance.chaos import LEASE_TIMEOUT, run_chaos
+from tests.endurance.chaos import parse_options, run_chaos
 from tests.endurance.faults import Fault, freeze
 from tests.endurance.rig import own_cluster
 from tests.support.redis_cluster import RedisCluster, ask
@@ -48,10 +47,6 @@ def run_on_a_cluster(**options):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--pages", type=int, default=40_000)
-    parser.add_argument("--faults", type=int, default=24)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--lease-timeout", type=float, default=LEASE_TIMEOUT)
-    print(report := run_on_a_cluster(**vars(parser.parse_args())))
+    options = parse_options(__doc__, pages=40_000, faults=24, outages=63)
+    print(report := run_on_a_cluster(**options))
     raise SystemExit(bool(report.problems))

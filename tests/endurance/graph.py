@@ -9,7 +9,16 @@ _FAN_OUT = 4
 # A kind, and how many nodes in a thousand are of it. Only leaves may lack links.
 _ANYWHERE = {"moved": 25, "found": 25, "flaky": 10}
 _LEAVES = {"broken": 3, "missing": 10, "dropped": 2, "private": 10}
-_OUTCOMES = {"broken": 500, "missing": 404, "dropped": "failed", "private": "skipped"}
+_VARIED_LEAVES = _LEAVES | {"dead": 8}
+_OUTCOMES = {
+    "broken": 500,
+    "missing": 404,
+    "dropped": "failed",
+    "private": "skipped",
+    "dead": "failed",
+}
+DEATHS = ("refused", "NXDOMAIN", "bad certificate", "503", "silent", "SERVFAIL")
+"""The outages, without end, of the dead hosts. These are numbered after the live ones."""
 
 
 @dataclass(frozen=True)
@@ -17,31 +26,48 @@ class Graph:
     """Each crawl has a forest of its own, spread over `hosts` loopback addresses.
 
     Two nodes in three can be found only through their parent, so a lost link loses pages.
+    If it `is_varied`, a third of the hosts have names, a third speak HTTPS, and some more are dead.
     """
 
     seed: int
     port: int
     hosts: int = 100
+    is_varied: bool = False
 
-    @property
-    def addresses(self):
-        return [self._address(number) for number in range(self.hosts)]
+    def address(self, host):
+        return f"127.250.{host // 250}.{host % 250 + 1}"
 
-    def _address(self, number):
-        return f"127.250.{number % self.hosts // 250}.{number % self.hosts % 250 + 1}"
+    def name(self, host):
+        if host >= self.hosts:
+            is_named = DEATHS[host - self.hosts] in ("NXDOMAIN", "SERVFAIL")
+        else:
+            is_named = self.is_varied and host % 3 == 1
+        return f"site-{host}.test" if is_named else None
+
+    def is_secure(self, host):
+        if host >= self.hosts:
+            return DEATHS[host - self.hosts] == "bad certificate"
+        return self.is_varied and host % 3 == 2
+
+    def origin(self, host):
+        scheme = "https" if self.is_secure(host) else "http"
+        return f"{scheme}://{self.name(host) or self.address(host)}:{self.port}"
 
     def kind(self, crawl, size, node):
         is_leaf = ROOTS + node * _FAN_OUT >= size
         draw = zlib.crc32(b"%d %d %d" % (self.seed, crawl, node)) % 1000
-        for kind, share in (_ANYWHERE | _LEAVES if is_leaf else _ANYWHERE).items():
+        leaves = _VARIED_LEAVES if self.is_varied else _LEAVES
+        for kind, share in (_ANYWHERE | leaves if is_leaf else _ANYWHERE).items():
             if (draw := draw - share) < 0:
                 return kind
         return "plain"
 
     def url(self, crawl, size, node, kind=None):
         kind = kind or self.kind(crawl, size, node)
-        address = self._address(crawl + node + (kind == "target"))
-        return f"http://{address}:{self.port}/{kind}/{crawl}/{size}/{node}"
+        host = (crawl * ROOTS + node + (kind == "target")) % self.hosts
+        if kind == "dead":
+            host = self.hosts + node % len(DEATHS)
+        return f"{self.origin(host)}/{kind}/{crawl}/{size}/{node}"
 
     def seeds(self, crawl, size):
         return [self.url(crawl, size, node) for node in range(min(ROOTS, size))]
@@ -52,7 +78,8 @@ class Graph:
         nodes = [*range(first, min(first + _FAN_OUT, size)), node]
         # A URL that has failed is open to a later seed, so a second link could add a failure.
         others = draw.choices(shared, k=2) if shared else []
-        nodes += [n for n in others if self.kind(crawl, size, n) not in ("dropped", "private")]
+        failing = ("broken", "dropped", "private", "dead")
+        nodes += [n for n in others if self.kind(crawl, size, n) not in failing]
         return [self.url(crawl, size, other) for other in nodes]
 
     def expected(self, crawl, size):

@@ -2,7 +2,10 @@
 
 from collections import Counter, defaultdict
 
+from longline_shared.protocol.messages import STATUS_CLASSES
 from tests.endurance.graph import ROOTS
+
+_TOTALS = ("seeds", "pages", "failed", "skipped", "retryable")
 
 
 class Ledger:
@@ -13,6 +16,7 @@ class Ledger:
         self._results = defaultdict(lambda: defaultdict(dict))
         """By crawl, URL and record id: a page's status, or the outcome of a failure."""
         self._events = defaultdict(list)
+        self._details = {}
         self.problems = []
         self.pages = self.repeats = 0
 
@@ -47,6 +51,7 @@ class Ledger:
         for failure in _take(self._cluster.failures):
             own = self._results[int(failure["crawlid"])][failure["url"]]
             own.setdefault(failure["record_id"], failure["outcome"])
+            self._details[failure["url"]] = f" ({failure['reason']}: {failure['detail']})"
 
     def close(self, crawls):
         """The last check, once nothing more will come."""
@@ -56,13 +61,20 @@ class Ledger:
             expected, results = self._graph.expected(crawl, self._size), self._results[crawl]
             for url in expected.keys() | results.keys():
                 if list(results.get(url, {}).values()) != [expected.get(url)]:
-                    self._note(crawl, f"{url} gave {results.get(url)}, not {expected.get(url)}")
+                    got = f"{[*results.get(url, {}).values()]}{self._details.get(url, '')}"
+                    self._note(crawl, f"{url} gave {got}, not {expected.get(url)}")
             totals = Counter(o if isinstance(o, str) else "pages" for o in expected.values())
             totals["seeds"] = min(ROOTS, self._size)
-            for event in self._events.get(crawl) or [Counter()]:
-                for name in ("seeds", "pages", "failed", "skipped"):
-                    if event[name] != totals[name]:
-                        self._note(crawl, f"finished says {event[name]} {name}, not {totals[name]}")
+            totals["retryable"] = sum(o in (500, "failed") for o in expected.values())
+            totals.update(f"{o // 100}xx" for o in expected.values() if isinstance(o, int))
+            if crawl not in self._events:
+                self._note(crawl, "it never finished")
+            for event in self._events.get(crawl, []):
+                said = dict.fromkeys(STATUS_CLASSES, 0) | event["statuses"]
+                said |= {name: event[name] for name in _TOTALS}
+                for name, count in said.items():
+                    if count != totals[name]:
+                        self._note(crawl, f"finished says {count} {name}, not {totals[name]}")
 
     def _note(self, crawl, *words):
         self.problems.append(f"crawl {crawl}: {': '.join(words)}")
