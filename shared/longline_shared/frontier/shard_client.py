@@ -185,8 +185,10 @@ class ShardClient:
 
     async def run(self) -> None:
         pause = 0.0
-        while not (self._leaving and not self._has_news()):
+        while True:
             try:
+                if self._leaving and not self._has_news():
+                    return await self._say_goodbye()
                 wait = await self._round_trip()
             except OUTAGES as error:
                 if not pause:
@@ -200,6 +202,8 @@ class ShardClient:
                 self._receiver.connected(self._shard, None)
             if wait > 0 and not self._admits:
                 await self._alarm.sleep(max(wait, LINGER))
+
+    async def _say_goodbye(self) -> None:
         await self._store.run(self._shard, "worker/heartbeat", worker=self._worker, leaving=True)
 
     def _has_news(self) -> bool:
