@@ -5,6 +5,8 @@ import contextlib
 import math
 import random
 import socket
+import struct
+import sys
 import time
 from array import array
 
@@ -16,7 +18,9 @@ _PAGES_BETWEEN_OUTAGES = 3
 _MEMORY = 0.7
 """The share of HOST_DOWN_AFTER for which the cluster is sure to remember that a page was given."""
 _INTERNAL_ERROR_ALERT = bytes.fromhex("15 0303 0002 02 50")
-_LONGEST_SILENCE = 120
+_PAUSES = {"cut": 0.02, "stall": 120, "silence": 120}
+_LAST_DATA_RECEIVED = struct.Struct("52xI")
+"""In Linux's tcp_info: milliseconds ago."""
 
 
 class Clock:
@@ -43,11 +47,8 @@ class Site:
         self._failed_once, self._tasks = set(), set()
         self._server = web.Server(self._answer, access_log=None)
         self.fetches = array("d")
-        self._set_port(is_open=not (outages and outages[0].share == math.inf and self._refuses))
-
-    @property
-    def _refuses(self):
-        return self._to_come[0].kind.stage == "port"
+        is_shut = any(o.share == math.inf and o.kind.stage == "port" for o in outages)
+        self._set_port(is_open=not is_shut)
 
     def _waiting_outage(self, now):
         """One that will begin as soon as a fetch meets it. Pages must come between two of them,
@@ -66,10 +67,9 @@ class Site:
         host_down_after = self._storm.host_down_after
         has_served = outage.due is not None and now - self._last_page < _MEMORY * host_down_after
         seconds = outage.share * outage.patience(host_down_after, has_served=has_served)
-        outage.began = now
-        outage.seconds = seconds
         if seconds < math.inf:
-            outage.seconds = max(min(seconds, self._storm.seconds - now), 0)
+            seconds = max(min(seconds, self._storm.seconds - now), 0)
+        outage.began, outage.seconds = now, seconds
         self._outage = self._to_come.pop(0)
         if outage.kind.stage == "port":
             self._set_port(is_open=False)
@@ -132,12 +132,13 @@ class Site:
 
     async def _answer(self, request):
         now, is_robots = self._clock(), request.path == "/robots.txt"
+        arrival = now - _time_unread(request)
         if outage := self.meet("port", "request", *["robots"] * is_robots):
-            self.fetches.append(now)
+            self.fetches.append(arrival)
             return await self._spoil(request, outage)
         # The first robots.txt is one turn with the first page.
         if not is_robots or self._has_given_robots:
-            self.fetches.append(now)
+            self.fetches.append(arrival)
         if is_robots:
             self._has_given_robots = True
             response = web.Response(text="User-agent: *\nDisallow: /private/\n")
@@ -176,10 +177,17 @@ class Site:
         if harm in ("cut", "stall") and request.transport:
             head = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Length: 900\r\n\r\n"
             request.transport.write(head + b"<html><body>")
-        await asyncio.sleep(
-            {"cut": 0.02, "stall": _LONGEST_SILENCE, "silence": _LONGEST_SILENCE}.get(harm, 0)
-        )
+        await asyncio.sleep(_PAUSES.get(harm, 0))
         return _drop(request)
+
+
+def _time_unread(request):
+    """Seconds since it reached the socket. A busy machine makes this server read in bunches."""
+    if sys.platform != "linux" or not request.transport or request.transport.is_closing():
+        return 0
+    connection = request.transport.get_extra_info("socket")
+    info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _LAST_DATA_RECEIVED.size)
+    return _LAST_DATA_RECEIVED.unpack(info)[0] / 1000
 
 
 def _drop(request):

@@ -1,6 +1,7 @@
 """Checks what the sites saw against what the cluster promises them."""
 
 from bisect import bisect_left
+from itertools import pairwise
 
 _FETCHES_UNTIL_KNOWN = 20
 """Those under way together as an outage begins, those that show it, and the first quick probes."""
@@ -19,9 +20,12 @@ def excesses(graph, outages, fetches, hits, window):
     for host, times in fetches.items():
         count, start = busiest_window(times, window)
         if count > hits * 1.05 + 1:
-            found.append(
-                f"{graph.origin(host)} saw {count} fetches in {window:g} s at {start:.1f} s"
-            )
+            first = bisect_left(times, start)
+            gaps = [
+                round((b - a) * 1000) for a, b in pairwise(times[max(first - 1, 0) : first + count])
+            ]
+            excess = f"{count} fetches in {window:g} s at {start:.1f} s"
+            found.append(f"{graph.origin(host)} saw {excess}, after gaps in ms of {gaps}")
     for outage in outages:
         is_down = outage.shape == "whole" and outage.kind.stage in ("request", "handshake")
         if is_down and outage.hits > _FETCHES_UNTIL_KNOWN + outage.seconds / _SECONDS_A_PROBE:

@@ -34,7 +34,7 @@ class Web(NamedTuple):
     """What a worker needs to find its names and trust its certificates."""
 
     def history(self):
-        """The time now, the outages that have spoilt a fetch, and the times of each host's fetches."""
+        """The time now, the outages that have been met, and the times of each host's fetches."""
         address = _OFFICE, self.graph.port
         with socket.create_connection(address, 30) as office, office.makefile("rb") as stream:
             return pickle.load(stream)
@@ -89,7 +89,7 @@ async def _serve(graph, storm, authority):
 
     def tell(_, writer):
         begun = [outage for outage in planned if outage.hits]
-        fetches = {host: site.fetches for host, site in sites.items()}
+        fetches = {host: sorted(site.fetches) for host, site in sites.items()}
         writer.write(pickle.dumps((clock() if begun else 0, begun, fetches)))
         writer.close()
 
