@@ -21,7 +21,7 @@ from longline_crawler.download.handler import HttpHandler
 from longline_crawler.download.judge import Case, Judge, Postponed
 from longline_crawler.download.own_fetches import STATUSES
 from longline_crawler.download.permits import Permits
-from longline_crawler.download.setbacks import MAX_DOUBTS
+from longline_crawler.download.setbacks import MAX_DOUBTS, precedes_request
 from longline_crawler.failures import Declined
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState, current_lease
@@ -115,6 +115,8 @@ class Downloader:
                     judgement = await self._judged(
                         Case(request, url.origin, permit, setback, state, since)
                     )
+                    if judgement.verdict == "own" and precedes_request(result):
+                        judgement = Judgement("site", doubts=1)
                     doubts += judgement.doubts
                     if judgement.verdict == "final" or doubts > MAX_DOUBTS:
                         request.meta["dont_retry"] = True

@@ -4,11 +4,11 @@ import math
 import random
 from datetime import UTC, datetime
 
-from scrapy.exceptions import DownloadConnectionRefusedError
+from scrapy.exceptions import CannotResolveHostError, DownloadConnectionRefusedError
 from scrapy.http import Response
 
 from longline_crawler.download import backoff
-from longline_crawler.failures import BadCertificate, GatewayError, NoSuchHost, explain
+from longline_crawler.failures import BadCertificate, GatewayError, NoSuchHost, TlsError, explain
 from longline_shared.frontier.leases import Setback
 
 SETBACK_STATUSES = (408, 429, *range(500, 600))
@@ -29,6 +29,11 @@ def is_setback(status: int) -> bool:
 def is_retryable(status: int | None, reason: str | None) -> bool:
     """Whether a request that ended with this status or failure may do better later."""
     return reason in _RETRYABLE_REASONS or (status is not None and is_setback(status))
+
+
+def precedes_request(result: Response | BaseException) -> bool:
+    """Whether the fetch failed before the site could learn its URL, which is then not to blame."""
+    return isinstance(result, CannotResolveHostError | DownloadConnectionRefusedError | TlsError)
 
 
 def evidence_needed(tries: int, retries_so_far: int) -> int:
