@@ -64,14 +64,13 @@ def test_scheduler_ip_enabled_gives_each_egress_a_budget_of_its_own(cluster, mak
     for worker in workers:
         worker.wait_until_ready()
 
-    cluster.crawl(*numbered(site.origin, 40))
+    cluster.crawl(*numbered(site.origin, 100))
 
-    assert cluster.finished()["pages"] == 40
+    assert cluster.finished()["pages"] == 100
     for name in ("north", "south"):
         moments = [hit.time for hit in site.fetches() if hit.headers["User-Agent"] == name]
         assert most_within(1, moments) <= 6
-        assert len(moments) >= 8
-    assert rate(times(site)) > 5.5  # More than one budget allows.
+        assert rate(moments) >= 5 * 0.97
 
 
 @pytest.fixture(scope="module")

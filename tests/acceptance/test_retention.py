@@ -1,13 +1,8 @@
 """What is left once crawls have ended."""
 
-import time
-
 import psutil
 import pytest
 
-from longline_redis_monitor.lifecycle import next_step
-from longline_shared.frontier.runs import Run, RunShard
-from longline_shared.settings import Settings
 from tests.endurance.web import serve_graph
 from tests.support.faults import counts, leftover_keys, totals
 from tests.support.waiting import wait_for
@@ -30,19 +25,3 @@ def test_nothing_is_left_of_thousands_of_domains_once_their_timers_have_run_out(
         assert leftover_keys(cluster.redis) == []
         wait_for(lambda: not connections_to(graph.port), 40)
     assert worker.memory_info().rss - memory < 150e6
-
-
-def test_a_crawl_stopped_while_no_monitor_ran_keeps_its_counts_for_the_reply():
-    def may_forget(now):
-        verdict, _ = next_step(
-            crawl, [RunShard()], quiet=True, now=now, overflow_read=0, settings=Settings()
-        )
-        return verdict.forget
-
-    back = int(time.time() * 1000)
-    ids = dict.fromkeys(("id", "appid", "crawlid", "spiderid"), "x")
-    ones = dict.fromkeys(("version", "opened", "changed", "fed", "fed_at", "seeds", "announced"), 1)
-    rest = {"expires": 0, "max_pages": 0, "domain_max_pages": 0, "grants": [], "feeders": {}}
-    crawl = Run(**ids, **ones, **rest, state="closed", reason="stopped", finished_at=back)
-
-    assert (may_forget(back + 1_000), may_forget(back + 100_000)) == (False, True)

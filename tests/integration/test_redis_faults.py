@@ -164,6 +164,6 @@ def test_data_in_an_unknown_format_is_refused_and_left_alone(cluster, stored):
     cluster.redis.set(shard_prefix(HOME, 1) + "format", stored)
 
     assert re.search(
-        f"format '.+', and .* reads format {FORMAT}", refusal(cluster, "redis-monitor")
+        f"format '.+', and .* reads formats 1 to {FORMAT}", refusal(cluster, "redis-monitor")
     )
     assert cluster.redis.mget(cluster.redis.keys()) == [stored.encode()]

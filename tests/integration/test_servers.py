@@ -91,8 +91,8 @@ def test_stop_kills_a_child_that_ignores_it_and_leaves_no_process(tmp_path):
 def test_no_child_outlives_a_killed_parent(tmp_path, frozen):
     code = f"""
 import pathlib, sys
-from longline.servers.child import Child
-from longline.servers.redis import RedisServer
+from longline.local.processes.child import Child
+from longline.local.servers.redis import RedisServer
 directory = pathlib.Path(sys.argv[1])
 server = RedisServer(directory).start()
 Child({IGNORES_TERM}, log=directory / "log").wait()
@@ -117,7 +117,7 @@ def test_free_ports_differ():
 def test_a_missing_program_comes_with_the_command_that_installs_it(find, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("JAVA_HOME", raising=False)
-    monkeypatch.setattr("longline.servers.programs._HOMEBREW_PREFIXES", ())
+    monkeypatch.setattr("longline.local.servers.programs._HOMEBREW_PREFIXES", ())
     with pytest.raises(LonglineError, match=r"not on PATH.*(apt-get|brew) install \S+$"):
         find()
 

@@ -29,9 +29,10 @@ _CLOCK = "local clock = call('TIME')\n"
 
 def _backdate(directory):
     """Copy Longline with a clock that is years behind, so the state is old on any machine."""
-    for package in ("longline", "crawler", "kafka_monitor", "redis_monitor", "shared"):
-        shutil.copytree(scene.FOLDER.parents[1] / package, directory / package)
-    prelude = directory / "shared" / "frontier" / "lua" / "include" / "prelude.lua"
+    root = scene.FOLDER.parents[1]
+    for package in (root / "longline", *root.glob("*/longline_*/")):
+        shutil.copytree(package, directory / package.name)
+    prelude = directory / "longline_shared" / "frontier" / "lua" / "include" / "prelude.lua"
     before, after = prelude.read_text().split(_CLOCK)
     shift = f"clock[1] = clock[1] - {int(time.time()) - _JANUARY_2020}\n"
     prelude.write_text(before + _CLOCK + shift + after)

@@ -4,11 +4,13 @@ import socket
 import socketserver
 import struct
 import threading
+import time
 from contextlib import closing
 
 import pytest
 
-_A, _NO_SUCH_NAME = 1, 3
+_A = 1
+SERVER_FAILURE, NO_SUCH_NAME = 2, 3
 
 
 class NameServer(socketserver.UDPServer):
@@ -16,7 +18,7 @@ class NameServer(socketserver.UDPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.names, self.asked = {}, set()
+        self.names, self.asked, self.outages = {}, set(), {}
         self.address = "{}:{}".format(*self.server_address)
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -24,6 +26,17 @@ class NameServer(socketserver.UDPServer):
         """Give the site a name, and return its origin by that name."""
         self.names[name] = [site.address]
         return site.origin.replace(site.address, name)
+
+    def fail(self, name, code=NO_SUCH_NAME, seconds=0):
+        """Answer with an error for so long, from the next question about the name."""
+        self.outages[name] = [code, seconds, None]
+
+    def error_for(self, name):
+        if outage := self.outages.get(name):
+            outage[2] = outage[2] or time.monotonic() + outage[1]
+            if time.monotonic() < outage[2]:
+                return outage[0]
+        return 0 if name in self.names else NO_SUCH_NAME
 
     def close(self):
         self.shutdown()
@@ -45,8 +58,9 @@ class _Handler(socketserver.BaseRequestHandler):
             at += size + 1
         name, (kind,) = ".".join(labels), struct.unpack_from("!H", query, at + 1)
         self.server.asked.add(name)
-        found = self.server.names.get(name, []) if kind == _A else []
-        flags = 0x8180 | (0 if name in self.server.names else _NO_SUCH_NAME)
+        error = self.server.error_for(name)
+        found = self.server.names[name] if kind == _A and not error else []
+        flags = 0x8180 | error
         answer = query[:2] + struct.pack("!5H", flags, 1, len(found), 0, 0) + query[12 : at + 5]
         for address in found:
             answer += struct.pack("!3HIH", 0xC00C, _A, 1, 0, 4) + socket.inet_aton(address)

@@ -1,7 +1,7 @@
 """Real Redis and Kafka for the tests: containers where Docker answers, else the launcher.
 
 A server that cannot start fails the tests. Tests that kill or restart a server use
-`longline.servers` directly.
+`longline.local.servers` directly.
 """
 
 import functools

@@ -58,7 +58,7 @@ class Site:
         self.pages = dict(pages or {})
         missing = self._file if folder else Reply("not found", 404)
         self.default = missing if default is None else default
-        self.folder = folder
+        self.folder, self.tls = folder, tls
         self.hits = []
         self.connections = self.most_at_once = self._at_once = 0
         self._lock = threading.Lock()

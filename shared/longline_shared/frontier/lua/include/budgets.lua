@@ -1,8 +1,8 @@
 -- The throttle: when a budget allows its next fetch, and how many it has under way.
 --
 -- A budget's record has `due` (the rate's next turn), `hold` (the end of a back-off), `active`
--- (permits out) and `blocked` (the spiders to schedule when one comes back). A host with a delay of
--- its own also has a pace, which is a record of the same kind.
+-- (permits out), `blocked` (the spiders to schedule when one comes back) and `no_hits` (the last
+-- worker to ask allows none). A host with a delay of its own also has a pace, a record of this kind.
 
 local names, rules, claims = require('names'), require('rules'), require('claims')
 local budgets = {}
@@ -45,7 +45,8 @@ end
 function budgets.limits(budget, state, origin, policy)
   local rule, is_banned = rules.of(budget)
   if is_banned then return nil, 'rule' end
-  if policy.paused and not rule.interval then return nil, 'policy' end
+  state.no_hits = policy.paused and not rule.interval or nil
+  if state.no_hits then return nil, 'policy' end
   local rate = rule.interval and rule or policy
   local interval, slack = rate.interval, rate.slack
   local own = next(policy.hosts) and policy.hosts[names.host_of(origin)] or policy.project
@@ -128,7 +129,7 @@ end
 
 on_commit(function()
   for key, state in pairs(loaded) do
-    local memory = (state.level or state.pace) and BACKOFF_MEMORY or IDLE_AFTER
+    local memory = (state.level or state.pace or state.no_hits) and BACKOFF_MEMORY or IDLE_AFTER
     if state.active > 0 then
       call('SET', key, pack(state))
     else

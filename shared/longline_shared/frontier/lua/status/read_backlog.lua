@@ -15,7 +15,7 @@ local function obstacle(lane, budget)
   local _, is_banned = rules.of(budget)
   local state = read_record(P .. 'budget:' .. budget) or read_record(P .. 'budget:' .. budget .. ' ' .. spider)
   local origin = origins.load(name)
-  if is_banned then return 'ban' end
+  if is_banned or (state and state.no_hits) then return 'ban' end
   local trouble = origin.robots_trouble or origin.trouble
   if trouble then return 'site', max(trouble.next - now, 0) end
   if (origin.fetching or origin.redirect) and not origin.stale then return 'robots.txt' end
