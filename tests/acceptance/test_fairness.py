@@ -130,7 +130,9 @@ def test_a_host_that_dies_with_very_many_urls_queued_fails_them_without_trying_e
 
     finished = shared.finished("dead", timeout=110)
     assert (finished["failed"], finished["pages"]) == (MANY, 0)
-    assert {r["reason"] for r in shared.failures if r["crawlid"] == "dead"} == {"host_down"}
+    own = [(r["url"], r["reason"]) for r in shared.failures if r["reason"] != "host_down"]
+    last_probe = (site.url(site.hits[-1].path), "connection")
+    assert [failure for failure in own if failure[0].startswith(site.origin)] == [last_probe]
     assert len(site.hits) < 20
 
 

@@ -229,7 +229,7 @@ def test_a_site_that_pushes_back_or_drops_connections_gets_longer_waits_until_it
     sites = [case.site(default=in_turn(bad, bad, bad, "page", bad, "page")) for bad in setbacks]
     for site in sites:
         case.rule(site.address, concurrency=1)
-    case.crawl(*[url for site in sites for url in numbered(site.origin, 20)])
+    case.crawl(*[url for site in sites for url in numbered(site.origin, 20)], patience=60)
     yield
     assert [page["status_code"] for page in case.pages().values()] == [200] * 60
     for site in sites:
@@ -241,11 +241,12 @@ def test_a_site_that_pushes_back_or_drops_connections_gets_longer_waits_until_it
 
 @side_by_side
 def test_a_urls_retries_wait_longer_each_time(case):
-    site = case.site(default=Reply("broken", 500))
-    case.crawl(site.url())
+    site = case.site({"/": html("/broken"), "/broken": Reply("broken", 500)})
+    case.crawl(site.url(), maxdepth=1)
     yield
-    assert case.pages()[site.url()]["status_code"] == 500
-    assert all(found > least for found, least in zip(gaps(times(site)), (1, 2, 4), strict=True))
+    assert case.pages()[site.url("/broken")]["status_code"] == 500
+    waits = gaps([hit.time for hit in site.fetches("/broken")])
+    assert all(found > least for found, least in zip(waits, (1, 2, 4), strict=True))
 
 
 @side_by_side

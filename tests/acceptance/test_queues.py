@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.support.commands import longline
 from tests.support.site import Reply
 from tests.support.waiting import wait_for
 
@@ -105,3 +106,15 @@ def test_workers_come_and_go_in_mid_crawl_and_sigterm_repeats_nothing(cluster, m
     assert cluster.page_urls() == sorted(map(site.url, site.paths())) == urls
     assert finished["pages"] == len(urls)
     assert site.most_at_once == 8
+
+
+def test_status_blames_a_default_of_no_hits_and_not_the_workers(cluster, make_site):
+    site = make_site(default="page")
+    cluster.start(QUEUE_HITS=0, QUEUE_WINDOW=1).crawl(site.url())
+
+    def reasons():
+        (overview,) = longline("status", "--json", settings=cluster.settings).records
+        return [crawl["waiting_for"] for crawl in overview["crawls"]]
+
+    wait_for(lambda: reasons() == ["ban"])
+    assert site.hits == []

@@ -59,6 +59,7 @@ def test_a_domains_first_page_follows_its_robots_txt_at_once(cluster, make_site,
 
 def test_subdomains_whose_robots_txt_pushes_back_get_the_domains_back_off(shared, make_site, dns):
     farm = make_site({"/robots.txt": Reply(status=429)})
+    shared.ask(action="domain-update", domain="pushing.test", concurrency=1)
 
     shared.crawl(*(dns.name(f"h{n}.pushing.test", farm) for n in range(300)), crawlid="429")
 

@@ -77,14 +77,16 @@ local function start_robots(fetch, origin, state, permit)
   return {fetch_robots = true, redirect = origin.redirect}
 end
 
--- Probes take turns between a waiting URL and the witness, which also has the last word.
+-- Probes take turns between a waiting URL and the witness, which also has the last word. A shaky
+-- origin has few good answers to give, so the witness gets fewer turns there.
 local function start_probe(fetch, origin, permit, terms)
   local t, witness = fetch.probes, origin.witness
   origins.change(fetch.origin)
   t.probing, t.backlog = true, max(t.backlog, fetch.backlog() + waiters.backlog(fetch.origin))
   permit.probe, terms.probe = true, true
   if not witness then return end
-  terms.witness_first = t.probes % 2 == 1 or (fetch.deadline <= now and not witness.weak)
+  local round = health.is_shaky(origin) and 3 or 2
+  terms.witness_first = t.probes % round == round - 1 or (fetch.deadline <= now and not witness.weak)
   if terms.witness_first or not witness.weak then terms.witness = witness.path end
 end
 
