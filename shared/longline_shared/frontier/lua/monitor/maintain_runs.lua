@@ -74,10 +74,11 @@ for i, wanted in ipairs(args.runs) do
   result[i] = false
   if run then
     if wanted.forget then run.state = 'closed' end
+    local shelved = shelves.oldest(run) -- What leaves a shelf is not in `ages` until the commit.
     local is_done = maintain(run, wanted)
     local report = unpacked(pack(run))
     report.busy, report.starved = not is_done, run.queued > 0 and quotas.left(run) <= 0
-    report.oldest = min(first_score(P .. 'ages:' .. run.id), shelves.oldest(run), now)
+    report.oldest = min(first_score(P .. 'ages:' .. run.id), shelved, now)
     report.retrying = retries.is_under_way(run)
     report.has_retries = shelves.state(run, 'retry') ~= nil
     report.has_revisits = shelves.state(run, 'revisit') ~= nil
