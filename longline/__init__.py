@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from longline.client.client import Client
-    from longline.client.crawl import Crawl
+    from longline.client.crawl import Crawl, Retried
     from longline_crawler.addon import Addon
     from longline_shared.actions.base import Action, Cluster
     from longline_shared.errors import LonglineError, Rejected, Unreachable
@@ -27,6 +27,7 @@ _HOMES = {
     "LonglineError": "longline_shared.errors",
     "Page": "longline_shared.protocol.messages",
     "Rejected": "longline_shared.errors",
+    "Retried": "longline.client.crawl",
     "Unreachable": "longline_shared.errors",
     "crawl_finished": "longline_shared.signals",
 }
@@ -43,6 +44,7 @@ __all__ = [
     "LonglineError",
     "Page",
     "Rejected",
+    "Retried",
     "Unreachable",
     "crawl_finished",
 ]

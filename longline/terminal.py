@@ -29,3 +29,15 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def by_status(statuses: dict[str, int]) -> str:
+    """Such as `2xx: 48, 5xx: 2`, without the classes that have none."""
+    return ", ".join(f"{name}: {count:,}" for name, count in statuses.items() if count)
+
+
+def forgotten(count: int) -> str:
+    return (
+        f"{counted(count, 'retryable URL')} can no longer be retried: the crawl was stopped, "
+        "expired or reached a page cap, or Redis ran short of memory. Start a new crawl."
+    )

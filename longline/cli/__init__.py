@@ -7,7 +7,18 @@ from typing import Annotated, cast
 
 import typer
 
-from longline.cli import control, crawl, doctor, dump, feed, import_rules, services, status, up
+from longline.cli import (
+    control,
+    crawl,
+    doctor,
+    dump,
+    feed,
+    import_rules,
+    retry,
+    services,
+    status,
+    up,
+)
 from longline_shared.errors import LonglineError
 
 # Typer exports this class only as a base, and its releases keep it in different modules.
@@ -41,6 +52,7 @@ def _options(
 for command in (crawl.crawl, up.up, feed.feed, dump.dump, status.status, doctor.doctor):
     app.command()(command)
 control.add_control_commands(app)
+app.command()(retry.retry)
 app.command()(import_rules.import_rules)
 for service in (services.kafka_monitor, services.redis_monitor, services.crawler, services.rest):
     app.command()(service)

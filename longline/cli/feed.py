@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from longline.cli.options import Overrides, Timeout, settings_from
+from longline.cli.outcomes import refuse_bad_outcomes
 from longline.terminal import counted, emit, note
 from longline_shared.errors import LonglineError
 
@@ -38,7 +39,7 @@ def feed(
     ids = {"appid": appid, "crawlid": crawlid}
     defaults = _object(fields) | {name: value for name, value in ids.items() if value is not None}
     is_text = is_json(source) or source.startswith(("http://", "https://"))
-    bad, errors = BadLines("the argument" if is_text else name_of(source)), []
+    bad, heard = BadLines("the argument" if is_text else name_of(source)), []
     lines = numbered(io.StringIO(source, newline=None), bad.name) if is_text else read_lines(source)
     bar = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     task = bar.add_task("Checking", total=None)
@@ -69,11 +70,10 @@ def feed(
             note(f"Sent {', '.join([*sent, counted(batch.seeds, 'seed')])}.")
         for reply in replies:
             emit(to_json(reply))
-            errors += [reply["error"]] if reply.get("action") == "rejected" else []
+            heard.append(reply)
     if bad.causes:
         note(bad.summary)
-    if errors:
-        raise LonglineError(f"The cluster rejected {counted(len(errors), 'command')}: {errors[0]}")
+    refuse_bad_outcomes(heard)
     if bad.causes:
         raise typer.Exit(1)
 

@@ -1,5 +1,6 @@
 """Options that several subcommands share."""
 
+import math
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,6 +24,24 @@ SpiderArguments = Annotated[
 Timeout = Annotated[
     float,
     typer.Option(metavar="SECONDS", min=0.1, max=86_400, help="How long to wait for an answer."),
+]
+
+
+def _refuse_nan(seconds: float | None) -> float | None:
+    if seconds is not None and math.isnan(seconds):
+        raise typer.BadParameter("nan is not a number of seconds.")
+    return seconds
+
+
+Patience = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS",
+        min=0,
+        max=1_000_000_000,
+        callback=_refuse_nan,
+        help="How long to wait for a site in trouble.",
+    ),
 ]
 
 

@@ -7,10 +7,12 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from longline.terminal import counted, printable
-from longline_shared.status.overview import CrawlView, Overview
+from longline.terminal import by_status, counted, printable
+from longline_shared.status.overview import CrawlView, Overview, describe_awaited
 
-_COUNTS = ("pages", "failed", "skipped", "queued", "in_flight")
+_COUNTS = ("pages", "failed", "skipped", "retryable", "queued", "in_flight")
+_crawl_cells = attrgetter("appid", "crawlid", "spiderid", "state", *_COUNTS)
+_CRAWL_HEADINGS = ("App", "Crawl", "Spider", "State", "Pages", "Failed", "Skipped", "Retryable")
 
 
 def render(overview: Overview, earlier: Overview | None = None, *, why: bool = False) -> Group:
@@ -22,11 +24,15 @@ def render(overview: Overview, earlier: Overview | None = None, *, why: bool = F
         totals.append(f"{rate:,.1f} pages/s")
     parts: list[RenderableType] = [Text(", ".join(totals), "bold")]
     parts += _table(
-        ("App", "Crawl", "Spider", "State", "Pages", "Failed", "Skipped", "Queued", "In flight"),
-        map(attrgetter("appid", "crawlid", "spiderid", "state", *_COUNTS), overview.crawls),
+        (*_CRAWL_HEADINGS, "Queued", "In flight", "Statuses"),
+        ((*_crawl_cells(crawl), by_status(crawl.statuses)) for crawl in overview.crawls),
     )
     if hidden := overview.crawl_count - len(overview.crawls):
         parts.append(Text(f"and {hidden:,} more: raise --limit, or give --appid"))
+    for crawl in overview.crawls:
+        if crawl.awaited and not (why and crawl.waiting_for == "site"):
+            text = describe_awaited(crawl.awaited[0], crawl.awaited_count, overview.now)
+            parts.append(Text(printable(f"{crawl.appid} {crawl.crawlid}: {text}"), "yellow"))
     parts += _table(
         ("Service", "Spider", "Host", "PID", "Up", "Pages", "In flight", "Waiting for"),
         (

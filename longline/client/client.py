@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Self
 
-from longline.client.crawl import Crawl
-from longline.client.replies import Awaited, key_of
+from longline.client.crawl import Crawl, Retried
+from longline.client.replies import Outstanding, key_of, log
 from longline.client.session import Session
 from longline.inputs.command_spool import CommandSpool, encode
+from longline.terminal import forgotten
 from longline_shared.actions.plugins import load_actions
-from longline_shared.errors import Rejected, Unreachable
+from longline_shared.errors import LonglineError, Rejected, Unreachable
 from longline_shared.protocol.messages import Info
 from longline_shared.protocol.parsing import parse_for_intake
 from longline_shared.settings import Settings, refuse_unknown_settings
@@ -58,10 +59,10 @@ class Client:
                 batch.add({"url": urls} | message)
             else:
                 batch.add_seeds(message, urls)
-            session, awaited = self._session, Awaited()
+            session, outstanding = self._session, Outstanding()
             starts = session.run(session.tracker.listen, "crawled", "failed")
-            self._reply_to(batch, awaited)
-        return Crawl(self.ask, session, awaited.watches[key_of(message)], starts)
+            self._reply_to(batch, outstanding)
+        return Crawl(self.ask, self.retry, session, outstanding.watches[key_of(message)], starts)
 
     def info(
         self, crawlid: str | None = None, *, spiderid: str | None = None, max_domains: int = 1_000
@@ -87,6 +88,29 @@ class Client:
         """Returns how many queued requests were dropped. It takes a `crawlid` or `all=True`."""
         return int(self.ask("stop", crawlid=crawlid, spiderid=spiderid, all=all)["total_purged"])
 
+    def retry(
+        self, crawlid: str, *, spiderid: str | None = None, patience: float | None = None
+    ) -> Retried:
+        """Queue again the URLs of a crawl that ended in a way that may pass, and no others.
+
+        Raises LonglineError if the cluster does not know the crawl, or no longer does.
+        """
+        command = self._action("retry", crawlid=crawlid, spiderid=spiderid, patience=patience)
+        session, outstanding = self._session, Outstanding()
+        starts = session.run(session.tracker.listen, "crawled", "failed")
+        reply = self._reply_to([command], outstanding)
+        if lost := reply["total_forgotten"]:
+            log.warning("%s", forgotten(lost))
+        elif not outstanding.watches and self.info(crawlid, spiderid=spiderid).state == "unknown":
+            raise LonglineError(
+                f"The app {self.appid} has no crawl {crawlid}, or it ended more than "
+                "CRAWL_RETENTION ago. `longline status` lists the crawls and their apps."
+            )
+        crawls = [
+            Crawl(self.ask, self.retry, session, w, starts) for w in outstanding.watches.values()
+        ]
+        return Retried(reply["total_retried"], lost, crawls)
+
     def set_rule(
         self,
         domain: str,
@@ -110,12 +134,9 @@ class Client:
 
     def ask(self, action: str, **fields: Any) -> dict[str, Any]:
         """Send any action, a plugin's too, and return its reply."""
-        uuid = secrets.token_hex(16)
-        command = encode(fields | {"action": action, "appid": self.appid, "uuid": uuid})
-        if action in self._actions:  # The cluster may have plugins that this process lacks.
-            self._parse(command)
+        command = self._action(action, **fields)
         self._session.run(self._session.tracker.listen)
-        return self._reply_to([command], Awaited())
+        return self._reply_to([command], Outstanding())
 
     def batch(self) -> CommandSpool:
         """An empty batch of raw commands, for `send`."""
@@ -126,20 +147,20 @@ class Client:
 
         With `wait`, the result yields each reply and then each crawl's `finished`.
         """
-        session, awaited = self._session, Awaited()
+        session, outstanding = self._session, Outstanding()
         starts = session.run(session.tracker.listen, "failed") if wait else {}
         try:
-            session.send(commands, awaited if wait else None)
+            session.send(commands, outstanding if wait else None)
         except Unreachable as error:
             raise Unreachable(f"{error} Some of the commands may have been sent.") from None
 
         def outcomes() -> Iterator[dict[str, Any]]:
-            for reply in map(session.reply, awaited.replies):
+            for reply in map(session.reply, outstanding.replies):
                 yield reply
                 if reply.get("action") == "rejected":
-                    awaited.watches.pop(key_of(reply), None)
-            for watch in awaited.watches.values():
-                finished = Crawl(self.ask, session, watch, starts).wait()
+                    outstanding.watches.pop(key_of(reply), None)
+            for watch in outstanding.watches.values():
+                finished = Crawl(self.ask, self.retry, session, watch, starts).wait()
                 yield {"action": "finished"} | finished.model_dump()
 
         return outcomes()
@@ -161,9 +182,16 @@ class Client:
         self._opened = self._opened or Session(self.settings, self._actions, self.timeout)
         return self._opened
 
-    def _reply_to(self, commands: Iterable[bytes], awaited: Awaited) -> dict[str, Any]:
+    def _action(self, action: str, **fields: Any) -> bytes:
+        uuid = secrets.token_hex(16)
+        command = encode(fields | {"action": action, "appid": self.appid, "uuid": uuid})
+        if action in self._actions:  # The cluster may have plugins that this process lacks.
+            self._parse(command)
+        return command
+
+    def _reply_to(self, commands: Iterable[bytes], outstanding: Outstanding) -> dict[str, Any]:
         """Send the commands, of which one has a `uuid`."""
-        self._session.send(commands, awaited)
-        if (reply := self._session.reply(*awaited.replies)).get("action") == "rejected":
+        self._session.send(commands, outstanding)
+        if (reply := self._session.reply(*outstanding.replies)).get("action") == "rejected":
             raise Rejected(reply["error"], reply)
         return reply

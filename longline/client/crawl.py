@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -26,10 +27,16 @@ class Crawl:
     """
 
     def __init__(
-        self, ask: Callable[..., Any], session: Session, watch: Watch, starts: dict[str, Offsets]
+        self,
+        ask: Callable[..., Any],
+        retry: Callable[..., "Retried"],
+        session: Session,
+        watch: Watch,
+        starts: dict[str, Offsets],
     ) -> None:
         self.appid, self.crawlid, self.spiderid = watch.key
         self._ask = partial(ask, crawlid=self.crawlid, spiderid=self.spiderid)
+        self._retry = partial(retry, self.crawlid, spiderid=self.spiderid)
         self._session, self._watch, self._starts = session, watch, starts
         self._ends: dict[str, Offsets] = {}
         self._is_explained = False
@@ -108,6 +115,17 @@ class Crawl:
         """Returns how many queued requests were dropped."""
         return int(self._ask("stop")["total_purged"])
 
+    def retry(self, *, patience: float | None = None) -> "Retried":
+        """Queue the retryable URLs again. `wait` and iteration then go on to the crawl's new end.
+
+        An iteration still starts at the first result. The handle in `Retried` gives only new ones.
+        """
+        retried = self._retry(patience=patience)
+        for again in retried.crawls:
+            self._session, self._watch = again._session, again._watch
+            self._ends, self._is_explained = {}, False
+        return retried
+
     def _read(self, stream: str) -> Iterator[dict[str, Any]]:
         settings, timeout = self._session.settings, self._session.timeout
         if stream not in self._starts:
@@ -136,3 +154,15 @@ class Crawl:
                     if ids == (self.appid, self.crawlid) and record.key not in seen:
                         seen.add(record.key)
                         yield message
+
+
+@dataclass(frozen=True)
+class Retried:
+    """What a `retry` did."""
+
+    queued: int
+    """How many URLs will be fetched again."""
+    forgotten: int
+    """How many retryable URLs the cluster no longer has. Only a new crawl gets these."""
+    crawls: list[Crawl]
+    """One for each spider whose crawl will finish again. Its results start at the retry."""

@@ -45,11 +45,20 @@ class Watch:
 
 
 @dataclass
-class Awaited:
+class Outstanding:
     """What some commands will bring: a reply for each `uuid`, and the end of each crawl."""
 
     replies: list[Expected] = field(default_factory=list)
     watches: dict[CrawlKey, Watch] = field(default_factory=dict)
+
+
+@dataclass
+class _UnansweredRetry:
+    """A `retry`, whose reply will say which spiders' crawls finish again."""
+
+    outstanding: Outstanding
+    events: list[dict[str, Any]] = field(default_factory=list)
+    """With several monitors, a `finished` can overtake that reply."""
 
 
 def key_of(message: dict[str, Any]) -> CrawlKey:
@@ -78,6 +87,7 @@ class ReplyTracker:
         self._expected: dict[tuple[str, str], deque[Expected]] = {}
         self._watches: dict[CrawlKey, list[Watch]] = {}
         self._probes: dict[str, Watch] = {}
+        self._retries: dict[Expected, _UnansweredRetry] = {}
         self._unsent: list[bytes] = []
         self._receiving: asyncio.Task[None] | None = None
         self._outage: Unreachable | None = None
@@ -102,25 +112,30 @@ class ReplyTracker:
                 self._receiving = asyncio.create_task(self._receive())
             return await self._transport.ends(*streams)
 
-    async def send(self, commands: Sequence[bytes], awaited: Awaited | None = None) -> None:
-        """Send checked commands, adding what they will bring to `awaited`."""
+    async def send(self, commands: Sequence[bytes], outstanding: Outstanding | None = None) -> None:
+        """Send checked commands, adding what they will bring to `outstanding`."""
         messages = [from_json(command) for command in commands]
-        if awaited:
+        if outstanding:
             for message in messages:
-                self._await(message, awaited)
+                self._await(message, outstanding)
         self._backlog += sum(map(len, commands))
         with self._transport.explained():
             appids = [message["appid"] for message in messages]
             await self._transport.send(list(zip(appids, commands, strict=True)))
         self._silent_since = time.monotonic()
 
-    def _await(self, message: dict[str, Any], awaited: Awaited) -> None:
+    def _await(self, message: dict[str, Any], outstanding: Outstanding) -> None:
         if uuid := message.get("uuid"):
-            awaited.replies.append(expected := Expected())
+            outstanding.replies.append(expected := Expected())
             self._expected.setdefault((message["appid"], uuid), deque()).append(expected)
-        is_crawl = message.get("crawlid") and message.get("action") is None
-        if is_crawl and (key := key_of(message)) not in awaited.watches:
-            awaited.watches[key] = watch = Watch(key)
+            if message.get("action") == "retry":
+                self._retries[expected] = _UnansweredRetry(outstanding)
+        if message.get("crawlid") and message.get("action") is None:
+            self._watch(key_of(message), outstanding)
+
+    def _watch(self, key: CrawlKey, outstanding: Outstanding) -> None:
+        if key not in outstanding.watches:
+            outstanding.watches[key] = watch = Watch(key)
             self._watches.setdefault(key, []).append(watch)
 
     async def reply(self, expected: Expected) -> dict[str, Any]:
@@ -130,6 +145,7 @@ class ReplyTracker:
                 await self._wait(1, is_owed=True)
         except BaseException:
             self._expected = {k: v for k, v in self._expected.items() if expected not in v}
+            self._retries.pop(expected, None)
             raise
         return expected.result()
 
@@ -191,6 +207,11 @@ class ReplyTracker:
     def _dispatch(self, reply: dict[str, Any]) -> None:
         appid, uuid = str(reply.get("appid")), str(reply.get("uuid"))
         if waiting := self._expected.get((appid, uuid)):
+            if retry := self._retries.pop(waiting[0], None):
+                for spiderid in reply.get("spiderids", ()):
+                    self._watch(key_of(reply)._replace(spiderid=spiderid), retry.outstanding)
+                for event in retry.events:
+                    self._note_finished(event)
             waiting.popleft().set_result(reply)
             if not waiting:
                 del self._expected[appid, uuid]
@@ -201,10 +222,15 @@ class ReplyTracker:
             self._backlog, self._silent_since = 0, time.monotonic()
             self._judge(watch, reply)
         elif reply.get("action") == "finished":
-            for watch in self._watches.get(key_of(reply), []):
-                events = filter(None, (watch.latest, Finished(**reply)))
-                watch.latest = max(events, key=lambda e: (e.started_at, e.finished_at))
-                self._probe(watch)
+            self._note_finished(reply)
+            for retry in self._retries.values():
+                retry.events.append(reply)
+
+    def _note_finished(self, event: dict[str, Any]) -> None:
+        for watch in self._watches.get(key_of(event), []):
+            events = filter(None, (watch.latest, Finished(**event)))
+            watch.latest = max(events, key=lambda e: (e.started_at, e.finished_at))
+            self._probe(watch)
 
     def _judge(self, watch: Watch, reply: dict[str, Any]) -> None:
         watch.probe, watch.next_probe = None, time.monotonic() + _PROBE_INTERVAL

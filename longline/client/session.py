@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
-from longline.client.replies import Awaited, Expected, ReplyTracker
+from longline.client.replies import Expected, Outstanding, ReplyTracker
 from longline.transport.base import Transport
 from longline.transport.kafka import KafkaTransport
 from longline_shared.actions.base import Actions
@@ -50,16 +50,16 @@ class Session:
         finally:
             running.cancel()  # After Ctrl-C.
 
-    def send(self, commands: Iterable[bytes], awaited: Awaited | None) -> None:
+    def send(self, commands: Iterable[bytes], outstanding: Outstanding | None) -> None:
         chunk, size = list[bytes](), 0
         for command in commands:
             if size > _BYTES_AT_ONCE:
-                self.run(self.tracker.send, chunk, awaited)
+                self.run(self.tracker.send, chunk, outstanding)
                 chunk, size = [], 0
             chunk.append(command)
             size += len(command) + 100
         if chunk:
-            self.run(self.tracker.send, chunk, awaited)
+            self.run(self.tracker.send, chunk, outstanding)
 
     def reply(self, expected: Expected) -> dict[str, Any]:
         return expected.result() if expected.done() else self.run(self.tracker.reply, expected)

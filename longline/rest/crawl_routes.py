@@ -17,7 +17,7 @@ from longline.rest.envelope import ApiError, ErrorKind, Succeeded, success
 from longline.rest.reply_waiter import ReplyWaiter
 from longline.rest.throughput import Throughput
 from longline_shared.frontier import runs
-from longline_shared.protocol.commands import AppId, ShortId, SpiderId
+from longline_shared.protocol.commands import AppId, Patience, ShortId, SpiderId
 from longline_shared.service.process import ServiceProcess
 from longline_shared.status.overview import CrawlView, DomainView, Overview, read_overview
 
@@ -32,6 +32,12 @@ class Target(BaseModel):
     appid: AppId
     crawlid: ShortId
     spiderid: SpiderId | None = None
+
+
+class RetryTarget(Target):
+    """A crawl, and the seconds for which it is to wait for a site in trouble from now on."""
+
+    patience: Patience | None = None
 
 
 @dataclass(slots=True)
@@ -78,6 +84,23 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
             raise ApiError(ErrorKind.NO_CRAWL)
         return success(CrawlDetail(found.crawls, found.domains))
 
+    async def send(action: str, target: Target, found: list[str]) -> Response:
+        if not found:
+            raise ApiError(ErrorKind.NO_CRAWL)
+        command = {**target.model_dump(), "action": action, "uuid": secrets.token_hex(16)}
+        return success(await waiter.feed(orjson.dumps(command)))
+
+    @router.post(
+        "/crawl/retry",
+        response_model=Succeeded[dict[str, Any]],
+        openapi_extra=documented(RetryTarget),
+    )
+    async def retry_crawl(request: Request) -> Response:
+        """Queue the retryable URLs again. `total_forgotten` counts those that cannot be."""
+        target = await read_model(request, RetryTarget)
+        ids = target.model_dump(exclude={"patience"})
+        return await send("retry", target, await runs.find_crawl(store_of(process), **ids))
+
     @router.post(
         "/crawl/{action}",
         response_model=Succeeded[dict[str, Any]],
@@ -88,10 +111,8 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
     ) -> Response:
         """Send the action as a command. `data` is its reply, or a `poll_id` if that is late."""
         target = await read_model(request, Target)
-        if not await runs.find_runs(store_of(process), **target.model_dump()):
-            raise ApiError(ErrorKind.NO_CRAWL)
-        command = {**target.model_dump(), "action": action, "uuid": secrets.token_hex(16)}
-        return success(await waiter.feed(orjson.dumps(command)))
+        found = await runs.find_runs(store_of(process), **target.model_dump())
+        return await send(action, target, found)
 
     @router.get("/overview", response_model=Succeeded[Dashboard])
     async def overview(

@@ -190,6 +190,7 @@ def test_feed_says_why_a_crawl_gave_no_page(run, make_site):
     fed = run("feed", site.url(), "--appid", APP, "--crawlid", "empty", "--wait")
 
     assert f"gave no page (0 failed, 1 skipped). robots: {site.url()}: " in fed.stderr
+    assert fed.returncode == 1
 
 
 def test_the_version_is_printed():

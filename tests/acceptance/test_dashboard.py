@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import chromium
 from tests.support.cluster import APP
+from tests.support.outage import ALL_DOWN, LOST, PARTLY_DOWN, recover
 from tests.support.rest import Rest, cluster_with_rest
 from tests.support.site import Reply, html
 
@@ -87,7 +88,7 @@ def test_it_says_why_each_domain_waits_and_what_has_failed(shared, page, make_si
     sites = {
         "rate limit": make_site(default="page"),
         "Crawl-delay": make_site({"/robots.txt": robots}, default="page"),
-        "back-off": make_site({"/": html("/x"), "/x": Reply("", 429, {"Retry-After": 600})}),
+        "site in trouble": make_site({"/": html("/x"), "/x": Reply("", 429, {"Retry-After": 600})}),
         "ban": make_site(),
     }
     closed = make_site({"/robots.txt": Reply("User-agent: *\nDisallow: /")})
@@ -104,6 +105,29 @@ def test_it_says_why_each_domain_waits_and_what_has_failed(shared, page, make_si
     expect(row(page, "failures", "robots")).to_contain_text(closed.url())
     expect(row(page, "nodes", "link worker")).to_contain_text("ready")
     expect(page.locator("#warnings")).to_contain_text(f"no worker runs: {MARKUP}")
+
+
+def test_it_names_an_awaited_site_and_retries_a_crawl_with_holes(shared, page, make_site):
+    down, holed = make_site(ALL_DOWN), make_site(PARTLY_DOWN)
+    shared.crawl(down.url(), crawlid="awaiting", patience=600)
+    shared.crawl(holed.url(), crawlid="holed", maxdepth=2, patience=0)
+    shared.crawl(holed.url("/b"), crawlid="capped", max_pages=1, patience=0)
+    page.goto(f"{shared.rest.origin}/ui")
+    crawl, retry = row(page, "crawls", "holed"), page.get_by_role("button", name="Retry")
+
+    expect(row(page, "crawls", "awaiting")).to_contain_text(f"for {down.origin} (it answers 502)")
+    expect(crawl.locator(".statuses span")).to_have_text(["2xx: 3", "4xx: 1", "5xx: 2"])
+    row(page, "crawls", "capped").locator(retry).click()
+    expect(page.locator("#notice")).to_contain_text("1 URL can no longer be retried")
+    expect(crawl.locator(retry)).to_be_visible()
+    recover(holed)
+    crawl.locator(retry).click()
+
+    expect(page.locator("#notice")).to_have_text("Queued 3 URLs of holed again.")
+    assert shared.finished("holed", count=2)["retryable"] == 0
+    assert sorted(holed.paths()) == LOST
+    expect(crawl.locator(".statuses span").first).to_have_text("2xx: 7")
+    expect(crawl.locator(retry)).to_have_count(0)
 
 
 def test_the_token_comes_from_the_address_or_is_asked_for(shared, page):

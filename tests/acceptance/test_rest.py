@@ -153,6 +153,7 @@ def test_replies_are_read_past_rubbish_and_from_a_recreated_topic(cluster, uuid)
         ("/poll", {"poll_id": "x" * 101}, "poll_id: "),
         ("/poll", {"poll_id": "x", "other": 1}, "other: "),
         ("/crawl/stop", {"appid": APP}, "crawlid: field required"),
+        ("/crawl/retry", {"appid": APP, "crawlid": "c", "patience": -1}, "patience: input should"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -208,6 +209,7 @@ def test_a_crawl_is_listed_read_and_controlled_whatever_its_ids(rest, uuid, craw
 def test_openapi_describes_every_route_and_refers_only_to_itself(rest):
     document = rest.get("/openapi.json").body
     paths = {"/", "/feed", "/poll", "/crawls", "/crawl", "/crawl/{action}", "/overview"}
+    paths.add("/crawl/retry")
     schemas = {f"#/components/schemas/{name}" for name in document["components"]["schemas"]}
 
     assert set(document["paths"]) == paths

@@ -1,6 +1,7 @@
-// What the operator can do: start, pause, resume and stop a crawl, and give the token.
+// What the operator can do: start, pause, resume, stop and retry a crawl, and give the token.
 
 import { call, explain, setToken } from "./api.js";
+import { count } from "./format.js";
 import { $ } from "./rows.js";
 import { crawlAt } from "./tables.js";
 
@@ -8,13 +9,21 @@ const NOTICE_MS = 6_000;
 const DONE = { pause: "Paused", resume: "Resumed", stop: "Stopped", start: "Started" };
 let noticeTimer;
 
-function notify(text) {
+function notify(text, milliseconds = NOTICE_MS) {
   Object.assign($("#notice"), { textContent: text, hidden: false });
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => ($("#notice").hidden = true), NOTICE_MS);
+  noticeTimer = setTimeout(() => ($("#notice").hidden = true), milliseconds);
+}
+
+function reportRetry(crawlid, { total_retried: queued, total_forgotten: forgotten }) {
+  const urls = (number) => `${count(number)} URL${number === 1 ? "" : "s"}`;
+  const done = `Queued ${urls(queued)} of ${crawlid} again.`;
+  if (!forgotten) return notify(done);
+  notify(`${done} ${urls(forgotten)} can no longer be retried: start a new crawl.`, 5 * NOTICE_MS);
 }
 
 function report(action, crawlid, reply) {
+  if (reply.action === "retry") return reportRetry(crawlid, reply);
   const late = `Sent, but the cluster has not yet confirmed the ${action} of ${crawlid}.`;
   notify(reply.poll_id ? late : `${DONE[action]} ${crawlid}.`);
 }

@@ -10,6 +10,7 @@ const OBSTACLES = {
   "back-off": ["back-off", "warn"],
   ban: ["ban", "bad"],
   concurrency: ["fetches under way", "busy"],
+  site: ["site in trouble", "bad"],
   retry: ["retry", "warn"],
   workers: ["a free worker", "busy"],
   resume: ["resume", "warn"],
@@ -24,8 +25,15 @@ const line = (style, text) => element("div", { class: style, title: text }, text
 const titled = (name, detail) => cell(line("name", name), line("quiet", detail));
 const action = (name, label) => element("button", { "data-action": name }, label);
 
+function statusesCell(statuses) {
+  const tones = { "4xx": "warn", "5xx": "bad" };
+  const found = Object.entries(statuses).filter(([, total]) => total);
+  const each = ([name, total]) => element("span", { "data-tone": tones[name] ?? "idle" }, `${name}: ${count(total)}`);
+  return element("td", { class: "statuses" }, ...found.map(each));
+}
+
 function crawlCells(crawl, now) {
-  const tone = STATE_TONES[crawl.state] ?? "idle";
+  const tone = crawl.awaited_count || (crawl.state === "finished" && crawl.retryable) ? "warn" : STATE_TONES[crawl.state] ?? "idle";
   const done = crawl.pages + crawl.failed + crawl.skipped;
   const known = done + crawl.queued + crawl.in_flight + crawl.purged;
   const share = Math.max(done / (known || 1), crawl.pages / (crawl.max_pages ?? Infinity));
@@ -33,6 +41,7 @@ function crawlCells(crawl, now) {
   const actions = {
     running: () => [action("pause", "Pause"), action("stop", "Stop")],
     paused: () => [action("resume", "Resume"), action("stop", "Stop")],
+    finished: () => (crawl.retryable ? [action("retry", "Retry")] : []),
   };
   return [
     titled(crawl.crawlid, `${crawl.appid} · ${crawl.spiderid}`),
@@ -43,9 +52,10 @@ function crawlCells(crawl, now) {
         "data-tone": tone,
         "aria-label": "Share of the known requests that have ended",
       }),
-      line("quiet", note),
+      line(crawl.waiting_for === "site" ? "quiet awaited" : "quiet", note),
     ),
-    ...[crawl.pages, crawl.queued, crawl.failed, crawl.domains].map(number),
+    statusesCell(crawl.statuses),
+    ...[crawl.pages, crawl.queued, crawl.failed, crawl.retryable, crawl.domains].map(number),
     element("td", { class: "actions" }, ...(actions[crawl.state]?.() ?? [])),
   ];
 }

@@ -83,7 +83,8 @@ class Retry(CrawlAction):
 
     async def answer(self, cluster: Cluster) -> dict[str, Any]:
         store, retried, forgotten = cluster.store, 0, 0
-        await runs.copy_to_shards(store, (await runs.read_runs(store, cluster.changed)).runs)
+        changed = (await runs.read_runs(store, cluster.changed)).runs
+        await runs.copy_to_shards(store, changed)
         for run, shards, totals in (await read_snapshot(store, await self.runs(cluster))).statuses:
             if run.id in cluster.changed:
                 retried += sum(shard.retried for shard in shards)
@@ -91,7 +92,8 @@ class Retry(CrawlAction):
             else:
                 forgotten += totals.retryable
         counts = {"total_retried": retried, "total_forgotten": forgotten}
-        return {"total_crawls": len(cluster.changed), **counts}
+        spiders = sorted(run.spiderid for run in changed)
+        return {"total_crawls": len(cluster.changed), **counts, "spiderids": spiders}
 
 
 async def purged_on_closing(store: Store, ids: list[str]) -> int:
