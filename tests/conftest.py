@@ -1,6 +1,7 @@
 """Fixtures: one Kafka for the whole run, and a Redis, a cluster and sites for each test."""
 
 import os
+import subprocess
 import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import servers
-from tests.support.cluster import Cluster
+from tests.support.cluster import LONGLINE, Cluster, clean_environment
 from tests.support.local import run_crawl
 from tests.support.site import Site
 
@@ -91,6 +92,22 @@ def make_site():
             return site
 
         yield make
+
+
+@pytest.fixture
+def begin(tmp_path):
+    """Starts a crawl without waiting for it."""
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            command = [*LONGLINE, "crawl", "--rate", "0", *map(str, arguments)]
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+            process = subprocess.Popen(command, cwd=tmp_path, env=clean_environment(), **pipes)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        yield start
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from longline.cli.options import Overrides, SpiderArguments, SpiderName, pairs
+from longline.cli.options import Overrides, Patience, SpiderArguments, SpiderName, pairs
 from longline.terminal import note, printable
 from longline_shared.errors import LonglineError
 
@@ -41,13 +41,18 @@ def crawl(
         float | None,
         _option("Fetches a second for each domain; 0 is no limit [default: 1].", minimum=0),
     ] = None,
+    patience: Patience = None,
     spider: SpiderName = "link",
     arguments: SpiderArguments = None,
     workers: Annotated[int, _option("Worker processes; one uses one core.", minimum=1)] = 1,
     state: Annotated[Path | None, _option("Keep the queue here, to resume from.", "DIR")] = None,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Fetch the retryable URLs of the crawl in --state.")
+    ] = False,
     output: Annotated[
-        str, typer.Option("-o", "--output", metavar="FILE", help="Where pages go; - is stdout.")
-    ] = "-",
+        str | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Where pages go [default: stdout]."),
+    ] = None,
     failures: Annotated[str | None, _option("Where failure records go.", "FILE")] = None,
     overrides: Overrides = None,
 ) -> None:
@@ -57,6 +62,8 @@ def crawl(
 
     for url in urls or ():
         _check_argument(url)
+    if output == "":
+        raise LonglineError("-o needs the name of a file, or - for standard output.")
     for name in filter(None, (output, failures)):
         _check_output(name, state)
     if any(name and name.lower().endswith(".json") for name in (output, failures)):
@@ -78,7 +85,18 @@ def crawl(
     }
     given = pairs(arguments, "-a")
     plan = Plan(
-        urls or [], from_file, options, spider, given, settings, workers, state, output, failures
+        urls=urls or [],
+        seed_file=from_file,
+        fields=options,
+        spider=spider,
+        arguments=given,
+        settings=settings,
+        workers=workers,
+        state=state,
+        output=output or ("" if retry else "-"),
+        failures=failures,
+        patience=patience,
+        is_retry=retry,
     )
     raise typer.Exit(run_crawl(plan))
 

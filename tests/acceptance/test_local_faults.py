@@ -1,15 +1,12 @@
 """`longline crawl` when it is killed, when its spider misbehaves, and when it cannot write."""
 
 import signal
-import subprocess
-from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
 
-from tests.support.cluster import LONGLINE, clean_environment
 from tests.support.faults import Held, tree, urls_of
-from tests.support.local import json_lines
+from tests.support.local import end, is_running, json_lines
 from tests.support.site import Reply, html
 from tests.support.waiting import wait_for
 
@@ -34,22 +31,6 @@ class Troubled(scrapy.Spider):
 
 
 @pytest.fixture
-def begin(tmp_path):
-    """Starts a crawl without waiting for it."""
-    with ExitStack() as stack:
-
-        def start(*arguments):
-            command = [*LONGLINE, "crawl", "--rate", "0", *map(str, arguments)]
-            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-            process = subprocess.Popen(command, cwd=tmp_path, env=clean_environment(), **pipes)
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            return process
-
-        yield start
-
-
-@pytest.fixture
 def spider(tmp_path):
     (path := tmp_path / "troubled.py").write_text(SPIDER)
     return path
@@ -59,21 +40,6 @@ def spider(tmp_path):
 def saved_urls(tmp_path):
     path = tmp_path / "pages.jsonl"
     return lambda: sorted(page["url"] for page in json_lines(path.read_bytes()))
-
-
-def is_running(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-def end(process, number):
-    """Signal a crawl, and wait until it and all of its children have gone."""
-    children = psutil.Process(process.pid).children(recursive=True)
-    process.send_signal(number)
-    status = process.wait(60)
-    wait_for(lambda: not any(map(is_running, children)), 10, "the children to end")
-    return status
 
 
 def test_a_crawl_killed_again_and_again_resumes_to_the_same_pages(

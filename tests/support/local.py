@@ -2,9 +2,13 @@
 
 import json
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 
+import psutil
+
 from tests.support.cluster import LONGLINE, clean_environment
+from tests.support.waiting import wait_for
 
 
 @dataclass
@@ -20,6 +24,21 @@ class Result:
 
 def json_lines(data):
     return [json.loads(line) for line in data.splitlines()]
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def end(process, number):
+    """Signal a crawl, and wait until it and all of its children have gone."""
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(number)
+    status = process.wait(60)
+    wait_for(lambda: not any(map(is_running, children)), 10, "the children to end")
+    return status
 
 
 def run_crawl(directory, *arguments, environment=None, timeout=90, stdin=None, **settings):

@@ -12,17 +12,17 @@ from longline_crawler.worker.ending import Ending
 from longline_crawler.worker.pending_writes import PendingWrites
 from longline_crawler.worker.progress import Progress
 from longline_shared.frontier.entries import (
-    ID_SIZE,
     Entry,
     Kind,
     id_of,
+    id_on_retry,
     request_payload,
     split_payload,
 )
 from longline_shared.frontier.leases import Again, Lease, Outcome
 from longline_shared.protocol import records
 from longline_shared.protocol.messages import SKIPPED_REASONS
-from longline_shared.urls import FINGERPRINT_SIZE, digest
+from longline_shared.urls import FINGERPRINT_SIZE
 
 current_lease: ContextVar["LeaseState | None"] = ContextVar("current_lease", default=None)
 """Set in a lease's task, so callbacks, middlewares and pipelines all run under it."""
@@ -130,7 +130,7 @@ class LeaseState:
         request = codec.rebuild(entry, options, self.url, self.packed)
         request.meta.pop("retry_times", None)
         packed, limit = codec.pack(request, entry, options, self.url), options.command.maxdepth
-        fingerprint, new_id = entry.payload[:FINGERPRINT_SIZE], digest(self.id + b"again", ID_SIZE)
+        fingerprint, new_id = entry.payload[:FINGERPRINT_SIZE], id_on_retry(self.id)
         if limit is None and options.command.spiderid == "link":
             limit = 0
         return Again(

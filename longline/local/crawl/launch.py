@@ -4,13 +4,14 @@ Only light modules are imported here, so that the workers load Scrapy while this
 the rest.
 """
 
-import fcntl
 import os
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
-from longline.local.crawl.plan import Plan
+from longline.local.crawl.output import Output
+from longline.local.crawl.plan import Plan, real_name
 from longline.local.processes.group import ProcessGroup, never, worker_arguments
 from longline.local.servers.redis import RedisServer
 from longline.local.servers.server import state_folder
@@ -18,6 +19,11 @@ from longline.local.servers.server import state_folder
 
 def run_crawl(plan: Plan) -> int:
     """Returns the exit status."""
+    if plan.is_retry:
+        from longline.local.crawl.retry_plan import completed
+
+        plan = completed(plan)
+    plan = replace(plan, output=real_name(plan.output), failures=real_name(plan.failures or ""))
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="longline-")))
         directory = state_folder(plan.state) if plan.state else scratch
@@ -34,11 +40,10 @@ def run_crawl(plan: Plan) -> int:
             "RESULT_FILE_SYNC": str(plan.state is not None),
             "FAILURE_FILE": plan.failures or "",
             "TRUST_SEED_HOSTS": "true",
+            "CRAWL_RETENTION": "1000000000",  # Until the folder's next crawl takes its place.
         }
-        # Held until the files have been emptied: a spider may make requests as soon as it opens.
-        lock = stack.enter_context((scratch / "output.lock").open("w"))
-        fcntl.lockf(lock, fcntl.LOCK_EX)
-        environment = {**os.environ, "LONGLINE_OUTPUT_LOCK": lock.name}
+        output = stack.enter_context(closing(Output(plan, directory, scratch)))
+        environment = {**os.environ, **output.environment}
         arguments = worker_arguments(plan.spider, plan.arguments, settings)
         workers = ProcessGroup(never)  # The crawl must take their leases back before a restart.
         stack.callback(workers.kill)
@@ -52,6 +57,4 @@ def run_crawl(plan: Plan) -> int:
 
         from longline.local.crawl.run import LocalCrawl
 
-        return LocalCrawl(
-            plan, settings, directory, redis, workers, start_workers, lock.close
-        ).run()
+        return LocalCrawl(plan, settings, directory, redis, workers, start_workers, output).run()

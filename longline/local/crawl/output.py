@@ -1,59 +1,109 @@
-"""The files that a local crawl writes."""
+"""The files that a local crawl writes, which keep an earlier result until a good page comes."""
 
-import os
+import fcntl
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO
 
-from longline.local.crawl.plan import regular_files
+from longline.local.crawl.plan import Plan, regular_files
+from longline.local.crawl.rewriting import replacing
 from longline_shared.errors import LonglineError
-from longline_shared.sinks.file import LinesFile
 
-_RECORD_ID = re.compile(rb'\{"record_id":"([0-9a-f]{32}(?:-\w+)?)"')
+RECORD_ID = re.compile(rb'\{"record_id":"(([0-9a-f]{32})(?:-(\w+))?)"')
+"""Matches a record's id, and in it its request's id and the part of that request's output."""
 
 
-def prepare(name: str, *, keep: bool) -> None:
-    """Check that the file can be written, then empty it, or `keep` its whole lines."""
-    file = LinesFile(name)
-    try:
-        if keep:
-            file.append([])
-        else:
-            for path in regular_files(name):
+class Output:
+    """The `-o` and `--failures` files. No worker writes before `begin`.
+
+    If `-o` holds an earlier result, records are held in the crawl's own folder until `release`.
+    A saved state keeps them there, for a resumption or a retry.
+    """
+
+    def __init__(self, plan: Plan, directory: Path, scratch: Path) -> None:
+        self._plan, self._scratch = plan, scratch
+        self._held = held_file(directory).absolute()
+        self._lock = (scratch / "output.lock").open("w")
+        fcntl.lockf(self._lock, fcntl.LOCK_EX)  # A spider may make requests as soon as it opens.
+        self.environment = {
+            "LONGLINE_OUTPUT_LOCK": self._lock.name,
+            "LONGLINE_OUTPUT_HELD": str(self._held),
+        }
+        """For the workers."""
+
+    @property
+    def is_holding(self) -> bool:
+        return self._held.exists() and bool(regular_files(self._plan.output))
+
+    @property
+    def files(self) -> list[Path]:
+        """The regular files that records go to now."""
+        names = dict.fromkeys(self._plan.files)
+        is_holding, output = self.is_holding, self._plan.output
+        return regular_files(*(str(self._held) if is_holding and n == output else n for n in names))
+
+    def prepare(self, *, fresh: bool, keep: bool) -> None:
+        """Check that the files can be written, and empty them unless they are to `keep` lines."""
+        from longline_shared.sinks.file import LinesFile
+
+        for name in self._plan.files:
+            LinesFile(name).close()
+        try:
+            if fresh:
+                self._held.unlink(missing_ok=True)
+            if not keep and any(path.stat().st_size for path in regular_files(self._plan.output)):
+                self._held.touch()
+            for path in () if keep else self.files:
                 path.write_bytes(b"")
-    except OSError as error:
-        raise LonglineError(f"Cannot write to {name}: {error.strerror}.") from None
-    finally:
-        file.close()
+        except OSError as error:
+            raise LonglineError(f"Cannot write to {error.filename}: {error.strerror}.") from None
+
+    def begin(self) -> None:
+        fcntl.lockf(self._lock, fcntl.LOCK_UN)
+
+    def release(self) -> None:
+        """Put the held records in the place of the earlier result. Workers may be running."""
+        fcntl.lockf(self._lock, fcntl.LOCK_EX)
+        try:
+            target = Path(self._plan.output)
+            with replacing(target, self._scratch) as new, self._held.open("rb") as held:
+                shutil.copyfileobj(held, new)
+            self._held.unlink()
+        finally:
+            fcntl.lockf(self._lock, fcntl.LOCK_UN)
+
+    def drop_half_lines(self) -> None:
+        """Those that killed workers have left."""
+        from longline_shared.sinks.file import LinesFile
+
+        for path in self.files:
+            file = LinesFile(str(path))
+            file.append([])
+            file.close()
+
+    def drop_repeats(self) -> None:
+        """Keep the first of each record that was written again after a crash."""
+        seen: set[bytes] = set()
+
+        def is_repeat(line: bytes) -> bool:
+            if not (match := RECORD_ID.match(line)):
+                return False
+            is_seen = match[1] in seen
+            seen.add(match[1])
+            return is_seen
+
+        for path in self.files:
+            seen.clear()
+            self.drop(path, is_repeat)
+
+    def drop(self, path: Path, is_unwanted: Callable[[bytes], bool]) -> None:
+        with replacing(path, self._scratch) as kept, path.open("rb") as lines:
+            kept.writelines(line for line in lines if not is_unwanted(line))
+
+    def close(self) -> None:
+        self._lock.close()
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yield a new file that takes the place of `path` once it is whole and on disk."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.longline")
-    try:
-        with draft.open("wb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file)
-        draft.replace(target)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise LonglineError(f"Cannot write to {draft}: {error.strerror}.") from None
-
-
-def drop_repeats(path: Path) -> None:
-    """Keep the first of each record that was written again after a crash."""
-    seen: set[bytes] = set()
-    with replacing(path) as kept, path.open("rb") as lines:
-        for line in lines:
-            match = _RECORD_ID.match(line)
-            if not match or match[1] not in seen:
-                kept.write(line)
-                seen.add(match[1] if match else b"")
+def held_file(directory: Path) -> Path:
+    return directory / "held.jsonl"

@@ -30,7 +30,11 @@ class Plan:
     workers: int
     state: Path | None
     output: str
+    """Empty for a retry that is to write where the crawl did."""
     failures: str | None
+    patience: float | None = None
+    """Not among the fields, since it may change when a crawl is resumed."""
+    is_retry: bool = False
 
     @property
     def is_built_in(self) -> bool:
@@ -56,10 +60,14 @@ class Plan:
         """What the crawl writes; `-` is standard output."""
         return [self.output, self.failures] if self.failures else [self.output]
 
+    @property
+    def has_seeds(self) -> bool:
+        return bool(self.urls) or self.seed_file is not None
+
     def check(self, actions: "Actions") -> None:
         from longline_shared.protocol.parsing import parse_message
 
-        if self.is_built_in and not self.urls and self.seed_file is None:
+        if self.is_built_in and not (self.has_seeds or self.is_retry):
             raise LonglineError("Give a URL to crawl, or --from-file, or --spider.")
         try:
             parse_message(self.defaults | {"urls": []}, actions)
@@ -70,6 +78,11 @@ class Plan:
         for content, name in inputs.items():
             if any(r.samefile(w) for r in regular_files(name) for w in regular_files(*self.files)):
                 raise LonglineError(f"{name} holds the {content}, and would be overwritten.")
+
+
+def real_name(name: str) -> str:
+    """Where a regular file really is, so that its name stays right when it is replaced."""
+    return str(Path(name).resolve()) if regular_files(name) else name
 
 
 def regular_files(*names: str | None) -> list[Path]:

@@ -12,19 +12,20 @@ import uvloop
 from pydantic_core import from_json, to_json
 from redis.exceptions import RedisError
 
-from longline.local.crawl import output, summary
-from longline.local.crawl.plan import Plan, regular_files
+from longline.local.crawl import summary, tally
+from longline.local.crawl.output import Output
+from longline.local.crawl.passes import RetryPass, SeedPass
+from longline.local.crawl.plan import Plan
 from longline.local.crawl.seeds import LocalSeeds
-from longline.local.crawl.state import Attempt
 from longline.local.processes.group import ProcessGroup
 from longline.local.servers.redis import RedisServer
-from longline.terminal import note
+from longline.terminal import forgotten, note, printable
 from longline.transport.redis import RedisTransport
 from longline_redis_monitor.service import monitor
 from longline_shared.actions.plugins import load_actions
 from longline_shared.errors import LonglineError
-from longline_shared.frontier import cursors, processes, reviews, runs
-from longline_shared.protocol.commands import CrawlKey, default_crawl
+from longline_shared.frontier import cursors, processes, reviews
+from longline_shared.protocol.commands import CrawlKey
 from longline_shared.protocol.parsing import parse_for_intake
 from longline_shared.service.logs import configure_logging
 from longline_shared.service.process import ServiceProcess
@@ -32,7 +33,8 @@ from longline_shared.service.tasks import run_together
 from longline_shared.settings import Settings
 from longline_shared.sinks import open_sink
 from longline_shared.sinks.file import OUTPUT_FAILED
-from longline_shared.status.snapshot import RunStatus, read_snapshot
+from longline_shared.status.retryable import can_retry
+from longline_shared.status.snapshot import RunStatus
 
 INTERRUPTED = 130
 _MAX_IDLE_DEATHS = 3
@@ -56,25 +58,21 @@ class LocalCrawl:
         redis: RedisServer,
         workers: ProcessGroup,
         start_workers: Callable[[], None],
-        allow_output: Callable[[], None],
+        output: Output,
     ) -> None:
-        """The workers write nothing until `allow_output` is called."""
-        self._plan, self._directory, self._redis, self._workers = plan, directory, redis, workers
-        self._start_workers, self._allow_output = start_workers, allow_output
+        self._plan, self._output, self._redis, self._workers = plan, output, redis, workers
+        self._start_workers = start_workers
         self._process = ServiceProcess("crawl", Settings.load(settings))
         configure_logging(self._process.settings)
         self._actions = load_actions(self._process.settings)
         plan.check(self._actions)
         parse = partial(parse_for_intake, actions=self._actions, settings=self._process.settings)
         self._seeds = seeds = LocalSeeds(plan, parse)
-        fresh = Attempt.of(seeds.identity, plan.options, Path(plan.spider).name, plan.arguments)
-        self._attempt = fresh.interrupted(directory) or fresh
-        self._is_resumed = self._attempt is not fresh
-        self._is_incremental = self._process.settings.dupefilter_timeout == 0 and bool(plan.state)
-        self._keys: set[CrawlKey] = set()
-        """Empty until the files are ready for output."""
+        is_incremental = self._process.settings.dupefilter_timeout == 0 and bool(plan.state)
+        kind = RetryPass if plan.is_retry else SeedPass
+        self._pass = kind(plan, directory, seeds, output, is_incremental)
         self._reason: str | None = None
-        self._has_restarted = self._has_worker_left = False
+        self._has_begun = self._has_restarted = self._has_worker_left = False
 
     def run(self) -> int:
         try:
@@ -89,15 +87,17 @@ class LocalCrawl:
         await self._process.start()
         try:
             started = time.monotonic()
-            await run_together(
-                self._crawl(), self._watch_workers(), self._show_progress(), stop.wait()
-            )
+            if self._plan.state is not None:
+                if not await self._take_over_state():
+                    return 0
+                self._start_workers()
+            await run_together(self._crawl(), self._watch_workers(), self._follow(), stop.wait())
             if stop.is_set():
                 note("Stopping. Press Ctrl-C again to stop at once.")
                 stop.clear()
-            if not self._keys and self._has_worker_left:
+            if not self._has_begun and self._has_worker_left:
                 raise LonglineError("The spider closed before the crawl began.")
-            if not self._keys:
+            if not self._has_begun:
                 return INTERRUPTED
             await run_together(asyncio.to_thread(self._workers.stop), self._kill_on(stop))
             return await self._conclude(time.monotonic() - started)
@@ -140,46 +140,41 @@ class LocalCrawl:
 
     async def _crawl(self) -> None:
         plan = self._plan
-        if plan.state is not None:
-            await self._take_over_state()
-            self._start_workers()
         # A mistake in a spider or a setting must stop the workers before a file is emptied.
         is_known = plan.is_built_in and plan.files == ["-"]
-        ids = default_crawl(plan.spider if is_known else await self._spider_name())
-        self._seeds.keep_those_of(ids["spiderid"])
-        self._seeds.bad.report()
-        for name in plan.files:
-            output.prepare(name, keep=self._is_resumed or self._is_incremental)
-        self._attempt.save(self._directory)
-        self._keys = self._seeds.crawls(ids)
-        self._allow_output()
+        self._pass.begin(plan.spider if is_known else await self._spider_name())
+        self._has_begun = True
+        self._output.begin()
         sink = await open_sink(self._process, "file")
         transport = RedisTransport(self._process, self._actions, _NO_LIMIT, sink)
         try:
             await transport.listen("crawl", _NO_LIMIT)
-            options = ids | plan.options | {"dont_filter": self._is_incremental}
             # Before the monitor starts, which would retire a run that has lain idle for long.
-            if await self._feed(transport, options):
+            if keys := await self._feed(transport):
                 reviewing = monitor(self._process, sink, self._actions)
-                await run_together(reviewing, self._wait_until_finished(transport))
+                await run_together(reviewing, self._wait_until_finished(transport, keys))
         finally:
             await transport.close()
 
-    async def _feed(self, transport: RedisTransport, fields: dict[str, Any]) -> bool:
-        """False if the spider had closed the crawl before it was interrupted."""
-        source = self._attempt.source
-        has_begun = (await cursors.cursor_of(self._process.store, source)).position is not None
-        if has_begun and any(status.run.state == "closed" for status in await self._statuses()):
-            self._reason = "stopped"
-            return False
-        await transport.apply(source, self._seeds.commands(fields))
-        if has_begun:
+    async def _feed(self, transport: RedisTransport) -> set[CrawlKey]:
+        """Returns the crawls to wait for: none if they had ended before an interruption."""
+        store, source, keys = self._process.store, self._pass.source, self._pass.fed
+        is_resumed = (await cursors.cursor_of(store, source)).position is not None
+        if is_resumed:
+            closed = tally.closed_since(self._pass.before, await tally.read_statuses(store, keys))
+            keys = keys - {run.key for run in closed}
+            is_stopped = any(run.reason != "done" for run in closed)
+            if is_stopped or not keys:
+                self._reason = "stopped" if is_stopped else "done"
+                return set()
+        await transport.apply(source, self._pass.commands())
+        if is_resumed:
             # Empty commands, so that `finished` comes even if it came before the interruption.
-            empty: dict[str, Any] = fields | {"urls": []}
-            await transport.send([(k.appid, to_json(empty | k._asdict())) for k in self._keys])
-        return True
+            empty: dict[str, Any] = self._pass.fields | {"urls": []}
+            await transport.send([(key.appid, to_json(empty | key._asdict())) for key in keys])
+        return keys
 
-    async def _wait_until_finished(self, transport: RedisTransport) -> None:
+    async def _wait_until_finished(self, transport: RedisTransport, keys: set[CrawlKey]) -> None:
         events: dict[CrawlKey, dict[str, Any]] = {}
         while not self._reason:
             for reply in await self._process.persist(transport.receive):
@@ -187,76 +182,95 @@ class LocalCrawl:
                 if message["action"] == "rejected":
                     raise LonglineError(message["error"])
                 key = CrawlKey(*map(message.get, CrawlKey._fields))
-                if message["action"] == "finished" and key in self._keys:
+                if message["action"] == "finished" and key in keys:
                     events[key] = message
             # A saved state may still hold the `finished` of an earlier run or attempt.
-            if len(events) == len(self._keys) and all(
-                _is_ended_by(events[status.run.key], status) for status in await self._statuses()
+            if len(events) == len(keys) and all(
+                _is_ended_by(events[status.run.key], status)
+                for status in await tally.read_statuses(self._process.store, keys)
             ):
                 reasons = {event["reason"] for event in events.values()}
                 self._reason = min(reasons - {"done"}, default="done")
 
-    async def _statuses(self) -> list[RunStatus]:
-        """The latest run of each of the crawls. It starts at its first seed."""
-        statuses = (await read_snapshot(self._process.store)).statuses
-        return [status for status in statuses if status.run.key in self._keys]
-
-    async def _take_over_state(self) -> None:
+    async def _take_over_state(self) -> bool:
         store = self._process.store
         await reviews.reclaim(store, all_dead=True, blame=False)
         await processes.forget_processes(store)
-        if self._is_resumed:
-            note("Resuming the interrupted crawl.")
-            return
-        for run, _, totals in (await read_snapshot(store)).statuses:
-            # A cap that has been reached would admit nothing more.
-            if self._is_incremental and run.state != "closed" and not run.full:
-                self._attempt.before[run.id] = totals.model_dump(exclude={"statuses"})
-            else:
-                await runs.stop_run(store, run.id)
+        return await self._pass.take_over(store)
 
     async def _spider_name(self) -> str:
         while not (running := await processes.live_processes(self._process.store)):
             await asyncio.sleep(0.01)
         return str(running[0]["spider"])
 
-    async def _totals(self) -> dict[str, int]:
-        statuses = await self._statuses()
-        before = [self._attempt.before.get(s.run.id, {}) for s in statuses]
-        return {
-            name: sum(getattr(s.totals, name) for s in statuses)
-            - sum(earlier.get(name, 0) for earlier in before)
-            for name in runs.Totals.model_fields.keys() - {"statuses"}
-        }
+    async def _statuses(self) -> list[RunStatus]:
+        return await tally.read_statuses(self._process.store, self._pass.keys)
 
-    async def _show_progress(self) -> None:
-        progress = summary.ProgressLine()
+    def _is_good(self, statuses: list[RunStatus], *, is_over: bool) -> bool:
+        """Whether the crawl has a good page. Items alone tell only once nothing can fail."""
+        counts = tally.counts_since(self._pass.attempt.before, statuses)
+        if is_over:
+            return counts.has_good_result(is_built_in=self._plan.is_built_in)
+        return counts.statuses["2xx"] > 0 and counts.items > 0
+
+    async def _follow(self) -> None:
+        """Show the progress, and replace an earlier result as soon as there is a good page."""
+        progress, took = summary.ProgressLine(self._plan.output), 0.0
+
+        async def look() -> None:
+            statuses = await self._statuses()
+            if self._output.is_holding and self._is_good(statuses, is_over=False):
+                self._output.release()
+            progress.show(
+                tally.counts_since(self._pass.before, statuses),
+                sum(status.pending + status.totals.in_flight for status in statuses),
+                *await tally.awaited_sites(self._process.store, statuses),
+            )
+
         try:
             while True:
-                await asyncio.sleep(0.5)
-                if self._keys and progress.is_shown(self._plan.output):
-                    progress.show(await self._totals())
+                await asyncio.sleep(min(max(0.5, 10 * took), 10))  # There may be many crawls.
+                if self._has_begun:
+                    started = time.monotonic()
+                    await self._process.persist(look)
+                    took = time.monotonic() - started
         finally:
             progress.clear()
 
     async def _conclude(self, seconds: float) -> int:
-        plan, store, totals = self._plan, self._process.store, await self._totals()
-        for path in regular_files(*plan.files):
-            output.prepare(str(path), keep=True)
-            if self._is_resumed or self._has_restarted:
-                output.drop_repeats(path)
-        if reason := self._reason:
-            self._attempt.complete(self._directory)
-            await cursors.forget_source(store, self._attempt.source)
-        else:
-            reason = "closed by the spider" if self._has_worker_left else "interrupted"
-            if plan.state:
-                reason += ". Run the same command to resume."
-            elif not self._has_worker_left:
-                reason += ". With --state it could resume."
-        note(summary.describe(totals, seconds, reason, await processes.recent_failures(store)))
+        """Each step is safe to repeat, until the pass is complete."""
+        store, output, statuses = self._process.store, self._output, await self._statuses()
+        counts = tally.counts_since(self._pass.before, statuses)
+        is_over = bool(self._reason or self._has_worker_left)
+        is_good = self._is_good(statuses, is_over=is_over)
+        output.drop_half_lines()
+        if self._pass.may_repeat or self._has_restarted:
+            output.drop_repeats()
+        if is_good and output.is_holding:
+            output.release()
+        if self._reason:
+            self._pass.drop_superseded(counts)
+            self._pass.complete()
+            await cursors.forget_source(store, self._pass.source)
+        failures = await processes.recent_failures(store)
+        note(summary.describe(counts, seconds, self._reason or self._why_unfinished(), failures))
         if self._seeds.bad.causes:
             note(self._seeds.bad.summary)
-        if not (self._reason or self._has_worker_left):
+        if is_over and not is_good:
+            kept = f" {printable(self._plan.output)} is unchanged." if output.is_holding else ""
+            note(f"The crawl got no good page.{kept}")
+        if self._reason and (
+            count := sum(s.totals.retryable for s in statuses if can_retry(s.run))
+        ):
+            note(summary.how_to_retry(count, self._plan.state))
+        if self._pass.forgotten:
+            note(forgotten(self._pass.forgotten))
+        if not is_over:
             return INTERRUPTED
-        return 0 if totals["pages"] or totals["items"] else 1
+        return 0 if is_good and not self._pass.forgotten else 1
+
+    def _why_unfinished(self) -> str:
+        reason = "closed by the spider" if self._has_worker_left else "interrupted"
+        if self._plan.state:
+            return f"{reason}. Run the same command to resume."
+        return reason if self._has_worker_left else f"{reason}. With --state it could resume."

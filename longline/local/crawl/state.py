@@ -1,56 +1,95 @@
-"""What `--state` keeps beside Redis: which crawl was interrupted, if any."""
+"""What `--state` keeps beside Redis: the crawl that was interrupted, or the one that finished."""
 
 import hashlib
 import secrets
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import to_json
 
-from longline.local.crawl.output import replacing
+from longline.local.crawl.rewriting import replacing
 from longline_shared.errors import LonglineError
+from longline_shared.protocol.commands import CrawlKey
+from longline_shared.protocol.messages import Counts
 
-_FILE = "crawl.json"
+
+def new_source() -> str:
+    return f"crawl {secrets.token_hex(6)}"
 
 
-class Attempt(BaseModel):
-    """One crawl from its first start to its end, however often it is resumed."""
+def signature_of(*identity: Any) -> str:
+    return hashlib.sha256(to_json(identity)).hexdigest()
+
+
+class _StateFile(BaseModel):
+    """One of the folder's files. Only its owner may read it: settings can hold secrets."""
+
+    file_name: ClassVar[str]
 
     format: Literal[1] = 1
-    signature: str
-    """Of the seeds, the options and the spider."""
-    source: str
-    """The name under which Redis knows how many of its seeds it has."""
-    before: dict[str, dict[str, int]] = {}
-    """By run, an incremental crawl's totals when this attempt began."""
 
     @classmethod
-    def of(cls, *identity: Any) -> "Attempt":
-        signature = hashlib.sha256(to_json(identity)).hexdigest()
-        return cls(signature=signature, source=f"crawl {secrets.token_hex(6)}")
-
-    def interrupted(self, directory: Path) -> "Attempt | None":
-        """The saved attempt at the same crawl, if there is one."""
-        if not (path := directory / _FILE).exists():
+    def load(cls, directory: Path) -> Self | None:
+        if not (path := directory / cls.file_name).exists():
             return None
         try:
-            saved = Attempt.model_validate_json(path.read_bytes())
+            return cls.model_validate_json(path.read_bytes())
         except ValidationError:
             raise LonglineError(
                 f"{path} is not in a format that this version reads. Upgrade Longline, or give "
                 "--state another folder."
             ) from None
-        if saved.signature != self.signature:
-            raise LonglineError(
-                f"{directory} holds an interrupted crawl with other seeds or options. Repeat its "
-                "command to resume it, or give --state another folder."
-            )
-        return saved
 
     def save(self, directory: Path) -> None:
-        with replacing(directory / _FILE) as draft:
+        with replacing(directory / self.file_name) as draft:
+            Path(draft.name).chmod(0o600)
             draft.write(self.model_dump_json().encode())
 
-    def complete(self, directory: Path) -> None:
-        (directory / _FILE).unlink()
+    @classmethod
+    def remove(cls, directory: Path) -> None:
+        (directory / cls.file_name).unlink(missing_ok=True)
+
+
+class Attempt(_StateFile):
+    """One crawl from its first start to its end, however often it is resumed."""
+
+    file_name = "crawl.json"
+
+    signature: str
+    """Of the seeds, the options and the spider."""
+    source: str = Field(default_factory=new_source)
+    """The name under which Redis knows how many of its commands it has."""
+    before: dict[str, Counts] = {}
+    """By run, what had been counted when this attempt began."""
+
+
+class RetryAttempt(BaseModel):
+    """One `--retry` from its first start to its end."""
+
+    source: str = Field(default_factory=new_source)
+    before: dict[str, Counts]
+    keys: set[CrawlKey] = set()
+    """The crawls that have something to retry."""
+    ids: set[str] = set()
+    """Of the requests that it queues."""
+    revisits: set[str] = set()
+    """Those of them whose page the crawl has, and that are fetched only for its links."""
+    forgotten: int = 0
+
+
+class FinishedCrawl(_StateFile):
+    """What `--retry` needs in order to go on from the folder's last crawl. Paths are absolute."""
+
+    file_name = "finished.json"
+
+    attempt: Attempt
+    keys: set[CrawlKey]
+    options: dict[str, Any]
+    spider: str
+    arguments: dict[str, str]
+    settings: dict[str, str]
+    output: str
+    failures: str | None
+    retry: RetryAttempt | None = None
+    """One that has not ended."""

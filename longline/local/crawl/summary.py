@@ -1,30 +1,36 @@
 """What a local crawl tells its user, on standard error."""
 
+import os
+import shlex
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
-from longline.terminal import note, printable
+from longline.terminal import by_status, counted, note, printable
+from longline_shared.frontier.backlog import Awaited
+from longline_shared.protocol.messages import Counts
+from longline_shared.status.overview import describe_awaited
 
 _ENDINGS = {"done": "", "capped": " (page cap reached)", "stopped": " (closed by the spider)"}
+_WORTH_SAYING, _SAID_EVERY = 3, 60
+"""Seconds: how long a site's trouble has lasted when it gets a line, and until the next line."""
 
 
-def _counts(totals: dict[str, int]) -> str:
-    names = ["pages", "items", "failed", "skipped"]
-    if totals["items"] == totals["pages"]:
-        names.remove("items")
-    return ", ".join(f"{totals[name]:,} {name}" for name in names).replace(
-        "1 pages", "1 page", totals["pages"] == 1
+def _totals(counts: Counts) -> str:
+    items = f" {counts.items:,} items," if counts.items != counts.pages else ""
+    pages = counted(counts.pages, "page")
+    return f"{pages},{items} {counts.failed:,} failed, {counts.skipped:,} skipped"
+
+
+def describe(counts: Counts, seconds: float, reason: str, failures: list[dict[str, Any]]) -> str:
+    """The totals, the statuses, then an example of each recent reason for a missing page."""
+    lines = [f"{_totals(counts)} in {seconds:.1f} s{_ENDINGS.get(reason, f', {reason}')}"]
+    lines.append(
+        f"  statuses: {by_status(counts.statuses) or 'none'}; retryable: {counts.retryable:,}"
     )
-
-
-def describe(
-    totals: dict[str, int], seconds: float, reason: str, failures: list[dict[str, Any]]
-) -> str:
-    """One line of totals, then an example of each recent reason for a missing page."""
-    lines = [f"{_counts(totals)} in {seconds:.1f} s{_ENDINGS.get(reason, f', {reason}')}"]
     examples = {
-        failure["reason"]: failure for failure in failures[: totals["failed"] + totals["skipped"]]
+        failure["reason"]: failure for failure in failures[: counts.failed + counts.skipped]
     }
     for word, failure in examples.items():
         text = printable(f"{failure['url']}: {failure['detail']}")
@@ -32,20 +38,33 @@ def describe(
     return "\n".join(lines)
 
 
+def how_to_retry(count: int, state: Path | None) -> str:
+    urls = counted(count, "URL")
+    if state is None:
+        return f"{urls} may do better later. With --state DIR, --retry would fetch only those."
+    return f"To fetch {urls} again: longline crawl --state {shlex.quote(str(state))} --retry"
+
+
 class ProgressLine:
-    """One line that is rewritten in place."""
+    """One line that is rewritten in place, and now and then a plain one about a site in trouble."""
 
-    def __init__(self) -> None:
-        self._started, self._is_visible = time.monotonic(), False
+    def __init__(self, output: str) -> None:
+        self._started, self._is_visible, self._next_notice = time.monotonic(), False, 0.0
+        # Only on a terminal, and not between pages that are printed on the same one.
+        self._is_shown = sys.stderr.isatty() and not (output == "-" and sys.stdout.isatty())
 
-    def is_shown(self, output: str) -> bool:
-        """Only on a terminal, and not between pages that are printed on the same one."""
-        return sys.stderr.isatty() and not (output == "-" and sys.stdout.isatty())
-
-    def show(self, totals: dict[str, int]) -> None:
-        waiting, seconds = totals["queued"] + totals["in_flight"], time.monotonic() - self._started
-        self._is_visible = True
-        note(f"{_counts(totals)}, {waiting:,} to go, {seconds:.0f} s", end="")
+    def show(self, counts: Counts, to_go: int, sites: int, awaited: Awaited | None) -> None:
+        now, seconds = time.time(), time.monotonic() - self._started
+        text = f"{_totals(counts)}, {to_go:,} to go, {seconds:.0f} s"
+        if awaited:
+            text += f", {printable(describe_awaited(awaited, sites, now))}"
+            if now - awaited.since >= _WORTH_SAYING and seconds >= self._next_notice:
+                self._next_notice = seconds + _SAID_EVERY
+                note(text)
+        if self._is_shown:
+            self._is_visible = True
+            # A line that wraps cannot be rewritten.
+            note(text[: (os.get_terminal_size(sys.stderr.fileno()).columns or 200) - 1], end="")
 
     def clear(self) -> None:
         if self._is_visible:

@@ -142,6 +142,11 @@ def id_of(run: str, kind: Kind, seed_time: float, payload: bytes) -> bytes:
     return digest(run.encode() + payload[: FINGERPRINT_SIZE + TAG_SIZE], ID_SIZE)
 
 
+def id_on_retry(id: bytes) -> bytes:
+    """The id that a request has once a `retry` action has queued it again."""
+    return digest(id + b"again", ID_SIZE)
+
+
 def request_payload(fingerprint: bytes, id: bytes, url: str, rest: bytes) -> bytes:
     return b"".join((fingerprint, id, msgpack.packb(url), rest))
 

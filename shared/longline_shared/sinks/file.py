@@ -20,9 +20,13 @@ OUTPUT_FAILED = 74
 
 class LinesFile:
     """A file of whole lines, or standard output for `-`. Appends by different processes never mix,
-    and the half line that a killed one left is removed."""
+    and the half line that a killed one left is removed.
 
-    def __init__(self, path: str, *, durable: bool = False) -> None:
+    For as long as the file `held` exists, lines go there instead. Whoever then puts another file
+    at `path` and removes `held` must do both under the lock of LONGLINE_OUTPUT_LOCK.
+    """
+
+    def __init__(self, path: str, *, durable: bool = False, held: str | None = None) -> None:
         self.name = "standard output" if path == "-" else path
         self._durable = durable
         self._is_regular = path != "-" and (Path(path).is_file() or not Path(path).exists())
@@ -33,6 +37,7 @@ class LinesFile:
             )
         except OSError as error:
             raise LonglineError(f"Cannot write to {path}: {error.strerror}.") from None
+        self._path, self._held = Path(path).absolute(), held if self._is_regular else None
         # A pipe cannot be locked, so the workers of a local crawl lock a file of their parent's.
         parents = os.environ.get("LONGLINE_OUTPUT_LOCK")
         self._locks = [os.open(parents, os.O_RDWR)] if parents else []
@@ -40,9 +45,11 @@ class LinesFile:
             self._locks.append(self._file)
 
     def append(self, lines: list[bytes]) -> None:
-        for lock in self._locks:
-            fcntl.lockf(lock, fcntl.LOCK_EX)
         try:
+            for lock in self._locks:
+                if lock == self._file and self._held:
+                    self._reopen(self._held)
+                fcntl.lockf(lock, fcntl.LOCK_EX)
             self._drop_half_line()
             data = memoryview(b"\n".join([*lines, b""]))
             try:
@@ -56,6 +63,17 @@ class LinesFile:
         finally:
             for lock in self._locks:
                 fcntl.lockf(lock, fcntl.LOCK_UN)
+
+    def _reopen(self, held: str) -> None:
+        try:
+            current = os.open(held, os.O_RDWR | os.O_APPEND)
+        except FileNotFoundError:
+            current, self._held = (
+                os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666),
+                None,
+            )
+        os.dup2(current, self._file, inheritable=False)
+        os.close(current)
 
     def _drop_half_line(self) -> None:
         end = size = os.fstat(self._file).st_size if self._is_regular else 0
@@ -87,7 +105,9 @@ class FileSink(BatchingSink):
     async def open(self) -> None:
         for stream, path in self._paths.items():
             if path:
-                self._files[stream] = LinesFile(path, durable=self._durable)
+                is_result = path == self._paths["crawled"]
+                held = os.environ.get("LONGLINE_OUTPUT_HELD") if is_result else None
+                self._files[stream] = LinesFile(path, durable=self._durable, held=held)
 
     async def write(self, records: list[Record]) -> None:
         for stream, file in self._files.items():
