@@ -26,7 +26,8 @@ def run_soak(cluster, seconds):
 
     Returns the problems found.
     """
-    cluster.start(workers=2, DUPEFILTER_TIMEOUT=5, LEASE_TIMEOUT=5, RETRY_TIMES=1)
+    timers = {"DUPEFILTER_TIMEOUT": 5, "CRAWL_RETENTION": 5, "LEASE_TIMEOUT": 5}
+    cluster.start(workers=2, RETRY_TIMES=1, **timers)
     memory, numbers, unfinished = defaultdict(list), itertools.count(), set()
     pages, deadline = 0, time.monotonic() + seconds
 

@@ -93,7 +93,7 @@ class Driver:
     async def lease(self, shard, worker, want):
         arguments = {"worker": worker, "taking": "link", "want": want, "load": 0}
         taken = await self.script(shard, "worker/take", policy=asdict(self.policy), **arguments)
-        return decode_leases(shard, taken)
+        return decode_leases(shard, taken, 0)
 
     async def take(self):
         worker, want = self.chance.choice(WORKERS), self.chance.choice((1, 4, 50))
@@ -253,7 +253,7 @@ class RoughDriver(Driver):
 
     def note_permit(self, worker, origin, shard, answer):
         if token := answer.get(b"token"):
-            self.permits.append((worker, origin, Permit.decode(token, shard, answer[b"terms"])))
+            self.permits.append((worker, origin, Permit.decode(token, shard, answer[b"terms"], 0)))
 
     async def change_policy(self):
         hits, window = self.chance.choice(((0, 1), (200, 1), (60, 0), (1, 1)))

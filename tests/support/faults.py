@@ -57,7 +57,7 @@ class Held:
 
 def leftover_keys(redis):
     """Keys other than the cluster's own few, and other than those that will expire."""
-    names = {key: key.decode().split(":", 2)[2] for key in redis.scan_iter(count=5_000)}
+    names = {key: key.decode("latin-1").split(":", 2)[2] for key in redis.scan_iter(count=5_000)}
     return sorted(
         name
         for key, name in names.items()

@@ -22,8 +22,6 @@ from longline_shared.settings import Settings
 from longline_shared.urls import Url
 
 _PAGE = Report(result="page")
-_PERMIT_LIFE = 2
-"""Seconds after which a permit is stale: using it would bunch this fetch up with the next."""
 
 
 def _autothrottle(scrapy: BaseSettings) -> backoff.AutoThrottle | None:
@@ -100,7 +98,7 @@ class Permits:
             if permit.failure and (obeys or permit.failure.reason != "robots_unreachable"):
                 state.fetch.permit = None
                 return permit
-            if permit.charged and time.monotonic() < state.fetch.leased_at + _PERMIT_LIFE:
+            if permit.charged and time.monotonic() < permit.use_by:
                 state.fetch.permit = None
                 return permit
         # Holding one permit while waiting for another could wait for ever.

@@ -1,9 +1,12 @@
 """What a worker gets from the frontier, and what it gives back."""
 
+import math
 import struct
 from typing import Any, Literal, NamedTuple, Self, TypedDict
 
 from longline_shared.frontier.entries import options_of
+
+_SHORTEST_LIFE, _LONGEST_LIFE = 0.25, 2
 
 
 class Cause(NamedTuple):
@@ -49,10 +52,13 @@ class Permit(NamedTuple):
     witness_first: bool = False
     """It is to be used for that."""
     redirect: RobotsRedirect | None = None
+    use_by: float = 0
+    """On the monotonic clock. A later fetch would bunch up with the budget's next ones."""
 
     @classmethod
-    def decode(cls, token: bytes, shard: int, terms: Any) -> Self:
+    def decode(cls, token: bytes, shard: int, terms: Any, asked_at: float) -> Self:
         get = dict(terms).get
+        life = min(max(get(b"interval", math.inf) / 1000, _SHORTEST_LIFE), _LONGEST_LIFE)
         failure, pace = get(b"failure"), get(b"pace")
         witness, step = get(b"witness"), get(b"redirect")
         return cls(
@@ -70,6 +76,7 @@ class Permit(NamedTuple):
             witness=witness and witness.decode(),
             witness_first=bool(get(b"witness_first")),
             redirect=step and RobotsRedirect(step[b"url"].decode(), step[b"hops"], step[b"tries"]),
+            use_by=asked_at + life,
         )
 
     @property
@@ -104,12 +111,12 @@ class Lease(NamedTuple):
     lineage: bytes = b""
 
 
-def decode_leases(shard: int, taken: dict[bytes, Any]) -> list[Lease]:
+def decode_leases(shard: int, taken: dict[bytes, Any], asked_at: float) -> list[Lease]:
     """The leases in a result of take.lua."""
     leases = []
     for batch in taken[b"batches"]:
         run, _, priority, rank, _, origin = batch[b"lane"].decode().split(" ")
-        terms = Permit.decode(b"", shard, batch[b"terms"])[1:]
+        terms = Permit.decode(b"", shard, batch[b"terms"], asked_at)[1:]
         for data, token in zip(batch[b"entries"], batch[b"tokens"], strict=True):
             options = options_of(data, taken[b"options"])
             permit = Permit(token, *terms)

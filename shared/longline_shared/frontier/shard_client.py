@@ -142,7 +142,7 @@ class ShardClient:
     def _permit_or_wait(self, answer: dict[bytes, Any]) -> Permit | Wait:
         if b"wait" in answer:
             return Wait(answer[b"wait"] / 1000, bool(answer.get(b"in_trouble")))
-        return Permit.decode(answer[b"token"], self._shard, answer[b"terms"])
+        return Permit.decode(answer[b"token"], self._shard, answer[b"terms"], time.monotonic())
 
     async def store_robots(self, token: bytes, **result: Any) -> None:
         """See store_robots.lua."""
@@ -253,6 +253,7 @@ class ShardClient:
             calls.append(("worker/take", {**common, **load, "policy": self._policy}))
 
         leases: list[Lease] = []
+        asked_at = time.monotonic()
         wait = min(1.0, self._store.settings.lease_timeout / 4)
         try:
             results = await self._store.run_all(self._shard, calls, binary=True) if calls else []
@@ -265,7 +266,7 @@ class ShardClient:
             if admits:
                 self._answer_admits(admits, results[first_question + len(questions)][b"results"])
             if want:
-                leases = self._hold(decode_leases(self._shard, results[-1]))
+                leases = self._hold(decode_leases(self._shard, results[-1], asked_at))
                 wait = min(wait, results[-1][b"wait"] / 1000)
         finally:
             self._receiver.receive(leases, want)

@@ -96,6 +96,7 @@ function gate.pass(fetch, spider, state, limits, start, count)
   local permit = {budget = fetch.budget, split = policy.split, origin = fetch.origin, spider = spider, time = now}
   local terms = fetch.robots and start_robots(fetch, origin, state, permit) or {
     charged = true, stamp = origin.stamp, delay = origin.delay, pace = state.pace,
+    interval = limits.interval > 0 and limits.interval or nil,
     wants_witness = health.wants_witness(origin) or fetch.probes ~= nil,
   }
   budgets.charge(state, spider, start, limits.interval, count, not fetch.robots)
