@@ -67,6 +67,8 @@ def main() -> None:
         sys.exit(2)
     except LonglineError as error:
         sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except BrokenPipeError:
         os._exit(1)
     except OSError as error:

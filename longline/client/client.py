@@ -183,7 +183,11 @@ class Client:
         return self._opened
 
     def _action(self, action: str, **fields: Any) -> bytes:
-        uuid = secrets.token_hex(16)
+        if fields.get("appid", self.appid) != self.appid:
+            raise Rejected(
+                f"appid: this client acts for {self.appid!r}; open one for the other app"
+            )
+        uuid = fields.get("uuid") or secrets.token_hex(16)
         command = encode(fields | {"action": action, "appid": self.appid, "uuid": uuid})
         if action in self._actions:  # The cluster may have plugins that this process lacks.
             self._parse(command)

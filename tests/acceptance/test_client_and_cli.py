@@ -147,6 +147,8 @@ def test_a_bad_command_raises_and_sends_none_of_its_seeds(client, make_site):
         client.crawl(urls[0], crawlid="bad", max_depth=1)
     with pytest.raises(Rejected, match="action: must be one of"):
         client.ask("unheard-of")
+    with pytest.raises(Rejected, match="appid: this client acts for"):
+        client.ask("stop", all=True, appid="another")
     assert client.info("bad").state == "unknown"
 
 

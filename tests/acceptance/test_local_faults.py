@@ -200,3 +200,13 @@ def test_an_input_is_never_overwritten(crawl, spider, tmp_path, name):
 
     assert (result.status, "would be overwritten" in result.stderr) == (1, True)
     assert (tmp_path / name).read_text() == before
+
+
+def test_resuming_into_another_file_names_the_first(crawl, make_site, spider, tmp_path):
+    site = make_site(tree(30, fan_out=1))
+    arguments = (site.url("/0"), "--spider", spider, "--state", "state", "-o")
+    crawl(*arguments, "first.jsonl", CLOSESPIDER_PAGECOUNT=5)
+
+    result = crawl(*arguments, "second.jsonl")
+
+    assert f"earlier pages stay in {tmp_path.resolve() / 'first.jsonl'}" in result.stderr

@@ -110,6 +110,11 @@ class SeedPass(CrawlPass):
         self._seeds.bad.report()
         is_resumed = self._is_resumed
         self._output.prepare(fresh=not is_resumed, keep=is_resumed or self._is_incremental)
+        output, earlier = real_name(self._plan.output), self.attempt.outputs
+        if output not in earlier:
+            if earlier and not self._output.is_holding:
+                note(f"Its earlier pages stay in {printable(', '.join(earlier))}.")
+            earlier.append(output)
         self.attempt.save(self._directory)
         self.keys = self.fed = self._seeds.crawls(ids)
         self.fields |= ids | self._plan.options | {"dont_filter": self._is_incremental}

@@ -62,6 +62,8 @@ class Attempt(_StateFile):
     """The name under which Redis knows how many of its commands it has."""
     before: dict[str, Counts] = {}
     """By run, what had been counted when this attempt began."""
+    outputs: list[str] = []
+    """The real names of the files that its pages have gone to."""
 
 
 class RetryAttempt(BaseModel):
