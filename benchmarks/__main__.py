@@ -34,6 +34,7 @@ BENCHMARKS: dict[str, Callable[[BenchOptions, Backends], Iterator[Result]]] = {
     "list": partial(measure_crawls, workloads.url_list),
     "wide": partial(measure_crawls, workloads.wide),
     "web": partial(measure_crawls, workloads.web),
+    "news": partial(measure_crawls, workloads.news),
     "crawlspider": partial(measure_crawls, workloads.crawl_spider),
     "frontier": measure_frontier,
     "intake": measure_intake,
@@ -86,6 +87,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--workers", type=_counts, default=[1], metavar="N,M", help="Longline's (default: 1)")
     add("--domains", type=_counts, default=[], metavar="N,M", help="of wide (default: 5000)")
     add("--pages-per-domain", type=_count, default=10, metavar="N", help="of wide and web (10)")
+    add("--pages", type=Path, metavar="DIR", help="HTML files for news (default: generated ones)")
     add("--json", type=Path, metavar="FILE", help="every run's figures (default: a temporary file)")
     add("--plot", type=Path, metavar="FILE.svg", help="a bar chart of the medians")
     arguments = parser.parse_args()
@@ -124,7 +126,9 @@ def _save(results: list[Result], options: BenchOptions, path: Path | None) -> No
         "python": platform.python_version(),
     }
     runs = [asdict(result) for result in results]
-    path.write_text(json.dumps({**machine, "options": asdict(options), "runs": runs}, indent=2))
+    path.write_text(
+        json.dumps({**machine, "options": asdict(options), "runs": runs}, indent=2, default=str)
+    )
     print(f"Every run's figures are in {path}", file=sys.stderr)
 
 

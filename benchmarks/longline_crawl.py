@@ -63,7 +63,10 @@ def _commands(workload: Workload, web: Web) -> Iterator[Message]:
     if workload.crawl_spider:
         yield {**CRAWL, "spiderid": "manuals"}
         return
-    options = {"maxdepth": 1_000 if workload.follow_links else 0, "scope": "host"}
+    options = {
+        "maxdepth": 1_000 if workload.follow_links or workload.read_links else 0,
+        "scope": "host",
+    }
     yield from seed_commands(map(web.url, workload.seeds), options)
 
 

@@ -1,6 +1,7 @@
 """What the command line asked for."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 CRAWLERS = ("longline", "longline-careless", "scrapy-redis", "scrapy", "crawlee", "crawlee-parsel")
 
@@ -15,6 +16,7 @@ class BenchOptions:
     workers: list[int]
     domains: list[int]
     pages_per_domain: int
+    pages: Path | None = None
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))

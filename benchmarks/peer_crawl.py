@@ -42,6 +42,7 @@ def _job(peer: str, workload: Workload, web: Web, redis_url: str | None) -> Peer
         peer=peer,
         seeds=[web.url(seed) for seed in workload.seeds],
         follow_links=workload.follow_links,
+        read_links=workload.follow_links or workload.read_links,
         ignored_extensions=IGNORED_EXTENSIONS,
         crawl_spider=workload.crawl_spider,
         obey_robots=workload.realistic,

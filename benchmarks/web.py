@@ -69,6 +69,7 @@ _REALISTIC = """
     ssl_protocols TLSv1.2 TLSv1.3;
     gzip_static always;
     gunzip on;
+    %(headers)s
 """
 
 _REALISTIC_SERVER = """
@@ -134,6 +135,7 @@ class Web(Server):
         self._compress_pages()
         configuration = _REALISTIC % {
             "latencies": " ".join(f"10% {step * 0.05:.2f};" for step in range(1, 10)),
+            "headers": "add_header X-Robots-Tag nofollow;" if self._workload.read_links else "",
             "hanging": " ".join(f"{address} 600;" for address in self._workload.hanging),
         }
         authority = Authority(self._authority)

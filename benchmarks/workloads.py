@@ -1,12 +1,17 @@
 """The crawls that are measured: their domains, seeds and limits."""
 
+import atexit
 import random
+import shutil
+import tempfile
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 from pathlib import Path
 
+from benchmarks.news_pages import write_news_pages
 from benchmarks.options import CRAWLERS, BenchOptions
 from benchmarks.sites import addresses, documentation_sites
+from longline_shared.errors import LonglineError
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Workload:
         "crawlee",
     )
     follow_links: bool = False
+    read_links: bool = False
+    """Put each page's links in its record. The pages say `nofollow`, so none is fetched."""
     crawl_spider: bool = False
     """Run `crawl_spider.py` in place of each crawler's own way of following links."""
     concurrency: int = 64
@@ -98,14 +105,27 @@ def web(options: BenchOptions) -> list[Workload]:
     ]
 
 
+def news(options: BenchOptions) -> list[Workload]:
+    """Pages of the size that the web has, over HTTPS with gzip, with their links read."""
+    if (folder := options.pages) is None:
+        folder = write_news_pages(Path(tempfile.mkdtemp(prefix="longline-news-")))
+        atexit.register(shutil.rmtree, folder)
+    if not any(folder.glob("*.html")):
+        raise LonglineError(f"{folder} has no .html files.")
+    workload = _listed("news", options.scaled(300), options.pages_per_domain, folder.resolve())
+    crawlers = ("longline", "scrapy-redis", "scrapy", "crawlee")
+    workload = replace(workload, crawlers=crawlers, realistic=True, read_links=True)
+    return [replace(workload, concurrency=512, domain_concurrency=8)]
+
+
 def new_domains(name: str, count: int) -> Workload:
     """One page on each domain."""
     return _listed(name, count, 1)
 
 
-def _listed(name: str, domains: int, pages_per_domain: int) -> Workload:
-    """PostgreSQL's pages, with domains taking turns, which suits a crawler with a single queue."""
-    manual = documentation_sites()[0]
+def _listed(name: str, domains: int, pages_per_domain: int, folder: Path | None = None) -> Workload:
+    """PostgreSQL's pages or the folder's. Domains take turns, which suits a single queue."""
+    manual = folder or documentation_sites()[0]
     pages = sorted(page.name for page in manual.glob("*.html"))
     random.Random(0).shuffle(pages)
     sites = dict.fromkeys(addresses(domains), manual)

@@ -16,6 +16,7 @@ class PeerJob:
     peer: str
     seeds: list[str]
     follow_links: bool
+    read_links: bool
     ignored_extensions: list[str]
     crawl_spider: bool
     obey_robots: bool

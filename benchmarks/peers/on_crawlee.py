@@ -114,8 +114,9 @@ async def main() -> None:
         headers = context.http_response.headers
         body = (await context.http_response.read()).decode(errors="replace")
         links = {}
-        if job.follow_links and headers.get("content-type", "").startswith("text/html"):
+        if job.read_links and headers.get("content-type", "").startswith("text/html"):
             links = links_on_site(url, anchors(context, body), ignored)
+        if job.follow_links:
             await context.add_requests([request_for(link) for link in links])
         run.deliver(
             {

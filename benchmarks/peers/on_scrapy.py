@@ -24,14 +24,15 @@ class PageSpider(Spider):
     def __init__(self, job: PeerJob) -> None:
         super().__init__()
         self._job = job
+        sites = {urlsplit(seed).netloc for seed in job.seeds} if job.read_links else set()
         if job.follow_links:
-            sites = [urlsplit(seed) for seed in job.seeds]
-            self.allowed_domains = [str(site.hostname) for site in sites]
-            self._extractor = LinkExtractor(
-                allow_domains=[site.netloc for site in sites],
-                # Links that differ only in the fragment then cost one request, not one each.
-                process_value=lambda url: url.partition("#")[0],
-            )
+            self.allowed_domains = [site.partition(":")[0] for site in sites]
+        # One for each site, since an extractor compares each link with all of its domains. Links
+        # that differ only in the fragment cost one request, not one each.
+        self._extractors = {
+            site: LinkExtractor(allow_domains=site, process_value=lambda u: u.partition("#")[0])
+            for site in sites
+        }
 
     async def start(self) -> AsyncIterator[Request]:
         for seed in self._job.seeds:
@@ -39,8 +40,8 @@ class PageSpider(Spider):
 
     def parse(self, response: Response) -> Iterator[Request | dict[str, Any]]:
         links = []
-        if self._job.follow_links and isinstance(response, HtmlResponse):
-            links = self._extractor.extract_links(response)
+        if self._job.read_links and isinstance(response, HtmlResponse):
+            links = self._extractors[urlsplit(response.url).netloc].extract_links(response)
         is_text = isinstance(response, TextResponse)
         yield {
             "url": response.url,
@@ -48,7 +49,7 @@ class PageSpider(Spider):
             "body": response.text if is_text else response.body.decode(errors="replace"),
             "links": [{"url": link.url, "text": link.text} for link in links],
         }
-        for link in links:
+        for link in links if self._job.follow_links else ():
             yield Request(link.url)
 
 

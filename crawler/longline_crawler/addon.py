@@ -127,7 +127,7 @@ def _install_components(settings: BaseSettings) -> None:
         _component_dict(settings, name)[path] = None
     handlers = _component_dict(settings, "DOWNLOAD_HANDLERS")
     for scheme in ("http", "https"):
-        handlers.setdefault(scheme, "longline_crawler.download.handler.HttpHandler")
+        handlers.setdefault(scheme, "longline_crawler.http.handler.HttpHandler")
     middlewares = _component_dict(settings, "DOWNLOADER_MIDDLEWARES")
     stock = f"{CookiesMiddleware.__module__}.{CookiesMiddleware.__name__}"
     place = middlewares.pop(CookiesMiddleware, middlewares.get(stock, 700))

@@ -17,6 +17,10 @@ MAX_ORIGIN_LENGTH = 270
 FINGERPRINT_SIZE = 10
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d+(?:[/?#]|$))")
+_START = r"https?://[a-z0-9.:-]+"
+_PLAIN_START = re.compile(_START + "/")
+_PLAIN_URL = re.compile(rf"({_START})?(/(?!/)[\w.~/+,;=&:@!$()*?%-]{{0,2000}})", re.ASCII)
+"""Most links. The standard leaves such a path as it is, unless it has dot segments."""
 _ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
 # An escape of one of these means the same as the character itself, wherever it stands.
 _PLAIN = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~[]|^`{}")
@@ -35,6 +39,31 @@ class Url(NamedTuple):
 
 def resolve(reference: str, base: str = "about:blank") -> Url:
     """Resolve by the WHATWG standard. Raises ValueError unless the result is an HTTP(S) URL."""
+    if plain := _PLAIN_URL.fullmatch(reference):
+        start, path = plain.groups()
+        if (
+            "/." not in path
+            and "/%2" not in path
+            and (origin := _origin_of(start or _start_of(base)))
+        ):
+            return Url(origin, path)
+    return _parsed(reference, base)
+
+
+@lru_cache(maxsize=64)
+def _start_of(url: str) -> str:
+    return url[: url.find("/", 8)] if _PLAIN_START.match(url) else ""
+
+
+@lru_cache(maxsize=16_384)
+def _origin_of(start: str) -> str | None:
+    try:
+        return _parsed(start, "about:blank").origin
+    except ValueError:
+        return None
+
+
+def _parsed(reference: str, base: str) -> Url:
     href = ada_url.join_url(base, reference)
     if not href.startswith(("http://", "https://")):
         raise ValueError("only http and https URLs can be crawled")

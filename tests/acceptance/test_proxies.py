@@ -145,7 +145,7 @@ def test_a_broken_proxy_fails_its_own_requests_and_leaves_the_site_as_it_was(
         "no-login": f"http://{proxy.address}",
         "bad-login": f"http://user:wrong@{proxy.address}",
         "untrusted": certificates.site(case.site, issued_to=FORBIDDEN).origin,
-        "socks": f"socks5://{proxy.address}",
+        "unknown": f"gopher://{proxy.address}",
     }
     sites = {
         name: [

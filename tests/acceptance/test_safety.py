@@ -225,7 +225,7 @@ def test_a_certificate_must_be_trusted_and_for_the_host(case, certificates, tmp_
     assert case.reasons() == dict.fromkeys(bad, "tls")
     assert stranger.hits == impostor.hits == []
     details = {f["url"]: f["detail"] for f in case.cluster.failures}
-    assert f"{stranger.address}:{stranger.port}: [SSL: CERTIFICATE_" in details[stranger.url()]
+    assert f"{stranger.address}:{stranger.port}: SSL certificate " in details[stranger.url()]
 
 
 def streamed(head, piece, count, pause=0):
@@ -248,14 +248,14 @@ def test_a_response_past_any_bound_ends_in_a_record_with_its_reason(case):
         ("timeout", streamed(b"X-Slow: ", b"x", 300, 0.2)),
         ("too_many_redirects", lambda hit: redirect(hit.path + "x")),
         ("too_many_redirects", lambda hit: f'<meta http-equiv=refresh content="0;{hit.path}x">'),
-        ("bad_response", Reply(headers={"X-Many": ["x"] * 300})),
-        ("bad_response", Reply(headers={"X-Long": "x" * 40_000})),
+        ("bad_response", Reply(headers={"X-Many": ["x" * 1_000] * 320})),
+        ("bad_response", Reply(headers={"X-Long": "x" * 110_000})),
         ("bad_response", lambda hit: hit.stream.write(b"220 this is not HTTP\r\n\r\n") and None),
         ("bad_response", Reply("not gzip", headers={"Content-Encoding": "gzip"})),
         ("connection", streamed(b"Content-Length: 100\r\n\r\n", b"short", 1)),
     ]
     reasons = {case.site(default=reply).url(): reason for reason, reply in cases}
-    large = Reply(b"x" * MAX_SIZE, headers={"X-Many": ["x"] * 200, "X-Long": "x" * 30_000})
+    large = Reply(b"x" * MAX_SIZE, headers={"X-Many": ["x"] * 900, "X-Long": "x" * 90_000})
     within = case.site(default=large)
     case.crawl(*reasons, within.url())
     yield

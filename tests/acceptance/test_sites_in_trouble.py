@@ -174,7 +174,9 @@ def test_a_broken_url_on_a_healthy_site_ends_within_seconds(case):
     yield
     for path, site in sites.items():
         assert seconds_taken(case, path) < 20
-        assert (case.finished(path)["retryable"], len(site.fetches(path))) == (1, 4)
+        # A try that is dropped on a kept connection is sent once more, on a new one.
+        assert 4 <= len(site.fetches(path)) <= (8 if path == "/drop" else 4)
+        assert case.finished(path)["retryable"] == 1
         assert times(site)[-1] - times(site)[0] > len(times(site)) - 1.5
     assert case.finished("/500")["statuses"] == {"2xx": 1, "3xx": 0, "4xx": 0, "5xx": 1}
     assert case.failures("/drop")[sites["/drop"].url("/drop")]["attempts"] == 4

@@ -5,7 +5,6 @@ Nothing here opens a connection. If a new release of Scrapy fails a test, read t
 
 import asyncio
 import gzip
-import ssl
 from types import SimpleNamespace
 
 import pytest
@@ -253,14 +252,6 @@ def test_a_requests_delay_is_read_once():
     request = Request(URL, meta={"delay": 5})
     assert internals.pop_delay(request) == pytest.approx(5, abs=0.5)
     assert internals.pop_delay(request) == 0
-
-
-@pytest.mark.parametrize(("asked", "mode"), [(True, ssl.CERT_REQUIRED), (False, ssl.CERT_NONE)])
-def test_the_tls_context_follows_scrapys_setting(asked, mode):
-    async def job(crawler):
-        return internals.tls_context(crawler)
-
-    assert in_crawler(job, DOWNLOAD_VERIFY_CERTIFICATES=asked).verify_mode == mode
 
 
 def test_cookies_are_judged_by_the_bundled_suffix_list(monkeypatch):

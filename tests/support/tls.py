@@ -10,13 +10,16 @@ class Certificates:
 
     def __init__(self, directory):
         self.path = directory / "authority.pem"
-        self._authority = Authority(self.path)
+        self.authority = Authority(self.path)
 
     def site(self, make_site, *arguments, issued_to=None, **options):
         """Its certificate is for its own address, unless it is `issued_to` another."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         site = make_site(*arguments, tls=context, **options)
-        file = self.path.with_name(f"{site.address}.pem")
-        self._authority.issue([issued_to or site.address], file)
+        file = self.file_of(site)
+        self.authority.issue([issued_to or site.address], file)
         context.load_cert_chain(file)
         return site
+
+    def file_of(self, site):
+        return self.path.with_name(f"{site.address}.pem")

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import socket
 import time
-from typing import Any, cast
+from typing import Any
 
 from scrapy import Request, signals
 from scrapy.core.downloader.handlers import DownloadHandlers
@@ -16,13 +16,14 @@ from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.defer import Deferred
 
 from longline_crawler import internals
-from longline_crawler.download.addresses import check_address, literal_address
-from longline_crawler.download.handler import HttpHandler
 from longline_crawler.download.judge import Case, Judge, Postponed
 from longline_crawler.download.own_fetches import STATUSES
 from longline_crawler.download.permits import Permits
 from longline_crawler.download.setbacks import MAX_DOUBTS, precedes_request
 from longline_crawler.failures import Declined
+from longline_crawler.http.addresses import check_address, literal_address
+from longline_crawler.http.errors import SendAgain
+from longline_crawler.http.handler import HttpHandler
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.frontier.leases import Judgement, Permit, Setback
@@ -99,9 +100,10 @@ class Downloader:
         state = current_lease.get()
         url = _url_of(request, state)
         if (statuses := request.meta.get(STATUSES)) is not None:
-            return await self._fetch(request, url, statuses)
+            return await self._fetch_own(request, url, statuses)
         is_leased = bool(state and request is state.request and url.origin == state.lease.origin)
         first_tried, doubts = time.monotonic(), state.entry.doubts if state and is_leased else 0
+        is_resend = False
         while True:
             with _waiting(state):
                 permit = await self._permits.enter(request, url, state, first_tried)
@@ -109,7 +111,11 @@ class Downloader:
                 await self._judge.fetch_witness(url.origin, permit, request)
                 judgement = Judgement("site")
             else:
-                result, setback = await self._send(request, url, permit)
+                try:
+                    result, setback = await self._send(request, url, permit, is_resend)
+                except SendAgain:
+                    is_resend = True
+                    continue
                 if setback:
                     since = None if is_leased else first_tried
                     judgement = await self._judged(
@@ -132,12 +138,12 @@ class Downloader:
                 raise Postponed(doubts if judgement.doubts else None)
 
     async def _send(
-        self, request: Request, url: Url, permit: Permit
+        self, request: Request, url: Url, permit: Permit, is_resend: bool
     ) -> tuple[Response | Exception, Setback | None]:
         send, statuses = internals.send_signal, list[int]()
         send(self._crawler, signals.request_reached_downloader, request=request)
         try:
-            response = await self._fetch(request, url, statuses)
+            response = await self._fetch(request, url, statuses, is_resend)
         except BaseException as error:
             setback = self._permits.leave(permit, request, url, error, has_begun=bool(statuses))
             if not (setback and isinstance(error, Exception)):
@@ -159,11 +165,19 @@ class Downloader:
         finally:
             self.on_network.pop(case.request, None)
 
-    async def _fetch(self, request: Request, url: Url, statuses: list[int]) -> Response:
+    async def _fetch_own(self, request: Request, url: Url, statuses: list[int]) -> Response:
+        is_resend = False
+        while True:
+            with contextlib.suppress(SendAgain):
+                return await self._fetch(request, url, statuses, is_resend)
+            is_resend = True
+
+    async def _fetch(
+        self, request: Request, url: Url, statuses: list[int], is_resend: bool
+    ) -> Response:
         try:
-            return await self._fetch_checked(
-                request, url, statuses, trusted=url.origin in self._trusted
-            )
+            trusted = url.origin in self._trusted
+            return await self._fetch_checked(request, url, statuses, is_resend, trusted=trusted)
         except Declined as error:
             if error.reason != "forbidden_address" or not self._settings.trust_seed_hosts:
                 raise
@@ -174,17 +188,16 @@ class Downloader:
             if not await process.persist(lambda: is_trusted(process.store, host, is_seed=is_seed)):
                 raise
         self._trusted.add(url.origin)
-        return await self._fetch_checked(request, url, statuses, trusted=True)
+        return await self._fetch_checked(request, url, statuses, is_resend, trusted=True)
 
     async def _fetch_checked(
-        self, request: Request, url: Url, statuses: list[int], *, trusted: bool
+        self, request: Request, url: Url, statuses: list[int], is_resend: bool, *, trusted: bool
     ) -> Response:
         handler = internals.handler_for(self.handlers, request, url.origin.partition(":")[0])
         has_proxy = bool(request.meta.get("proxy"))
-        is_own = type(handler) is HttpHandler
-        if not trusted and (has_proxy or not is_own):
-            await self._check_in_advance(host_of(url.origin), look_up=not has_proxy)
-        if not is_own:
+        if type(handler) is not HttpHandler:
+            if not trusted:
+                await self._check_in_advance(host_of(url.origin), look_up=not has_proxy)
             response = await self.handlers.download_request_async(request)
             statuses.append(response.status)
             return response
@@ -192,9 +205,8 @@ class Downloader:
             self.on_network[request] = time.monotonic()
         try:
             with _waiting(current_lease.get()):
-                return cast(
-                    Response,
-                    await handler.fetch(request, str(url), trusted=trusted, statuses=statuses),
+                return await handler.fetch(
+                    request, url, statuses, trusted=trusted, is_resend=is_resend
                 )
         finally:
             self.on_network.pop(request, None)

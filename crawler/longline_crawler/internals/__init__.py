@@ -4,29 +4,30 @@ from scrapy.utils._compression import gunzip
 from scrapy.utils._sitemap import Sitemap
 
 from longline_crawler.internals.downloads import (
+    TitledHeaders,
     build_response,
     handler_for,
     pop_delay,
-    tls_context,
     use_bundled_suffix_list,
     why_ignored,
     with_jar,
 )
 from longline_crawler.internals.engine import Engine
 from longline_crawler.internals.middlewares import DownloaderMiddlewares
-from longline_crawler.internals.signals import send_signal, signal_stops
+from longline_crawler.internals.signals import has_receivers, send_signal, signal_stops
 
 __all__ = [
     "DownloaderMiddlewares",
     "Engine",
     "Sitemap",
+    "TitledHeaders",
     "build_response",
     "gunzip",
     "handler_for",
+    "has_receivers",
     "pop_delay",
     "send_signal",
     "signal_stops",
-    "tls_context",
     "use_bundled_suffix_list",
     "why_ignored",
     "with_jar",

@@ -1,20 +1,18 @@
 """Parts of Scrapy's own downloader, and of its middlewares, that Longline uses too."""
 
-import ssl
 import time
+from functools import lru_cache
 from typing import Any
 
 from scrapy import Request
 from scrapy.core.downloader import _DELAY_DEADLINE_META_KEY, _start_delay_countdown
 from scrapy.core.downloader.handlers import DownloadHandlers
-from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Headers, Response
 from scrapy.http.cookies import CookieJar
 from scrapy.responsetypes import responsetypes
 from scrapy.utils._download_handlers import make_response
-from scrapy.utils._ssl import _make_ssl_context
 from tldextract import TLDExtract
 
 # Scrapy's middlewares raise a bare IgnoreRequest, so only its text tells these apart.
@@ -30,6 +28,25 @@ def why_ignored(error: IgnoreRequest) -> str:
     return next((reason for text, reason in _IGNORED.items() if text in str(error)), "ignored")
 
 
+class TitledHeaders(Headers):
+    """Headers whose names are all in title case, so that a missing one takes no search."""
+
+    @classmethod
+    def of(cls, fields: dict[bytes, list[bytes]]) -> "TitledHeaders":
+        """The names must be in that case already."""
+        headers = cls()
+        dict.update(headers, fields)
+        return headers
+
+    def _normkey(self, key: str | bytes) -> bytes:
+        return _titled(key)
+
+
+@lru_cache(maxsize=1024)
+def _titled(name: str | bytes) -> bytes:
+    return (name.encode() if isinstance(name, str) else name).title()
+
+
 def build_response(*, headers: Headers, stop_download: Any = None, **fields: Any) -> Response:
     """Scrapy's `make_response`, but an ordinary response takes `headers` without a copy."""
     if stop_download or fields.get("body_file"):
@@ -43,10 +60,6 @@ def build_response(*, headers: Headers, stop_download: Any = None, **fields: Any
 
 def handler_for(handlers: DownloadHandlers, request: Request, scheme: str) -> Any:
     return handlers._get_handler(request.meta.get("download_handler") or scheme)
-
-
-def tls_context(crawler: Crawler) -> ssl.SSLContext:
-    return _make_ssl_context(crawler.settings)
 
 
 def pop_delay(request: Request) -> float:

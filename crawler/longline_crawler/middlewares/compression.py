@@ -1,12 +1,12 @@
 """Scrapy's decompression for the built-in spiders, with a short cut for a plain gzipped page."""
 
-import zlib
 from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.http import Response
+from zlib_ng import zlib_ng
 
 from longline_crawler.internals import build_response
 
@@ -34,9 +34,9 @@ class QuickCompressionMiddleware(HttpCompressionMiddleware):
     def _gunzip(self, request: Request, data: bytes) -> bytes | None:
         """None unless the data is one whole gzip member of a modest size."""
         limit = request.meta.get("download_maxsize", self._limit) or _QUICK_BYTES
-        unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
+        unpacker = zlib_ng.decompressobj(zlib_ng.MAX_WBITS | 16)
         try:
             body = unpacker.decompress(data, min(limit, _QUICK_BYTES))
-        except zlib.error:
+        except zlib_ng.error:  # type: ignore[misc]
             return None
         return body if unpacker.eof and not unpacker.unused_data else None

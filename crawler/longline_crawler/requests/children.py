@@ -3,7 +3,6 @@
 import math
 import random
 import time
-from collections.abc import Iterable
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -15,17 +14,21 @@ from longline_crawler import internals
 from longline_crawler.download.backoff import retry_delay
 from longline_crawler.failures import Declined, Unserialisable
 from longline_crawler.requests.codec import RequestCodec
+from longline_crawler.requests.links import (
+    FoundLink,
+    add_new_links,
+    add_unfiltered_links,
+    refingerprinted,
+)
 from longline_crawler.requests.options import CrawlOptions
 from longline_crawler.worker.lease_state import LeaseState
 from longline_crawler.worker.seen_cache import matters_below
 from longline_shared.frontier.entries import (
     ID_SIZE,
-    TAG_SIZE,
     Kind,
     Profile,
     id_of,
     request_payload,
-    split_payload,
 )
 from longline_shared.frontier.leases import Cause
 from longline_shared.urls import FINGERPRINT_SIZE, Url, digest, fingerprint, resolve
@@ -46,9 +49,12 @@ def link_options(state: LeaseState) -> CrawlOptions:
     return options.with_lineage(state.seed_url, state.ending.landed_url or state.url)
 
 
-def _profile(state: LeaseState, options: CrawlOptions, kind: Kind, depth: int) -> Profile:
+def _profile(
+    state: LeaseState, options: CrawlOptions, kind: Kind, depth: int, rank: int = 0
+) -> Profile:
     settings, lease = state.context.settings, state.lease
     limit = None if state.context.spider == "wandering" else options.command.maxdepth
+    front = options.command.order == "depth" or settings.queue_order == "lifo"
     return Profile(
         lease.run,
         state.context.spider,
@@ -58,22 +64,12 @@ def _profile(state: LeaseState, options: CrawlOptions, kind: Kind, depth: int) -
         kind,
         options.dedupe_timeout(settings.dupefilter_timeout),
         depth,
-        front=options.command.order == "depth" or settings.queue_order == "lifo",
+        rank=rank if settings.queue_order == "priority" and not front else 0,
+        front=front,
         lineage=options.lineage,
         limited=bool(limit),
         at_limit=limit is not None and depth >= limit,
     )
-
-
-def _add_unfiltered_links(
-    state: LeaseState, profile: Profile, links: Iterable[tuple[str, bytes]]
-) -> None:
-    """They are written as seeds are, with a tag that tells each from the others to its URL."""
-    profile = profile._replace(kind=Kind.SEED, tracked=False, filtered=False)
-    tag = digest(state.id, TAG_SIZE)
-    for origin, payload in links:
-        key, path = payload[:FINGERPRINT_SIZE], payload[FINGERPRINT_SIZE:]
-        state.writes.add_child(profile, origin, key + tag + path, digest(key + tag))
 
 
 class Children:
@@ -89,33 +85,16 @@ class Children:
         self,
         state: LeaseState,
         options: CrawlOptions,
-        links: Iterable[tuple[str, bytes]],
+        links: list[FoundLink],
         depth: int,
         penalty: int = HOP_PENALTY,
     ) -> None:
-        """Queue plain GET requests, each given as its origin and its payload."""
-        profile = _profile(state, options, Kind.LINK, depth)
-        if not profile.front and state.context.settings.queue_order == "priority":
-            profile = profile._replace(rank=penalty * depth)
+        profile = _profile(state, options, Kind.LINK, depth, penalty * depth)
         if not self._dedupes:
-            return _add_unfiltered_links(state, profile, links)
+            return add_unfiltered_links(state, profile, links)
         if self._fingerprinter:
-            links = [(origin, self._refingerprinted(origin, payload)) for origin, payload in links]
-        known, writes, duplicates = state.context.seen.known(profile), state.writes, 0
-        own, never = matters_below(profile), math.inf
-        for origin, payload in links:
-            if known.get(payload[:FINGERPRINT_SIZE], never) > own:
-                writes.add_child(profile, origin, payload, None)
-            elif state.context.logs_duplicates:
-                writes.count_duplicate(split_payload(origin, Kind.LINK, payload)[0])
-            else:
-                duplicates += 1
-        return writes.count("duplicates", duplicates)
-
-    def _refingerprinted(self, origin: str, payload: bytes) -> bytes:
-        assert self._fingerprinter
-        request = Request(split_payload(origin, Kind.LINK, payload)[0])
-        return digest(self._fingerprinter.fingerprint(request)) + payload[FINGERPRINT_SIZE:]
+            links = [refingerprinted(link, self._fingerprinter) for link in links]
+        return add_new_links(state, profile, links)
 
     def add_request(self, state: LeaseState, request: Request, *, continues: bool) -> bool:
         """Queue a request that a callback made or, if it `continues`, a redirect or a retry.

@@ -1,25 +1,26 @@
 """The `link` spider: publishes every page, and follows its links to the command's depth."""
 
+import contextlib
 from collections.abc import Iterator
+from itertools import chain, repeat
 from typing import Any, Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
+from longline_crawler.links.directives import LONGEST_REFRESH, forbids_following, refresh_target
+from longline_crawler.links.resolver import LinkResolver, within_link_limit
+from longline_crawler.links.scan import Scan
+from longline_crawler.middlewares.refresh import scan_of
 from longline_crawler.requests.children import link_options
+from longline_crawler.requests.links import FoundLink
 from longline_crawler.requests.options import CrawlOptions
-from longline_crawler.spiders.link_extractor import (
-    FoundLink,
-    LinkResolver,
-    find_anchors,
-    within_link_limit,
-)
 from longline_crawler.spiders.page_record import PageItem, page_of
 from longline_crawler.spiders.sitemaps import SitemapFollowing
 from longline_crawler.worker.lease_state import LeaseState
 from longline_crawler.worker.worker import Worker
-from longline_shared.urls import FINGERPRINT_SIZE
+from longline_shared.urls import FINGERPRINT_SIZE, Url, resolve, site_of
 
 _DOWNLOADER = "scrapy.downloadermiddlewares"
 _SPIDER = "scrapy.spidermiddlewares"
@@ -27,14 +28,30 @@ _EXTENSIONS = "scrapy.extensions"
 _OWN = "longline_crawler.middlewares"
 
 
+def _resolved(references: list[str], base: str) -> list[Url]:
+    urls = []
+    for reference in references:
+        with contextlib.suppress(ValueError):
+            urls.append(resolve(reference, base))
+    return urls
+
+
+def _own_frames(found: Scan, origin: str) -> list[str]:
+    """Another site's frames are adverts and players, and no part of this one."""
+    frames = _resolved([source for source in found.frames if source.strip()], found.base_url)
+    return [str(url) for url in frames if site_of(url.origin) == site_of(origin)]
+
+
 class LinkSpider(SitemapFollowing):
     """Publishes each page as a record, and queues its links without making requests of them."""
 
     name = "link"
     is_built_in = True
+    _obeys: bool
     custom_settings: dict[str, Any] | None = {  # noqa: RUF012
         "RETRY_TIMES": 3,
         "RETRY_GIVE_UP_LOG_LEVEL": "DEBUG",
+        "METAREFRESH_MAXDELAY": LONGEST_REFRESH + 1,
         "DOWNLOADER_STATS": False,
         "WARN_ON_GENERATOR_RETURN_VALUE": False,
         "STATS_DUMP": False,
@@ -47,6 +64,8 @@ class LinkSpider(SitemapFollowing):
             f"{_DOWNLOADER}.httpcompression.HttpCompressionMiddleware": None,
             f"{_OWN}.compression.QuickCompressionMiddleware": 590,
             f"{_DOWNLOADER}.redirect.RedirectMiddleware": None,
+            f"{_DOWNLOADER}.redirect.MetaRefreshMiddleware": None,
+            f"{_OWN}.refresh.ScanningRefreshMiddleware": 580,
             f"{_OWN}.redirects.BrowserRedirectMiddleware": 600,
         },
         "SPIDER_MIDDLEWARES": {
@@ -68,6 +87,7 @@ class LinkSpider(SitemapFollowing):
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider = super().from_crawler(crawler, *args, **kwargs)
         spider.resolver = LinkResolver(crawler.settings.getint("URLLENGTH_LIMIT"))
+        spider._obeys = crawler.settings.getbool("ROBOTSTXT_OBEY")
         return spider
 
     def forget_links(self) -> None:
@@ -75,17 +95,12 @@ class LinkSpider(SitemapFollowing):
 
     def parse(self, response: Response, **_: Any) -> Iterator[PageItem | Request]:
         worker = Worker.of(self.crawler)
-        state = worker.lease_in_hand()
-        depth = state.entry.depth
-        links: dict[FoundLink, str] = {}
-        if depth < (state.options.command.maxdepth or 0):
+        state, rows = worker.lease_in_hand(), list[dict[str, str]]()
+        if state.has_links:
             options = link_options(state)
-            links, may_follow = self.links_of(state, response, options)
-            if may_follow:
-                worker.children.add_links(state, options, (link[1:] for link in links), depth + 1)
-        yield self.page(
-            state, response, [{"url": link[0], "text": text} for link, text in links.items()]
-        )
+            links, rows = self.links_of(state, response, options)
+            worker.children.add_links(state, options, links, state.entry.depth + 1)
+        yield self.page(state, response, rows)
         if state.options.command.sitemaps and not state.options.anchor:
             yield from self.first_sitemaps(state)
 
@@ -98,17 +113,26 @@ class LinkSpider(SitemapFollowing):
 
     def links_of(
         self, state: LeaseState, response: Response, options: CrawlOptions
-    ) -> tuple[dict[FoundLink, str], bool]:
-        """The page's links that the crawl allows, and whether the page lets robots follow them."""
-        if not isinstance(response, HtmlResponse):
-            return {}, False
-        rows, nofollow = find_anchors(response, state.context.agent)
-        rows = within_link_limit(state, rows)
+    ) -> tuple[list[FoundLink], list[dict[str, str]]]:
+        """The links to follow, and those for the record, which `nofollow` does not take away."""
+        if isinstance(response, HtmlResponse):
+            found, encoding = scan_of(response, state), response.encoding
+        else:
+            found, encoding = Scan(response.url, None, [], [], [], []), "utf-8"
+        hrefs = (
+            found.hrefs + _own_frames(found, state.lease.origin) if found.frames else found.hrefs
+        )
+        if target := refresh_target(response.headers):
+            hrefs = hrefs + list(map(str, _resolved([target], response.url)))
+        texts = chain(found.texts, repeat(""))
         try:
-            links = self.resolver.resolve_all(rows, response.base_url, response.encoding, options)
-        except TimeoutError:
-            state.report(
-                "slow_pattern", "the crawl's patterns took too long on its links", part="links"
+            links, rows = self.resolver.resolve_all(
+                within_link_limit(state, hrefs), texts, found.base_url, encoding, options
             )
-            return {}, False
-        return links, not (nofollow and self.settings.getbool("ROBOTSTXT_OBEY"))
+        except TimeoutError:
+            detail = "the crawl's patterns took too long on its links"
+            state.report("slow_pattern", detail, part="links")
+            return [], []
+        agent = state.context.agent
+        is_barred = self._obeys and forbids_following(found.robots_tags, response.headers, agent)
+        return [] if is_barred else links, rows

@@ -8,8 +8,8 @@ from scrapy.http import Response
 
 from longline_crawler.download.robots_parser import sitemaps_in, within_limit
 from longline_crawler.internals import Sitemap, gunzip
+from longline_crawler.links.resolver import LinkResolver, within_link_limit
 from longline_crawler.requests.children import link_options
-from longline_crawler.spiders.link_extractor import LinkResolver, within_link_limit
 from longline_crawler.worker.lease_state import LeaseState
 from longline_crawler.worker.worker import Worker
 from longline_shared.urls import resolve, site_of
@@ -105,6 +105,6 @@ class SitemapFollowing(Spider):
         found = (self.resolver.resolve(text, state.url, options, deadline) for text in locations)
         depth = min(1, options.command.maxdepth or 0)
         try:
-            worker.children.add_links(state, options, (link[1:] for link in found if link), depth)
+            worker.children.add_links(state, options, list(filter(None, found)), depth)
         except TimeoutError:
             state.ending.fail("slow_pattern", "the crawl's patterns took too long on its URLs")

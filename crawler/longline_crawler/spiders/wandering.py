@@ -21,11 +21,11 @@ class WanderingSpider(LinkSpider):
         worker = Worker.of(self.crawler)
         state = worker.lease_in_hand()
         options, step = link_options(state), state.entry.depth
-        links, may_follow = self.links_of(state, response, options)
-        if links and may_follow:
+        links, _rows = self.links_of(state, response, options)
+        if links:
             # Seeded by the request, so that a replay picks the same link and the walk cannot fork.
-            chosen = random.Random(state.id).choice(list(links))
-            worker.children.add_links(state, options, [chosen[1:]], step + 1, penalty=0)
+            chosen = random.Random(state.id).choice(links)
+            worker.children.add_links(state, options, [chosen], step + 1, penalty=0)
         page = self.page(state, response, [])
         page["attrs"] = {**(options.command.attrs or {}), "step": step}
         yield page

@@ -16,12 +16,14 @@ MAX_HELD = 2_048
 class Capacity:
     """Counts what a worker has under way, against its limits."""
 
-    def __init__(self, concurrency: int, max_response_bytes: int) -> None:
+    def __init__(self, concurrency: int, max_response_bytes: int, most_fetches: int) -> None:
         self.on_room: Callable[[], None] = lambda: None
         """Called when there may be room again after there was none."""
         self._was_full = False
         self._concurrency = concurrency or MAX_HELD
-        self._max_held = min(self._concurrency * HELD_FACTOR, max(MAX_HELD, self._concurrency))
+        self._max_held = min(
+            self._concurrency * HELD_FACTOR, max(MAX_HELD, self._concurrency), most_fetches
+        )
         self._max_response_bytes = max_response_bytes or float("inf")
         self.reserved = 0
         """Asked of the frontier, and not yet answered."""

@@ -62,6 +62,14 @@ class LeaseState:
         self.fetch = LeaseFetch(lease.permit)
         self.jars: dict[str, bytes] = {}
 
+    @property
+    def has_links(self) -> bool:
+        """Whether links may be followed from its page."""
+        limit, spider = self.options.command.maxdepth, self.context.spider
+        if spider == "wandering" or (limit is None and spider != "link"):
+            return True
+        return self.entry.depth < (limit or 0)
+
     def rebuild_request(self, codec: RequestCodec) -> None:
         self._codec = codec
         self.request = codec.rebuild(self.entry, self.options, self.url, self.packed)
@@ -129,11 +137,9 @@ class LeaseState:
         entry, options = self.entry, self.options
         request = codec.rebuild(entry, options, self.url, self.packed)
         request.meta.pop("retry_times", None)
-        packed, limit = codec.pack(request, entry, options, self.url), options.command.maxdepth
+        packed = codec.pack(request, entry, options, self.url)
         fingerprint, new_id = entry.payload[:FINGERPRINT_SIZE], id_on_retry(self.id)
-        if limit is None and options.command.spiderid == "link":
-            limit = 0
         return Again(
             payload=request_payload(fingerprint, new_id, self.url, packed),
-            has_links=limit is None or entry.depth < limit or options.command.sitemaps,
+            has_links=self.has_links or options.command.sitemaps,
         )

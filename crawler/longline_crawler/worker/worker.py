@@ -12,6 +12,7 @@ from longline_crawler import internals
 from longline_crawler.addon import start_urls_key
 from longline_crawler.download.downloader import Downloader
 from longline_crawler.download.robots_parser import product_token
+from longline_crawler.http.client import most_fetches
 from longline_crawler.requests.children import Children
 from longline_crawler.requests.codec import RequestCodec
 from longline_crawler.requests.options import options_from
@@ -70,6 +71,7 @@ class Worker:
         self._capacity = Capacity(
             crawler.settings.getint("CONCURRENT_REQUESTS"),
             crawler.settings.getint("RESPONSE_MAX_ACTIVE_SIZE"),
+            most_fetches(),
         )
         self._task = asyncio.create_task(self._live())
 

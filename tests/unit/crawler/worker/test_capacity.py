@@ -6,7 +6,7 @@ from longline_crawler.worker.capacity import MAX_TAKE, MAX_UNCONFIRMED_BYTES, Ca
 
 
 def busy(concurrency, downloading, held=None):
-    capacity = Capacity(concurrency, 1_000)
+    capacity = Capacity(concurrency, 1_000, 10**6)
     capacity.downloading, capacity.held = downloading, downloading if held is None else held
     return capacity
 

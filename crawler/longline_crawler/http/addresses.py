@@ -1,12 +1,7 @@
 """The address rule: Longline connects only to public addresses and to ALLOWED_NETWORKS."""
 
-import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
-from typing import Any
-
-from aiohttp import AsyncResolver
-from aiohttp.abc import ResolveResult
 
 from longline_crawler.failures import Declined
 
@@ -50,26 +45,3 @@ def literal_address(host: str) -> str | None:
     if host == "localhost" or host.endswith(".localhost"):
         return "127.0.0.1"
     return host.strip("[]") if host.startswith("[") or host.rpartition(".")[2].isdigit() else None
-
-
-class Resolver(AsyncResolver):
-    """Looks names up at `servers`, or at the system's name servers if there are none.
-
-    Of a name with several addresses it keeps those that the address rule allows, or else one for
-    the connection's own check to refuse: aiohttp loses a refusal when it races several addresses.
-    """
-
-    def __init__(self, servers: Sequence[str], networks: Networks | None) -> None:
-        """`networks` is None for hosts that may have any address."""
-        options: dict[str, Any] = {"nameservers": list(servers)} if servers else {}
-        super().__init__(**options)
-        self._networks = networks
-
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
-    ) -> list[ResolveResult]:
-        found = await super().resolve(host, port, family)
-        if self._networks is None or len(found) == 1:
-            return found
-        allowed = [entry for entry in found if is_allowed(entry["host"], self._networks)]
-        return allowed or found[:1]

@@ -5,18 +5,21 @@ import time
 import pytest
 from scrapy.http import HtmlResponse
 
+from longline_crawler.links.resolver import LinkResolver
+from longline_crawler.links.scan import scan
 from longline_crawler.requests.options import options_from
-from longline_crawler.spiders.link_extractor import LinkResolver, find_anchors
 
 
 def links_of(body, encoding="utf-8"):
     """The page's links with their texts. Fails if they take over five seconds of CPU."""
     started = time.process_time()
     response = HtmlResponse("http://example.org/", body=body.encode(encoding))
-    rows = find_anchors(response, "Longline").rows
-    found = LinkResolver(2083).resolve_all(rows, response.base_url, "utf-8", options_from(b"{}"))
+    page, options = scan(response, "Longline"), options_from(b"{}")
+    _, rows = LinkResolver(2083).resolve_all(
+        page.hrefs, page.texts, page.base_url, "utf-8", options
+    )
     assert time.process_time() - started < 5
-    return {link.url: text for link, text in found.items()}
+    return {row["url"]: row["text"] for row in rows}
 
 
 @pytest.mark.parametrize(("tag", "encoding"), [("a", "utf-8"), ("A", "utf-8"), ("a", "utf-16")])

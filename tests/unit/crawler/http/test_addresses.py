@@ -4,7 +4,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from longline_crawler.download.addresses import is_allowed, literal_address
+from longline_crawler.http.addresses import is_allowed, literal_address
 from longline_shared.urls import host_of, resolve
 
 NOT_PUBLIC = """

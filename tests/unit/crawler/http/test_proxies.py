@@ -1,8 +1,10 @@
 """Whose error page it is."""
 
 import pytest
+from scrapy.http import Headers
 
-from longline_crawler.download.handler import is_proxys_own
+from longline_crawler.http.head import Head
+from longline_crawler.http.proxies import own_error_in
 
 
 @pytest.mark.parametrize(
@@ -16,4 +18,4 @@ from longline_crawler.download.handler import is_proxys_own
     ],
 )
 def test_only_an_error_that_a_proxy_has_signed_is_its_own(status, headers, is_own):
-    assert is_proxys_own(status, headers) is is_own
+    assert bool(own_error_in(Head(status, "", "HTTP/1.1", Headers(headers)))) is is_own

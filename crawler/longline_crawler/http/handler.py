@@ -1,0 +1,166 @@
+"""Longline's download handler: from a Scrapy request to a response, within limits."""
+
+import asyncio
+import contextlib
+from typing import Any, Self
+from urllib.parse import quote
+
+import pycurl
+from cryptography.hazmat.primitives.serialization import Encoding
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+
+from longline_crawler.failures import BadCertificate
+from longline_crawler.http import lenient
+from longline_crawler.http.chains import HANDSHAKE_ONLY, LACKS_ISSUER, Chains, chain_of
+from longline_crawler.http.client import Client
+from longline_crawler.http.errors import NotSent, SendAgain, SloppyHeaders
+from longline_crawler.http.exchange import Exchange, Limits
+from longline_crawler.http.proxies import Proxy
+from longline_crawler.http.recent import Recent
+from longline_crawler.http.tls import Trust
+from longline_crawler.http.transfer import NEW_CONNECTION, Options
+from longline_shared.urls import Url, resolve
+
+_HARMLESS = frozenset({"GET", "HEAD", "OPTIONS"})
+_WAIT_FOR_DESCRIPTORS = 0.2
+_FOR_ISSUER = "longline_issuer"
+_ISSUER_META = {_FOR_ISSUER: True, "download_maxsize": 100_000, "download_timeout": 10}
+
+
+def _method_options(request: Request) -> Options:
+    method, body = request.method, request.body
+    if method == "HEAD":
+        return {pycurl.NOBODY: True}
+    options: dict[int, Any] = {pycurl.CUSTOMREQUEST: quote(method)}
+    if body or method in ("POST", "PUT", "PATCH"):
+        options[pycurl.POSTFIELDS] = body
+    return options
+
+
+class HttpHandler:
+    """Fetches HTTP and HTTPS, directly or through a proxy, which may have any address."""
+
+    lazy = True
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, settings = crawler, crawler.settings
+        self._limits = Limits(
+            settings.getfloat("DOWNLOAD_TIMEOUT"),
+            settings.getint("DOWNLOAD_MAXSIZE"),
+            settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS"),
+        )
+        self._trust, self._bind = Trust(settings), settings["DOWNLOAD_BIND_ADDRESS"]
+        # Reading a chain out of libcurl is slow, and the built-in spiders have no use for it.
+        self._keeps_certificates = not getattr(crawler.spidercls, "is_built_in", False)
+        usual = {**self._trust.options, pycurl.OPT_CERTINFO: self._keeps_certificates}
+        self._client = Client(settings["LONGLINE"], usual)
+        self._chains = Chains(self._trust.authorities)
+        self._certificates = Recent[bytes]()
+        self._sloppy = Recent[bool]()
+        """The origins whose headers libcurl has refused."""
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def download_request(self, request: Request) -> Response:
+        url, is_resend = resolve(request.url), False
+        while True:
+            with contextlib.suppress(SendAgain):
+                return await self.fetch(request, url, [], trusted=False, is_resend=is_resend)
+            is_resend = True
+
+    async def fetch(
+        self, request: Request, url: Url, statuses: list[int], *, trusted: bool, is_resend: bool
+    ) -> Response:
+        """`url` is the request's own as a browser sends it. A `trusted` host is not checked.
+
+        The status is added to `statuses` whatever becomes of the body. After SendAgain, call this
+        with `is_resend`.
+        """
+        origin, client = url.origin, self._client
+        proxy = Proxy.of(request, origin) if request.meta.get("proxy") else None
+        exchange = Exchange(self._crawler, request, url, proxy, self._limits)
+        while True:
+            special = self._special(request, origin, proxy, is_resend)
+            transfer = await client.transfer_to(origin, proxy, special, trusted=trusted)
+            try:
+                response = await exchange.run(transfer, client.pool_for(origin), statuses)
+                if self._keeps_certificates and origin.startswith("https:"):
+                    response.certificate = self._certificate(origin, transfer.curl)
+                return response
+            except NotSent:
+                await asyncio.sleep(_WAIT_FOR_DESCRIPTORS)
+            except SloppyHeaders:
+                self._sloppy[origin] = True
+                if request.method not in _HARMLESS:
+                    raise
+                raise SendAgain from None
+            except BadCertificate:
+                if pycurl.CAINFO_BLOB in special:
+                    self._chains.completed.pop(origin, None)
+                    raise
+                is_short = transfer.curl.getinfo(pycurl.SSL_VERIFYRESULT) in LACKS_ISSUER
+                if not (is_short and await self._complete_chain(request, origin, proxy, trusted)):
+                    raise
+            finally:
+                client.done(transfer)
+
+    def _route(self, request: Request, proxy: Proxy | None) -> dict[int, Any]:
+        route = {**self._trust.proxy_options, **proxy.options} if proxy else {}
+        if bind := request.meta.get("bindaddress") or self._bind:
+            host, port = (bind, 0) if isinstance(bind, str) else bind
+            route |= {pycurl.INTERFACE: f"host!{host}", pycurl.LOCALPORT: port}
+        return route
+
+    def _special(
+        self, request: Request, origin: str, proxy: Proxy | None, is_resend: bool
+    ) -> Options:
+        """What the request needs that a plain GET does not."""
+        special = self._route(request, proxy)
+        special.update(self._chains.completed.get(origin, ()))
+        if origin in self._sloppy:
+            return {**special, **lenient.CONNECT_ONLY}
+        if is_resend:
+            special[pycurl.FRESH_CONNECT] = True
+        if request.method != "GET" or request.body:
+            special |= _method_options(request)
+        if request.method not in _HARMLESS:
+            special |= NEW_CONNECTION  # If an old one closed, nobody could tell whether it ran.
+        return special
+
+    def _certificate(self, origin: str, curl: pycurl.Curl) -> bytes | None:
+        """libcurl shows it only to the request that made the connection."""
+        if chain := chain_of(curl):
+            self._certificates[origin] = chain[0].public_bytes(Encoding.DER)
+        return self._certificates.get(origin)
+
+    async def _complete_chain(
+        self, request: Request, origin: str, proxy: Proxy | None, trusted: bool
+    ) -> bool:
+        if _FOR_ISSUER in request.meta:
+            return False
+        special, client = {**self._route(request, proxy), **HANDSHAKE_ONLY}, self._client
+        transfer = await client.transfer_to(origin, proxy, special, trusted=trusted)
+        try:
+            transfer.aim(origin, "/", [], 0)
+            await transfer.start(client.pool_for(origin), self._limits.seconds or 30)
+            chain = chain_of(transfer.curl)
+        finally:
+            transfer.stop()
+            client.done(transfer)
+
+        async def fetch(location: str) -> bytes:
+            route = {
+                key: request.meta.get(key) for key in ("proxy", "proxy_headers", "bindaddress")
+            }
+            own = {key: request.headers.get(key) for key in ("User-Agent", "Proxy-Authorization")}
+            issuer = Request(location, headers=own, meta=route | _ISSUER_META)
+            return (await self.download_request(issuer)).body
+
+        return await self._chains.complete(origin, chain, fetch)

@@ -1,0 +1,54 @@
+"""Finding the addresses that a host may be reached at. libcurl looks nothing up by itself."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+import aiodns
+from scrapy.exceptions import CannotResolveHostError
+
+from longline_crawler.failures import NoSuchHost
+from longline_crawler.http.addresses import Networks, check_address, is_allowed
+
+_LIFE = 10
+_MOST_NAMES = 20_000
+
+
+class Resolver:
+    """Asks `servers`, or the system's name servers if there are none, and remembers for a while."""
+
+    def __init__(self, servers: Sequence[str], networks: Networks) -> None:
+        self._dns, self._networks = aiodns.DNSResolver(list(servers) or None), networks
+        self._lookups: dict[str, tuple[float, asyncio.Future[list[str]]]] = {}
+        self.is_allowed = lru_cache(maxsize=_MOST_NAMES)(partial(is_allowed, networks=networks))
+
+    async def close(self) -> None:
+        await self._dns.close()
+
+    async def addresses(self, name: str, *, trusted: bool) -> list[str]:
+        """Those that the address rule allows, or all for a `trusted` name. Never empty."""
+        expiry, lookup = self._lookups.get(name, (0, None))
+        if lookup is None or (lookup.done() and (expiry < time.monotonic() or lookup.exception())):
+            if len(self._lookups) >= _MOST_NAMES:
+                self._lookups.clear()
+            lookup = asyncio.ensure_future(self._look_up(name))
+            lookup.add_done_callback(lambda done: done.cancelled() or done.exception())
+            self._lookups[name] = time.monotonic() + _LIFE, lookup
+        found = await asyncio.shield(lookup)
+        allowed = found if trusted else list(filter(self.is_allowed, found))
+        if not allowed:
+            check_address(found[0], self._networks)
+        return allowed
+
+    async def _look_up(self, name: str) -> list[str]:
+        try:
+            answer = await self._dns.getaddrinfo(name, type=socket.SOCK_STREAM)
+        except aiodns.error.DNSError as error:
+            is_missing = error.args[0] == aiodns.error.ARES_ENOTFOUND
+            kind = NoSuchHost if is_missing else CannotResolveHostError
+            raise kind(f"{name}: {error.args[-1]}") from None
+        if not answer.nodes:
+            raise CannotResolveHostError(f"{name} has no address")
+        return list(dict.fromkeys(node.addr[0].decode() for node in answer.nodes))

@@ -1,0 +1,97 @@
+"""libcurl's connections and transfers, driven by the event loop."""
+
+import asyncio
+import math
+from collections.abc import Callable
+
+import pycurl
+
+IDLE_SECONDS = 15
+
+OnDone = Callable[[int, str], None]
+"""Is given libcurl's error code, which is 0 for success, and its message."""
+
+
+class Pool:
+    """One multi handle. It closes its connections when it has been idle for a while."""
+
+    def __init__(self, most_connections: int) -> None:
+        self._loop, self._most_connections = asyncio.get_running_loop(), most_connections
+        self._multi: pycurl.CurlMulti | None = None
+        self._running: dict[pycurl.Curl, OnDone] = {}
+        self._watched: dict[int, int] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._due, self._last_used = math.inf, 0.0
+
+    def add(self, curl: pycurl.Curl, on_done: OnDone) -> bool:
+        """False if the pool cannot open, for lack of descriptors."""
+        if self._multi is None:
+            try:
+                self._multi = pycurl.CurlMulti()
+            except pycurl.error:
+                return False
+            self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._watch)
+            self._multi.setopt(pycurl.M_MAXCONNECTS, self._most_connections)
+            self._loop.call_later(IDLE_SECONDS, self._close_if_idle)
+        self._running[curl] = on_done
+        self._multi.add_handle(curl)
+        self.act()
+        return True
+
+    def remove(self, curl: pycurl.Curl) -> None:
+        """Whether or not its transfer has ended."""
+        if self._running.pop(curl, None) and self._multi:
+            self._multi.remove_handle(curl)
+            self._last_used = self._loop.time()
+
+    def close(self) -> None:
+        for curl in list(self._running):
+            self.remove(curl)
+        for descriptor in list(self._watched):
+            self._watch(pycurl.POLL_REMOVE, descriptor)
+        if self._multi:
+            self._multi.close()
+        self._multi = None
+
+    def act(self, descriptor: int = pycurl.SOCKET_TIMEOUT, event: int = 0) -> None:
+        """Let libcurl work on a socket, or else on whatever is due."""
+        if (multi := self._multi) is None:
+            return
+        multi.socket_action(descriptor, event)
+        _, succeeded, failed = multi.info_read()
+        for curl in succeeded:
+            self._running[curl](0, "")
+        for curl, code, message in failed:
+            self._running[curl](code, message)
+        # Asking is cheaper than libcurl's timer callback, which comes several times a request.
+        if (wait := multi.timeout()) >= 0 and (due := self._loop.time() + wait / 1000) < self._due:
+            if self._timer:
+                self._timer.cancel()
+            self._due, self._timer = due - 0.002, self._loop.call_at(due, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._due, self._timer = math.inf, None
+        self.act()
+
+    def _watch(self, wanted: int, descriptor: int, *_: object) -> None:
+        loop, before = self._loop, self._watched.pop(descriptor, 0)
+        if wanted == pycurl.POLL_REMOVE:
+            wanted = 0
+        else:
+            self._watched[descriptor] = wanted
+        if (wanted ^ before) & pycurl.POLL_IN:
+            if wanted & pycurl.POLL_IN:
+                loop.add_reader(descriptor, self.act, descriptor, pycurl.CSELECT_IN)
+            else:
+                loop.remove_reader(descriptor)
+        if (wanted ^ before) & pycurl.POLL_OUT:
+            if wanted & pycurl.POLL_OUT:
+                loop.add_writer(descriptor, self.act, descriptor, pycurl.CSELECT_OUT)
+            else:
+                loop.remove_writer(descriptor)
+
+    def _close_if_idle(self) -> None:
+        if self._running or self._loop.time() < self._last_used + IDLE_SECONDS / 2:
+            self._loop.call_later(IDLE_SECONDS, self._close_if_idle)
+        else:
+            self.close()

@@ -1,0 +1,114 @@
+"""The one pass over a page that gives its links, frames, base, refresh and robots tags.
+
+frostwork streams, so its cost is linear whatever the page. It follows lxml's rules, and the few
+pages on which a browser would find other links are mended and read again.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+import frostwork
+from scrapy.http import HtmlResponse
+
+_CHECK_NESTING_PAST = 16_000_000
+_TEMPLATE_TAG = re.compile(r"<(/?)template(?=[\s/>])([^<>]*)>?", re.IGNORECASE)
+_RAW_TEXT_TAG = re.compile(r"<(/?)(title|style)(?=[\s/>])", re.IGNORECASE)
+
+
+class Scan(NamedTuple):
+    """What a page says of where to go from it. URLs are as it wrote them, but for the first two."""
+
+    base_url: str
+    refresh: frostwork.MetaRefresh | None
+    hrefs: list[str]
+    texts: list[str]
+    """One for each href."""
+    frames: list[str]
+    robots_tags: list[str]
+    """The `content` of each that is for all crawlers or for this one."""
+
+
+@lru_cache(maxsize=8)
+def _selectors(agent: str) -> frostwork.Page:
+    """Each one adds about a twentieth to the pass."""
+    own = re.sub(r"[^\w.-]", "", agent) or "robots"
+    return (
+        frostwork.Page()
+        .field_all("hrefs", "a::attr(href)")
+        .field_all("stream", "a::attr(href), a[href] ::text")
+        .field_all("frames", ":is(frame, iframe)::attr(src)")
+        .field_all("tags", f'meta:is([name~="robots" i], [name~="{own}" i])::attr(content)')
+        .field_all("in_svg", "svg ::text")
+        .field("in_template", "template :is(a[href], area[href], iframe[src])")
+        .many("areas", "area[href]", {"href": "./@href", "text": "./@alt"})
+    )
+
+
+def scan(response: HtmlResponse, agent: str) -> Scan:
+    html: bytes | str = response.body
+    selectors, url = _selectors(agent), response.url
+    encoding: str | None = response.encoding
+    found, navigation = selectors.extract_with_navigation(html, url, encoding)
+    is_swallowed = "</svg" in "".join(found.get_all("in_svg")).lower()
+    if is_swallowed or found.get("in_template"):
+        html, encoding = _without_templates(response.text), None
+        # In SVG these two hold markup, and end with their parent if they are never closed.
+        html = _RAW_TEXT_TAG.sub(r"<\1svg-\2", html) if is_swallowed else html
+        found = selectors.extract(html)
+    hrefs = found.get_all("hrefs")
+    texts, is_sure = _texts_in(found.get_all("stream"), hrefs)
+    if not is_sure and not is_deeply_nested(html, encoding, len(hrefs)):
+        anchors = [("a[href]", [("text", ".//text()")])]
+        texts = [
+            "".join(text)
+            for (text,) in frostwork.extract_grouped(html, [], anchors, encoding)[1][0]
+        ]
+    for area in found.value("areas"):
+        hrefs.append(area["href"])
+        texts.append(area["text"] or "")
+    frames, tags = found.get_all("frames"), found.get_all("tags")
+    return Scan(navigation.base_url or url, navigation.meta_refresh, hrefs, texts, frames, tags)
+
+
+def is_deeply_nested(html: bytes | str, encoding: str | None, anchors: int) -> bool:
+    """Anchors that are never closed each hold the text of all that follow, without bound.
+
+    Looking for that costs a pass, which is not worth it where even the worst case is small.
+    """
+    nested = ["a[href] a[href] a[href]::attr(href)"]
+    is_large = len(html) * anchors > _CHECK_NESTING_PAST
+    return is_large and bool(frostwork.extract(html, nested, encoding)[0])
+
+
+def _texts_in(stream: list[str], hrefs: list[str]) -> tuple[list[str], bool]:
+    """Each link's text, out of a stream in which its pieces follow its href. As in a browser, a
+    link's text ends where the next link begins.
+
+    The texts are not sure if some piece could be taken for an href.
+    """
+    starts, find, at = [], stream.index, 0
+    for href in hrefs:
+        starts.append(at := find(href, at) + 1)
+    starts.append(len(stream) + 1)
+    texts = [
+        stream[start] if end - start == 2 else "".join(stream[start : end - 1])
+        for start, end in zip(starts, starts[1:], strict=False)  # noqa: RUF007
+    ]
+    return texts, sum(map(set(hrefs).__contains__, stream)) == len(hrefs)
+
+
+def _without_templates(html: str) -> str:
+    """What a template holds is not on the page, unless it is a shadow root."""
+    opened: list[tuple[int, bool]] = []
+    cuts: list[tuple[int, int]] = []
+    for tag in _TEMPLATE_TAG.finditer(html):
+        if not tag[1]:
+            opened.append((tag.start(), "shadowrootmode" in tag[2].lower()))
+        elif opened:
+            start, is_shown = opened.pop()
+            while cuts and cuts[-1][0] > start and not is_shown:
+                cuts.pop()
+            cuts += [] if is_shown else [(start, tag.end())]
+    edges = [0, *(edge for cut in cuts for edge in cut), len(html)]
+    return "".join(html[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))

@@ -1,0 +1,40 @@
+"""Meta refresh for the built-in spiders, read in the same pass as the page's links."""
+
+from typing import Any
+
+from scrapy import Request
+from scrapy.downloadermiddlewares.redirect import MetaRefreshMiddleware
+from scrapy.http import HtmlResponse, Response
+from scrapy.settings import BaseSettings
+
+from longline_crawler.links.scan import Scan, scan
+from longline_crawler.worker.lease_state import LeaseState, current_lease
+
+_latest: list[tuple[HtmlResponse, Scan]] = []
+"""A callback usually follows its download at once, so one is enough."""
+
+
+def scan_of(response: HtmlResponse, state: LeaseState) -> Scan:
+    """For the callback, which is the last to need it."""
+    scanned, result = _latest.pop() if _latest else (None, None)
+    return result if result and scanned is response else scan(response, state.context.agent)
+
+
+class ScanningRefreshMiddleware(MetaRefreshMiddleware):
+    """Scans a page whose links will be wanted, which saves Scrapy a pass of its own."""
+
+    def __init__(self, settings: BaseSettings) -> None:
+        super().__init__(settings)
+        has_own_tags = settings.getlist("METAREFRESH_IGNORE_TAGS") != ["noscript"]
+        self._reads_as_with_scripts = settings.getbool("METAREFRESH_SCRIPTING") and not has_own_tags
+
+    def process_response(self, request: Request, response: Response, spider: Any = None) -> Any:
+        if not isinstance(response, HtmlResponse):
+            return response
+        state = current_lease.get()
+        if state and request is state.request and state.has_links:
+            _latest[:] = [(response, found := scan(response, state.context.agent))]
+            response.base_url, response.meta_refresh = found.base_url, found.refresh
+        if self._reads_as_with_scripts and not response.meta_refresh:
+            return response
+        return super().process_response(request, response)
