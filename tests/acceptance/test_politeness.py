@@ -226,7 +226,10 @@ def test_retry_after_holds_back_one_domain_and_its_url_then_succeeds(case):
 @side_by_side
 def test_a_site_that_pushes_back_or_drops_connections_gets_longer_waits_until_it_recovers(case):
     setbacks = (Reply(status=429), Reply(status=503), Reply(drop=True))
-    sites = [case.site(default=in_turn(bad, bad, bad, "page", bad, "page")) for bad in setbacks]
+    # On a connection that had been kept, a drop would be taken for the end of its keep-alive.
+    page = Reply("", headers={"Connection": "close"})
+    turns = [in_turn(bad, bad, bad, page, bad, page) for bad in setbacks]
+    sites = [case.site({"/robots.txt": page}, default=replies) for replies in turns]
     for site in sites:
         case.rule(site.address, concurrency=1)
     case.crawl(*[url for site in sites for url in numbered(site.origin, 20)], patience=60)

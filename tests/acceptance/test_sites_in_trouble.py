@@ -123,6 +123,22 @@ def test_one_tls_alert_costs_nothing(case, certificates):
 
 
 @side_by_side
+def test_a_url_is_not_blamed_for_handshakes_that_fail_while_other_pages_come(case, certificates):
+    site = certificates.site(case.site, default="page")
+    case.rule(site.address, concurrency=1)
+    case.crawl(site.url("/first"), name="first")
+    case.finished("first")
+    alerts = [ssl.ALERT_DESCRIPTION_INTERNAL_ERROR] * 18  # More than any count of tries.
+    site.tls.sni_callback = lambda *_: alerts.pop() if alerts else None
+    case.crawl(site.url("/order"), method="POST")  # It alone needs a new connection.
+    case.crawl(*numbered(site.origin, 3_000), name="others")
+    yield
+    assert_whole(case, [site.url("/order")])
+    assert not alerts
+    case.ask("stop", "others")
+
+
+@side_by_side
 def test_a_small_crawl_that_met_a_failing_robots_txt_first_does_not_condemn_a_large_one(case):
     site = case.site({"/robots.txt": Outage("", Reply(status=503), 20)}, default="page")
     case.rule(site.address, hits=100, window=1)

@@ -421,6 +421,7 @@ class SmallWorker(BaseScheduler):
 
     def next_item(self):
         self.items += 1
+        return True
 
 
 def crawled(settings, *, heard, **attributes):

@@ -7,7 +7,7 @@ import tracemalloc
 
 from scrapy import Request
 
-from longline_crawler.http import client
+from longline_crawler.http import connections
 from longline_crawler.http.body_budget import BodyBudget
 from tests.support.fetching import fetcher_fixture  # noqa: F401
 from tests.support.site import Reply
@@ -25,7 +25,7 @@ def slowly(hit):
 
 
 def test_large_bodies_take_turns_and_their_wait_is_no_timeout(fetcher, make_site, monkeypatch):
-    monkeypatch.setattr(client, "BodyBudget", lambda: BodyBudget(shared=2_000_000))
+    monkeypatch.setattr(connections, "BodyBudget", lambda: BodyBudget(shared=2_000_000))
     site, fetch = make_site(default=slowly), fetcher(DOWNLOAD_TIMEOUT=2.5)
     real, sizes = fetch.handler.download_request, []
 

@@ -24,6 +24,7 @@ from longline_crawler.failures import Declined
 from longline_crawler.http.addresses import check_address, literal_address
 from longline_crawler.http.errors import SendAgain
 from longline_crawler.http.handler import HttpHandler
+from longline_crawler.requests.detours import is_outdated
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.frontier.leases import Judgement, Permit, Setback
@@ -107,6 +108,9 @@ class Downloader:
         while True:
             with _waiting(state):
                 permit = await self._permits.enter(request, url, state, first_tried)
+            if is_leased and is_outdated(request, permit):
+                self._permits.refund(permit)
+                raise Postponed(has_recovered=True)
             if self._judge.prefers_witness(request, permit):
                 await self._judge.fetch_witness(url.origin, permit, request)
                 judgement = Judgement("site")
@@ -116,13 +120,16 @@ class Downloader:
                 except SendAgain:
                     is_resend = True
                     continue
+                shows_recovery = not setback and bool(permit.is_probe or doubts)
+                if is_leased and is_outdated(request, permit, shows_recovery=shows_recovery):
+                    raise Postponed(has_recovered=True)
                 if setback:
                     since = None if is_leased else first_tried
                     judgement = await self._judged(
                         Case(request, url.origin, permit, setback, state, since)
                     )
-                    if judgement.verdict == "own" and precedes_request(result):
-                        judgement = Judgement("site", doubts=1)
+                    if precedes_request(result):
+                        judgement = self._judge.acquit(request, state, judgement)
                     doubts += judgement.doubts
                     if judgement.verdict == "final" or doubts > MAX_DOUBTS:
                         request.meta["dont_retry"] = True

@@ -9,13 +9,16 @@ from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
 from longline_crawler.download import setbacks
+from longline_crawler.download.evidence import is_detour, witness_urls
 from longline_crawler.download.own_fetches import Download, fetch_own
 from longline_crawler.download.robots_store import RobotsStore
+from longline_crawler.recent import Recent
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState
 from longline_shared.frontier.leases import Judgement, Permit, Report, Setback
 
 _WITNESS_BYTES = 1_000_000
+_OWN_ROUTE = ("proxy", "bindaddress", "download_handler")
 _NO_CACHE = {"Cache-Control": "no-cache"}
 
 
@@ -25,9 +28,10 @@ class Postponed(BaseException):
     It is no Exception, so that no middleware, errback or retry count ever learns of the setback.
     """
 
-    def __init__(self, doubts: int | None = None) -> None:
-        """`doubts` is the entry's new count of them, if that has grown."""
-        self.doubts = doubts
+    def __init__(self, doubts: int | None = None, *, has_recovered: bool = False) -> None:
+        """`doubts` is the entry's new count of them, if that has grown. If the site
+        `has_recovered`, the request goes back only because its redirect is out of date."""
+        self.doubts, self.has_recovered = doubts, has_recovered
 
 
 class Case(NamedTuple):
@@ -52,6 +56,7 @@ class Judge:
         self._retries = scrapy.getint("RETRY_TIMES")
         self._is_retrying = scrapy.getbool("RETRY_ENABLED")
         self._obeys = scrapy.getbool("ROBOTSTXT_OBEY")
+        self._turned_away = Recent[float]()
 
     def may_send_again(self, request: Request) -> bool:
         return self._is_retrying and not request.meta.get("dont_retry")
@@ -85,6 +90,22 @@ class Judge:
                 await asyncio.sleep(min(answer.seconds, 1))
         return Judgement("site")
 
+    def acquit(self, request: Request, state: LeaseState | None, judgement: Judgement) -> Judgement:
+        """For a fetch that failed before the site could learn its URL, which is never to blame.
+
+        While others get through, it keeps trying for as long as it would wait for its site. Only
+        a route of its own, such as a proxy, can be at fault.
+        """
+        if judgement.verdict == "final" or judgement == Judgement("site"):
+            return judgement
+        if state is None or any(request.meta.get(key) for key in _OWN_ROUTE):
+            return Judgement("site", doubts=1)
+        patience, now = state.options.command.patience, time.monotonic()
+        patience = self._context.settings.host_down_after if patience is None else patience
+        if (key := state.id.hex()) not in self._turned_away:
+            self._turned_away[key] = now
+        return Judgement("site", doubts=int(now > self._turned_away[key] + patience))
+
     async def fetch_witness(self, origin: str, permit: Permit, like: Request) -> None:
         report = Report(result="unused")
         try:
@@ -93,18 +114,23 @@ class Judge:
             self._context.shard_clients[permit.shard].release(permit, report)
 
     async def _witness_report(self, origin: str, permit: Permit, like: Request) -> Report:
-        url, stamp = f"{origin}{permit.witness}", permit.robots_stamp
+        urls, stamp = witness_urls(origin, permit), permit.robots_stamp
         if self._obeys and stamp:
             rules = self._robots.cached(stamp) or await self._robots.load(origin, stamp)
-            if rules and not rules.allow(url):
-                return Report(result="unused", by_witness=True)
+            urls = list(filter(rules.allow, urls)) if rules else urls
+        if not urls:
+            return Report(result="unused", by_witness=True)
+        url = urls[0]
         result, status = await fetch_own(
             self._download, url, like, _NO_CACHE, download_truncate=_WITNESS_BYTES
         )
         longest = self._context.settings.retry_after_max
-        if setback := setbacks.setback_in(
+        setback = setbacks.setback_in(
             result, has_begun=bool(status), is_retry=False, longest_wait=longest
-        ):
+        )
+        if isinstance(result, Response) and is_detour(result, origin):
+            setback = Setback("host_down", "a page that was good now redirects", 1)
+        if setback:
             return Report(result="setback", setback=setback._asdict(), by_witness=True)
         kind: Literal["answered", "excused"] = (
             "answered" if isinstance(result, Response) else "excused"

@@ -9,11 +9,11 @@ from scrapy.http import Response
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from longline_crawler.download import backoff
+from longline_crawler.download.evidence import report_on_answer
 from longline_crawler.download.own_fetches import Download
 from longline_crawler.download.robots_store import RobotsStore
 from longline_crawler.download.setbacks import is_setback, setback_in
 from longline_crawler.failures import Declined, ProxyError
-from longline_crawler.middlewares.redirects import target_of
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.frontier.leases import Permit, Report, Setback, Wait
@@ -79,13 +79,13 @@ class Permits:
                 stamp = permit.robots_stamp
                 rules = self.robots.cached(stamp) or await self.robots.load(url.origin, stamp)
             except BaseException:
-                self._refund(permit)
+                self.refund(permit)
                 raise
-            if rules and rules.allow(str(url)):
+            if rules and rules.allow(url.origin + url.path):
                 if state and request is state.request:
                     state.fetch.robots = rules
                 return permit
-            self._refund(permit)
+            self.refund(permit)
             if rules:
                 raise Declined("robots", "robots.txt does not allow it")
             permit = None
@@ -107,10 +107,10 @@ class Permits:
 
     def refund_unused(self, state: LeaseState) -> None:
         if state.fetch.permit:
-            self._refund(state.fetch.permit)
+            self.refund(state.fetch.permit)
             state.fetch.permit = None
 
-    def _refund(self, permit: Permit) -> None:
+    def refund(self, permit: Permit) -> None:
         if permit.charged:
             self._context.shard_clients[permit.shard].release(permit, Report(result="unused"))
 
@@ -160,7 +160,7 @@ class Permits:
         if setback:
             report = Report(result="setback", setback=setback._asdict())
         elif isinstance(result, Response):
-            report = _report_answer(permit, request, url, result, has_failed_before)
+            report = report_on_answer(permit, request, url, result, has_failed_before)
         else:
             report = Report(result="unused" if isinstance(result, Declined) else "excused")
         if isinstance(result, Response):
@@ -190,19 +190,3 @@ class Permits:
             process.totals["machine_responses", process.host, status] += 1
         if process.health and "download_latency" in request.meta:
             process.health.latency.observe(request.meta["download_latency"])
-
-
-def _report_answer(
-    permit: Permit, request: Request, url: Url, response: Response, has_failed_before: bool
-) -> Report:
-    """A redirect to another origin is as good as a page: it may be all that this origin does. One
-    within the origin, like a 404, may come from a server in front of the one that is down."""
-    is_good = response.status < 300
-    if 300 <= response.status < 400 and (target := target_of(response, request.url)):
-        is_good = target.origin != url.origin
-    report = Report(result="page" if is_good else "answered")
-    if is_good and permit.wants_witness:
-        report["witness"], report["weak"] = url.path, request.method not in ("GET", "HEAD")
-    if has_failed_before:
-        report["recovered"] = True
-    return report

@@ -14,6 +14,7 @@ SIZE_LIMIT = 512 * 1024
 
 _LINE = re.compile(r"\s*(user[ -]?agent|crawl[ -]delay|[a-z-]+)\s*[:\s]\s*(.*)", re.IGNORECASE)
 _TOKEN = re.compile(r"[\w-]+|\*(?!\S)")
+_WORD = re.compile(r"%[0-9A-Fa-f]{0,2}|([A-Za-z0-9_-]+)")
 _RULES = ("allow", "disallow", "dissallow", "dissalow", "disalow", "diasllow", "disallaw")
 
 
@@ -73,13 +74,24 @@ def _lines_for(body: bytes, agent: str) -> list[str]:
     return groups.get(agent, groups.get("*", []))
 
 
+def _clues_in(lines: list[str]) -> set[str]:
+    """For each Disallow rule, a word that any URL without escapes must have to match it."""
+    rules = (line.partition(": ") for line in lines)
+    paths = (path for field, _, path in rules if path and field not in ("allow", "crawl-delay"))
+    return {max(_WORD.findall(path), key=len, default="") for path in paths}
+
+
 class Rules:
     """The part of a robots.txt that binds one agent."""
 
     def __init__(self, body: bytes, agent: str) -> None:
-        self._paths = Protego.parse("\n".join(["user-agent: *", *_lines_for(body, agent.lower())]))
+        lines = _lines_for(body, agent.lower())
+        self._paths = Protego.parse("\n".join(["user-agent: *", *lines]))
+        self._clues = _clues_in(lines)
         self.crawl_delay = self._paths.crawl_delay("*") or 0
         self.sitemaps, self.size = sitemaps_in(body), len(body)
 
     def allow(self, url: str) -> bool:
+        if "%" not in url and not any(map(url.__contains__, self._clues)):
+            return True
         return self._paths.can_fetch(url, "*")

@@ -56,7 +56,7 @@ def setback_in(
         wait = backoff.retry_after(header, datetime.now(UTC), longest_wait)
         return Setback(
             "host_down",
-            f"it answers {status}",
+            f"it answers {status}" + (f" and asks for {wait:.0f} s" if wait else ""),
             jitter,
             retry_after=wait and wait * 1000,
             backs_off=status == 503,

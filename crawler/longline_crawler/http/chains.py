@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, pkcs7
 from cryptography.x509.oid import AuthorityInformationAccessOID
 from OpenSSL import crypto
 
-from longline_crawler.http.recent import Recent
 from longline_crawler.http.transfer import Options
+from longline_crawler.recent import Recent
 
 LACKS_ISSUER = (20, 21)
 """OpenSSL's verdicts on a chain that stops short of any authority."""

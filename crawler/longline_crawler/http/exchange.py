@@ -76,7 +76,7 @@ class Exchange:
             transfer.stop()
             if reader:
                 reader.close()
-        if (head := head_in(transfer.lines)) is None:
+        if not transfer.was_sent or (head := head_in(transfer.lines)) is None:
             raise self._error(transfer, code, message, has_head=False)
         latency = curl.getinfo(pycurl.STARTTRANSFER_TIME) or time.monotonic() - started
         meta["download_latency"], meta["status_msg"] = latency, head.reason

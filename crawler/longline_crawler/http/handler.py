@@ -14,13 +14,13 @@ from scrapy.http import Response
 from longline_crawler.failures import BadCertificate
 from longline_crawler.http import lenient
 from longline_crawler.http.chains import HANDSHAKE_ONLY, LACKS_ISSUER, Chains, chain_of
-from longline_crawler.http.client import Client
+from longline_crawler.http.connections import Connections
 from longline_crawler.http.errors import NotSent, SendAgain, SloppyHeaders
 from longline_crawler.http.exchange import Exchange, Limits
 from longline_crawler.http.proxies import Proxy
-from longline_crawler.http.recent import Recent
 from longline_crawler.http.tls import Trust
 from longline_crawler.http.transfer import NEW_CONNECTION, Options
+from longline_crawler.recent import Recent
 from longline_shared.urls import Url, resolve
 
 _HARMLESS = frozenset({"GET", "HEAD", "OPTIONS"})
@@ -55,7 +55,7 @@ class HttpHandler:
         # Reading a chain out of libcurl is slow, and the built-in spiders have no use for it.
         self._keeps_certificates = not getattr(crawler.spidercls, "is_built_in", False)
         usual = {**self._trust.options, pycurl.OPT_CERTINFO: self._keeps_certificates}
-        self._client = Client(settings["LONGLINE"], usual)
+        self._connections = Connections(settings["LONGLINE"], usual)
         self._chains = Chains(self._trust.authorities)
         self._certificates = Recent[bytes]()
         self._sloppy = Recent[bool]()
@@ -66,7 +66,7 @@ class HttpHandler:
         return cls(crawler)
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._connections.close()
 
     async def download_request(self, request: Request) -> Response:
         url, is_resend = resolve(request.url), False
@@ -83,14 +83,14 @@ class HttpHandler:
         The status is added to `statuses` whatever becomes of the body. After SendAgain, call this
         with `is_resend`.
         """
-        origin, client = url.origin, self._client
+        origin, connections = url.origin, self._connections
         proxy = Proxy.of(request, origin) if request.meta.get("proxy") else None
         exchange = Exchange(self._crawler, request, url, proxy, self._limits)
         while True:
             special = self._special(request, origin, proxy, is_resend)
-            transfer = await client.transfer_to(origin, proxy, special, trusted=trusted)
+            transfer = await connections.transfer_to(origin, proxy, special, trusted=trusted)
             try:
-                response = await exchange.run(transfer, client.pool_for(origin), statuses)
+                response = await exchange.run(transfer, connections.pool_for(origin), statuses)
                 if self._keeps_certificates and origin.startswith("https:"):
                     response.certificate = self._certificate(origin, transfer.curl)
                 return response
@@ -109,7 +109,7 @@ class HttpHandler:
                 if not (is_short and await self._complete_chain(request, origin, proxy, trusted)):
                     raise
             finally:
-                client.done(transfer)
+                connections.done(transfer)
 
     def _route(self, request: Request, proxy: Proxy | None) -> dict[int, Any]:
         route = {**self._trust.proxy_options, **proxy.options} if proxy else {}
@@ -145,15 +145,15 @@ class HttpHandler:
     ) -> bool:
         if _FOR_ISSUER in request.meta:
             return False
-        special, client = {**self._route(request, proxy), **HANDSHAKE_ONLY}, self._client
-        transfer = await client.transfer_to(origin, proxy, special, trusted=trusted)
+        special, connections = {**self._route(request, proxy), **HANDSHAKE_ONLY}, self._connections
+        transfer = await connections.transfer_to(origin, proxy, special, trusted=trusted)
         try:
             transfer.aim(origin, "/", [], 0)
-            await transfer.start(client.pool_for(origin), self._limits.seconds or 30)
+            await transfer.start(connections.pool_for(origin), self._limits.seconds or 30)
             chain = chain_of(transfer.curl)
         finally:
             transfer.stop()
-            client.done(transfer)
+            connections.done(transfer)
 
         async def fetch(location: str) -> bytes:
             route = {

@@ -76,6 +76,8 @@ def request_for(request: Request, origin: str, target: str) -> bytes:
 
 async def exchange(transfer: Transfer, request: bytes, limit: int) -> tuple[int, str]:
     """Send a request on the transfer's connection, and end the transfer as libcurl would have."""
+    transfer.lines.clear()
+    transfer.was_sent = True
     data = await _talk(transfer.curl, request, 2 * limit + _MOST_HEAD_BYTES if limit else math.inf)
     start, head = 0, None
     while not head and (end := _END_OF_HEAD.search(data, start, _MOST_HEAD_BYTES)):

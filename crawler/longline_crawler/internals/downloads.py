@@ -1,5 +1,6 @@
 """Parts of Scrapy's own downloader, and of its middlewares, that Longline uses too."""
 
+import re
 import time
 from functools import lru_cache
 from typing import Any
@@ -9,11 +10,15 @@ from scrapy.core.downloader import _DELAY_DEADLINE_META_KEY, _start_delay_countd
 from scrapy.core.downloader.handlers import DownloadHandlers
 from scrapy.downloadermiddlewares import cookies
 from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Headers, Response
+from scrapy.http import Headers, Response, TextResponse
 from scrapy.http.cookies import CookieJar
 from scrapy.responsetypes import responsetypes
 from scrapy.utils._download_handlers import make_response
 from tldextract import TLDExtract
+from w3lib.encoding import http_content_type_encoding
+
+_MEDIA_TYPE = re.compile(r"(?:^|,)\s*([\w.+*-]+/[\w.+*-]+)")
+_BYTE_ORDER_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
 
 # Scrapy's middlewares raise a bare IgnoreRequest, so only its text tells these apart.
 _IGNORED = {
@@ -34,9 +39,19 @@ class TitledHeaders(Headers):
     @classmethod
     def of(cls, fields: dict[bytes, list[bytes]]) -> "TitledHeaders":
         """The names must be in that case already."""
-        headers = cls()
+        headers = cls.__new__(cls)
+        headers.encoding = "utf-8"
         dict.update(headers, fields)
         return headers
+
+    def __contains__(self, key: str | bytes) -> bool:  # type: ignore[override]
+        return dict.__contains__(self, _titled(key))
+
+    def getlist(self, key: str | bytes, def_val: Any = None) -> list[bytes]:
+        found: list[bytes] | None = dict.get(self, _titled(key))
+        if found is None:
+            return [] if def_val is None else self._normvalue(def_val)
+        return found
 
     def _normkey(self, key: str | bytes) -> bytes:
         return _titled(key)
@@ -47,14 +62,30 @@ def _titled(name: str | bytes) -> bytes:
     return (name.encode() if isinstance(name, str) else name).title()
 
 
-def build_response(*, headers: Headers, stop_download: Any = None, **fields: Any) -> Response:
+@lru_cache(maxsize=256)
+def _declared(content_type: bytes) -> tuple[type[Response], str | None]:
+    """The class and encoding that a Content-Type names. Of a list of types, the last counts."""
+    text = content_type.decode("latin-1")
+    kinds = [kind for kind in _MEDIA_TYPE.findall(text) if kind != "*/*"] or [""]
+    return responsetypes.from_content_type(kinds[-1]), http_content_type_encoding(text)
+
+
+def build_response(
+    url: str, status: int, headers: Headers, body: bytes, stop_download: Any = None, **fields: Any
+) -> Response:
     """Scrapy's `make_response`, but an ordinary response takes `headers` without a copy."""
     if stop_download or fields.get("body_file"):
-        return make_response(headers=headers, stop_download=stop_download, **fields)
+        return make_response(url, status, headers, body, stop_download=stop_download, **fields)
     fields.pop("body_file", None)
-    cls = responsetypes.from_args(headers=headers, url=fields["url"], body=fields["body"])
-    response = cls(**fields)
+    cls, encoding = _declared(b", ".join(headers.getlist(b"Content-Type")))
+    if b"Content-Encoding" in headers and body.startswith(b"\x1f\x8b"):
+        cls = Response
+    elif cls is Response:
+        cls = responsetypes.from_args(headers=headers, url=url, body=body)
+    response = cls(url, status, None, body, **fields)
     response.headers = headers
+    if encoding and isinstance(response, TextResponse) and not body.startswith(_BYTE_ORDER_MARKS):
+        response._encoding = encoding  # What Scrapy would work out, each time that it is asked.
     return response
 
 

@@ -7,8 +7,35 @@ from typing import Any, cast
 
 from scrapy import Request
 from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
+from scrapy.downloadermiddlewares.defaultheaders import DefaultHeadersMiddleware
+from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
+from scrapy.downloadermiddlewares.uriuserinfo import UriUserInfoMiddleware
+from scrapy.downloadermiddlewares.useragent import UserAgentMiddleware
 from scrapy.http import Response
 from scrapy.utils.defer import ensure_awaitable
+
+from longline_crawler.internals.downloads import TitledHeaders
+
+_SAME_FOR_ALL = (
+    DefaultHeadersMiddleware,
+    HttpAuthMiddleware,
+    HttpCompressionMiddleware,
+    HttpProxyMiddleware,
+    UserAgentMiddleware,
+)
+_OF_ITS_OWN = frozenset({"proxy", "_auth_proxy", "http_user", "http_pass", "body_file"})
+
+
+def _is_predictable(middleware: Any) -> bool:
+    is_known = type(middleware).__module__.startswith(("scrapy.", "longline_crawler."))
+    has_logins = isinstance(middleware, UriUserInfoMiddleware) or getattr(middleware, "_auth", None)
+    return (
+        is_known
+        and not has_logins
+        and {"http", "https"}.isdisjoint(getattr(middleware, "proxies", ()))
+    )
 
 
 class DownloaderMiddlewares(DownloaderMiddlewareManager):
@@ -21,6 +48,21 @@ class DownloaderMiddlewares(DownloaderMiddlewareManager):
     def _chains(self) -> list[list[Callable[..., Any]]]:
         chains = (self.methods[name] for name in ("process_request", "process_response"))
         return [[self._direct(method) for method in chain if method] for chain in chains]
+
+    @cached_property
+    def _usual(self) -> tuple[dict[bytes, list[bytes]], list[Callable[..., Any]]] | None:
+        """For a built-in spider with nobody else's middlewares: the headers that Scrapy's give
+        every plain request, and the steps that are then left."""
+        is_built_in = getattr(self.crawler and self.crawler.spidercls, "is_built_in", False)
+        if not is_built_in or not all(map(_is_predictable, self.middlewares)):
+            return None
+        sample, rest = Request("http://sample.invalid/"), []
+        for method in self._chains[0]:
+            if isinstance(getattr(method, "__self__", None), _SAME_FOR_ALL):
+                method(request=sample)
+            else:
+                rest.append(method)
+        return {name.title(): values for name, values in sample.headers.items()}, rest
 
     def _direct(self, method: Any) -> Any:
         if method in self._mw_methods_requiring_spider:
@@ -35,6 +77,9 @@ class DownloaderMiddlewares(DownloaderMiddlewareManager):
         if self._response_exceptions:
             return await super().download_async(download_func, request)
         before, after = self._chains
+        if self._usual and not request._headers and _OF_ITS_OWN.isdisjoint(request.meta):
+            headers, before = self._usual
+            request._headers = TitledHeaders.of({name: own[:] for name, own in headers.items()})
         result: Any
         try:
             for method in before:

@@ -8,14 +8,16 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import StopDownload
 from scrapy.utils._download_handlers import check_stop_download
 
+_ANY, _ANY_SENDER, _NOBODY = dispatcher.Any, id(dispatcher.Any), dict[object, object]()
+
 
 def has_receivers(crawler: Crawler, signal: object) -> bool:
     """Sending a signal costs more than asking whether anyone is listening."""
-    for sender in (crawler, dispatcher.Any):
-        receivers = dispatcher.connections.get(id(sender))
-        if receivers and (receivers.get(signal) or receivers.get(dispatcher.Any)):
-            return True
-    return False
+    connections = dispatcher.connections
+    own = connections.get(id(crawler), _NOBODY)
+    if signal in own or _ANY in own:
+        return True
+    return _ANY_SENDER in connections and not {signal, _ANY}.isdisjoint(connections[_ANY_SENDER])
 
 
 def send_signal(crawler: Crawler, signal: object, **arguments: Any) -> None:

@@ -10,7 +10,7 @@ from zlib_ng import zlib_ng
 
 from longline_crawler.internals import build_response
 
-_KEPT = ("url", "status", "headers", "flags", "certificate", "ip_address", "protocol")
+_KEPT = ("flags", "certificate", "ip_address", "protocol")
 _QUICK_BYTES = 2_000_000
 """Anything larger is left to Scrapy, which unpacks it in a thread."""
 
@@ -28,7 +28,8 @@ class QuickCompressionMiddleware(HttpCompressionMiddleware):
             return response
         if encodings == [b"gzip"] and (body := self._gunzip(request, response.body)):
             del response.headers[b"Content-Encoding"]
-            return build_response(body=body, **{name: getattr(response, name) for name in _KEPT})
+            kept = {name: getattr(response, name) for name in _KEPT}
+            return build_response(response.url, response.status, response.headers, body, **kept)
         return super().process_response(request, response)
 
     def _gunzip(self, request: Request, data: bytes) -> bytes | None:

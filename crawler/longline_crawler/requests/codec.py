@@ -26,7 +26,7 @@ class RequestCodec:
     def rebuild(self, entry: Entry, options: CrawlOptions, url: str, packed: bytes) -> Request:
         """Raises if the entry names a class or a method that this worker does not have."""
         if entry.kind is Kind.REQUEST:
-            request = self._unpack(url, packed)
+            request = self.unpack(url, packed)
         elif entry.kind is Kind.SEED and not options.anchor:
             command, own = options.command, options.command.seed_request or {}
             request = Request(
@@ -35,7 +35,7 @@ class RequestCodec:
                 body=command.body,
                 dont_filter=command.dont_filter,
                 headers=own.get("headers"),
-                meta={"verbatim_url": True, **deepcopy(own.get("meta", {}))},
+                meta={"verbatim_url": True, **(deepcopy(own.get("meta", {})) if own else {})},
             )
         else:
             request = Request(url, meta={"verbatim_url": True})
@@ -53,7 +53,7 @@ class RequestCodec:
             "ts": entry.seed_time / 1000,
         }
 
-    def _unpack(self, url: str, packed: bytes) -> Request:
+    def unpack(self, url: str, packed: bytes) -> Request:
         fields = self._values.unpack(packed)
         cls, state = fields.pop("_class", Request), fields.pop("_state", {})
         if not issubclass(cls, Request):

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
+from longline_crawler.download.setbacks import is_setback
 from longline_crawler.links.directives import LONGEST_REFRESH, forbids_following, refresh_target
 from longline_crawler.links.resolver import LinkResolver, within_link_limit
 from longline_crawler.links.scan import Scan
@@ -47,7 +49,6 @@ class LinkSpider(SitemapFollowing):
 
     name = "link"
     is_built_in = True
-    _obeys: bool
     custom_settings: dict[str, Any] | None = {  # noqa: RUF012
         "RETRY_TIMES": 3,
         "RETRY_GIVE_UP_LOG_LEVEL": "DEBUG",
@@ -87,8 +88,11 @@ class LinkSpider(SitemapFollowing):
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider = super().from_crawler(crawler, *args, **kwargs)
         spider.resolver = LinkResolver(crawler.settings.getint("URLLENGTH_LIMIT"))
-        spider._obeys = crawler.settings.getbool("ROBOTSTXT_OBEY")
         return spider
+
+    @cached_property
+    def _obeys(self) -> bool:
+        return self.settings.getbool("ROBOTSTXT_OBEY")
 
     def forget_links(self) -> None:
         self.resolver.clear()
@@ -135,4 +139,5 @@ class LinkSpider(SitemapFollowing):
             return [], []
         agent = state.context.agent
         is_barred = self._obeys and forbids_following(found.robots_tags, response.headers, agent)
-        return [] if is_barred else links, rows
+        # A site's error page links to places that the healthy site does not.
+        return [] if is_barred or is_setback(response.status) else links, rows

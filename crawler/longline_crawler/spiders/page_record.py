@@ -30,15 +30,12 @@ def _title(name: bytes) -> str:
 
 
 def _plain(headers: Headers) -> dict[str, list[str]]:
-    plain = {}
-    for name, found in headers.items():
-        is_single = len(found) == 1  # As nearly all are, which saves a loop for each.
-        plain[_title(name)] = (
-            [found[0].decode("utf-8", "replace")]
-            if is_single
-            else [value.decode("utf-8", "replace") for value in found]
-        )
-    return plain
+    return {
+        _title(name): [found[0].decode("utf-8", "replace")]
+        if len(found) == 1  # As nearly all are, which saves a loop for each.
+        else [value.decode("utf-8", "replace") for value in found]
+        for name, found in dict.items(headers)
+    }
 
 
 def _masked(headers: Headers, own: dict[str, str] | None) -> dict[str, list[str]]:
@@ -65,7 +62,8 @@ def page_of(
     """The keys that describe the fetch. The pipeline adds the crawl's."""
     assert response.request
     meta, url = response.meta, response.url.partition("#")[0]
-    is_text = isinstance(response, TextResponse)
+    text = response if isinstance(response, TextResponse) else None
+    is_text = text is not None and not as_base64
     redirects = meta.get("redirect_urls", [])
     phrase = meta.get("status_msg") or _PHRASES.get(response.status, "")
     return PageItem(
@@ -74,18 +72,16 @@ def page_of(
         requested_url=redirects[0] if redirects else url,
         redirects=redirects,
         status_code=response.status,
-        status_msg=phrase.encode(errors="replace").decode(),
+        status_msg=phrase,
         response_headers=_plain(response.headers),
         request_headers=_masked(response.request.headers, options.headers),
-        encoding=response.encoding if isinstance(response, TextResponse) else "utf-8",
-        body_encoding="text" if is_text and not as_base64 else "base64",
+        encoding=text.encoding if text else "utf-8",
+        body_encoding="text" if is_text else "base64",
         body_size=len(response.body),
         truncated=False,
         timestamp=timestamp(),
         links=links,
-        body=response.text
-        if is_text and not as_base64
-        else base64.b64encode(response.body).decode(),
+        body=response.text if is_text else base64.b64encode(response.body).decode(),
     )
 
 

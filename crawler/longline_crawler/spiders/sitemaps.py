@@ -7,6 +7,7 @@ from scrapy import Request, Spider
 from scrapy.http import Response
 
 from longline_crawler.download.robots_parser import sitemaps_in, within_limit
+from longline_crawler.download.setbacks import is_setback
 from longline_crawler.internals import Sitemap, gunzip
 from longline_crawler.links.resolver import LinkResolver, within_link_limit
 from longline_crawler.requests.children import link_options
@@ -82,6 +83,9 @@ class SitemapFollowing(Spider):
         worker = Worker.of(self.crawler)
         state, level = worker.lease_in_hand(), response.meta["sitemap"]
         state.ending.drop_page()
+        if is_setback(response.status):
+            state.ending.fail("bad_sitemap", f"it answered {response.status}")
+            return
         if level == _ROBOTS_LEVEL:
             yield from self._named_or_usual(state, named_in_robots(response))
             return

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from scrapy import Request
 
 from longline_crawler.download.lease_fetch import LeaseFetch
+from longline_crawler.requests import detours
 from longline_crawler.requests.codec import RequestCodec
 from longline_crawler.requests.options import CrawlOptions
 from longline_crawler.worker.context import WorkerContext
@@ -74,8 +75,25 @@ class LeaseState:
         self._codec = codec
         self.request = codec.rebuild(self.entry, self.options, self.url, self.packed)
 
-    def continue_with(self, request: Request) -> None:
-        self.continuation = request
+    def continue_with(self, result: Request) -> Request:
+        """Returns what is to be queued for the redirect or retry that the download gave."""
+        assert self.request and self._codec
+        if result.meta.get("skip_dupefilter_once") and detours.detour_of(result):
+            return self.start_over(result, has_recovered=False)
+        if detours.begins_detour(self.request, result):
+            first = self._codec.rebuild(self.entry, self.options, self.url, self.packed)
+            packed = self._codec.pack(first, self.entry, self.options, self.url)
+            detours.mark(result, detours.Detour(self.url, packed, self.lease.permit.issued_at))
+        self.continuation = result
+        return result
+
+    def start_over(self, latest: Request, *, has_recovered: bool) -> Request:
+        """Continue with the request whose temporary redirect has led here."""
+        detour = detours.detour_of(latest)
+        assert self._codec and detour
+        first, time = self._codec.unpack(detour.url, detour.packed), self.lease.permit.issued_at
+        self.continuation = detours.start_over(first, latest, time, has_recovered=has_recovered)
+        return self.continuation
 
     def next_output(self) -> int:
         """Number the callback's next request or item, alike on every replay."""
@@ -137,9 +155,11 @@ class LeaseState:
         entry, options = self.entry, self.options
         request = codec.rebuild(entry, options, self.url, self.packed)
         request.meta.pop("retry_times", None)
+        is_detour = detours.outdate(request)
         packed = codec.pack(request, entry, options, self.url)
         fingerprint, new_id = entry.payload[:FINGERPRINT_SIZE], id_on_retry(self.id)
         return Again(
             payload=request_payload(fingerprint, new_id, self.url, packed),
             has_links=self.has_links or options.command.sitemaps,
+            is_detour=is_detour,
         )

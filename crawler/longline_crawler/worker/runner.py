@@ -14,6 +14,7 @@ from longline_crawler.download.judge import Postponed
 from longline_crawler.download.permits import Permits
 from longline_crawler.failures import describe, explain
 from longline_crawler.internals import Engine
+from longline_crawler.requests import detours
 from longline_crawler.worker.capacity import Capacity
 from longline_crawler.worker.lease_state import LeaseState, current_lease, output_number
 from longline_shared.frontier import runs
@@ -131,17 +132,22 @@ class Runner:
     async def _process(self, state: LeaseState, request: Request) -> None:
         try:
             result = await self._engine.download(request)
+            result = state.continue_with(result) if isinstance(result, Request) else result
+        except Postponed as postponed:
+            if postponed.doubts or not detours.detour_of(request):
+                raise
+            result = state.start_over(request, has_recovered=postponed.has_recovered)
         finally:
             self._capacity.end_download()
         self._permits.refund_unused(state)
         if isinstance(result, Request):
-            state.continue_with(result)
             self._crawler.engine.crawl(result)
             if not state.ending.successor:
                 state.ending.fail(
                     "out_of_scope", f"it leads to {result.url}, which was filtered out"
                 )
             return
+        detours.unmark(request)
         if isinstance(result, Response):
             state.ending.answer(result.status)
         size = (

@@ -12,7 +12,7 @@ from longline_crawler import internals
 from longline_crawler.addon import start_urls_key
 from longline_crawler.download.downloader import Downloader
 from longline_crawler.download.robots_parser import product_token
-from longline_crawler.http.client import most_fetches
+from longline_crawler.http.connections import most_fetches
 from longline_crawler.requests.children import Children
 from longline_crawler.requests.codec import RequestCodec
 from longline_crawler.requests.options import options_from

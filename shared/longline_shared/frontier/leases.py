@@ -52,6 +52,9 @@ class Permit(NamedTuple):
     witness_first: bool = False
     """It is to be used for that."""
     redirect: RobotsRedirect | None = None
+    is_probe: bool = False
+    recovered_at: float = 0
+    """When the origin's last trouble ended, in milliseconds on Redis's clock."""
     use_by: float = 0
     """On the monotonic clock. A later fetch would bunch up with the budget's next ones."""
 
@@ -76,6 +79,8 @@ class Permit(NamedTuple):
             witness=witness and witness.decode(),
             witness_first=bool(get(b"witness_first")),
             redirect=step and RobotsRedirect(step[b"url"].decode(), step[b"hops"], step[b"tries"]),
+            is_probe=b"probe" in terms,
+            recovered_at=get(b"troubled") or 0,
             use_by=asked_at + life,
         )
 
@@ -145,9 +150,9 @@ class Setback(NamedTuple):
     """Waiting cannot help."""
 
 
-FetchResult = Literal["page", "answered", "setback", "unused", "excused"]
-"""How a fetch went: a good page; some other answer; a setback; there was no fetch after all; or it
-failed in a way that says nothing about the site's health."""
+FetchResult = Literal["page", "answered", "detour", "setback", "unused", "excused"]
+"""How a fetch went: a good page; some other answer; a temporary redirect within its origin; a
+setback; there was no fetch after all; or it failed in a way that says nothing of the site."""
 
 
 class Report(TypedDict, total=False):
@@ -185,6 +190,8 @@ class Again(TypedDict):
 
     payload: bytes
     has_links: bool
+    is_detour: bool
+    """It stands for the URL that was redirected to it, whatever the crawl knows of its own."""
 
 
 Seen = Literal["fetched", "waiting", "failed"]

@@ -103,7 +103,8 @@ class Counts(BaseModel):
         has_unclassed_pages = self.pages > sum(self.statuses.values())  # Counted by format 1.
         if self.statuses.get("2xx") or has_unclassed_pages:
             return True
-        return bool(self.items) and not is_built_in and not self.retryable
+        has_errors = self.failed or self.statuses.get("4xx") or self.statuses.get("5xx")
+        return bool(self.items) and not is_built_in and not has_errors
 
     def counts(self) -> dict[str, Any]:
         """These fields alone, without a subclass's."""

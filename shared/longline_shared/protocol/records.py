@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from pydantic_core import to_json
@@ -25,7 +25,13 @@ class Record(NamedTuple):
 
 
 def timestamp() -> str:
-    return datetime.now(UTC).replace(tzinfo=None).isoformat(timespec="microseconds")
+    seconds, microseconds = divmod(time.time_ns() // 1_000, 1_000_000)
+    return f"{_to_the_second(seconds)}.{microseconds:06}"
+
+
+@lru_cache(maxsize=1)
+def _to_the_second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
 def failure(

@@ -1,5 +1,8 @@
 """URL identity, seeds as people type them, and domains."""
 
+import random
+
+import ada_url
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -105,3 +108,22 @@ def test_a_resolved_link_is_stable_and_safe_in_a_lanes_name(href):
     assert url.path.startswith("/") and str(url).isascii()
     assert not set(" #") & set(str(url)) and "@" not in url.origin
     assert domain_of(url.origin).strip(".-")
+
+
+def test_a_plain_url_resolves_as_the_standards_parser_has_it():
+    chance = random.Random(1)
+    starts = ["", "", "http://a.test", "https://a.test:443", "http://0x7f.1:80", "http://a..b"]
+    pieces = [*"/.a?&=%:@;'\\ #~", "..", "%2e", "%2E", "%41"]
+    for _ in range(20_000):
+        reference = (
+            chance.choice(starts) + "/" + "".join(chance.choices(pieces, k=chance.randint(0, 5)))
+        )
+        base = chance.choice(["https://b.test:8/x/y?z", "http://me@b.test/", "about:blank"])
+        try:
+            found = str(resolve(reference, base))
+        except ValueError:
+            assert not reference.startswith(("http://a.test", "https://")), reference
+        else:
+            parsed = ada_url.URL(reference, base)
+            path = parsed.href.partition("#")[0].split("/", 3)[3]
+            assert found == f"{parsed.origin}/{path}", reference

@@ -1,6 +1,9 @@
 """Reading robots.txt by RFC 9309."""
 
+import random
+
 import pytest
+from protego import Protego
 from scrapy.settings import Settings
 
 from longline_crawler.download.robots_parser import SIZE_LIMIT, Rules, product_token, within_limit
@@ -79,3 +82,17 @@ def test_a_file_past_the_limit_is_cut_between_lines(end):
 )
 def test_the_product_token_comes_from_the_user_agent(settings, token):
     assert product_token(Settings(settings)) == token
+
+
+def test_the_quick_check_agrees_with_protego():
+    chance, pieces = random.Random(1), [*"/ab*$?=.%é", "%61", "%2F", "%6", "index.html"]
+
+    def path():
+        return "/" + "".join(chance.choices(pieces, k=chance.randint(0, 4)))
+
+    for _ in range(500):
+        lines = [f"{chance.choice(['Allow', 'Disallow'])}: {path()}" for _ in range(2)]
+        text = "\n".join(["User-agent: *", *lines])
+        rules, oracle = Rules(text.encode(), "Longline"), Protego.parse(text)
+        for url in (f"http://x.x{path()}" for _ in range(20)):
+            assert rules.allow(url) == oracle.can_fetch(url, "*"), (text, url)

@@ -23,6 +23,10 @@ function entry.as_revisit(data)
   return with_flags(data, bit.bor(bit.band(data:byte(FLAGS_AT), bit.bnot(TRACKED)), REVISIT))
 end
 
+function entry.untracked(data)
+  return with_flags(data, bit.band(data:byte(FLAGS_AT), bit.bnot(TRACKED)))
+end
+
 function entry.with_doubts(data, doubts)
   return with_flags(data, data:byte(FLAGS_AT) % DOUBT + doubts * DOUBT)
 end

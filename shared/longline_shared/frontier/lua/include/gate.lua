@@ -31,7 +31,7 @@ end
 -- Returns a ruling as `rule` does if the trouble decides. Otherwise it may mark the fetch a probe.
 local function rule_on_trouble(fetch, origin, t)
   local deadline = gate.deadline(fetch, origin, t)
-  if trouble.has_outlasted(t, deadline) then
+  if trouble.has_outlasted(t, deadline, fetch.run) then
     t.is_given_up = true
     origins.change(fetch.origin)
     -- Answers that began and then failed may be each URL's own doing, so each gets its fetch.
@@ -95,7 +95,7 @@ function gate.pass(fetch, spider, state, limits, start, count)
   local origin = origins.load(fetch.origin)
   local permit = {budget = fetch.budget, split = policy.split, origin = fetch.origin, spider = spider, time = now}
   local terms = fetch.robots and start_robots(fetch, origin, state, permit) or {
-    charged = true, stamp = origin.stamp, delay = origin.delay, pace = state.pace,
+    charged = true, stamp = origin.stamp, troubled = origin.troubled, delay = origin.delay, pace = state.pace,
     interval = limits.interval > 0 and limits.interval or nil,
     wants_witness = health.wants_witness(origin) or fetch.probes ~= nil,
   }

@@ -21,7 +21,9 @@ end
 
 -- Whether workers should name the next good page, which also keeps the record from expiring.
 function health.wants_witness(origin)
-  return not origin.witness or origin.witness.time < now - min(WITNESS_LIFE, origin.memory / 4)
+  -- A home page is the likeliest to be served while the rest is down.
+  if not origin.witness or origin.witness.path == '/' then return true end
+  return origin.witness.time < now - min(WITNESS_LIFE, origin.memory / 4)
 end
 
 function health.is_shaky(origin)
@@ -101,7 +103,9 @@ end
 -- Take in the report on a fetch. An empty one stands for a permit that came back unused.
 function health.note(permit, report)
   local name, origin = permit.origin, origins.load(permit.origin)
-  local is_answer = report.result == 'page' or report.result == 'answered'
+  -- Every URL may lead to a maintenance page, so such a probe shows nothing until it is followed.
+  local is_open = report.result == 'detour' and permit.probe and origin.trouble
+  local is_answer = report.result == 'page' or report.result == 'answered' or (report.result == 'detour' and not is_open)
   local was_shut = origin.trouble or origin.pause or permit.checks
   if not (was_shut or origin.watched or report.witness or report.recovered or report.setback) then return end
   origins.change(name)
@@ -109,6 +113,8 @@ function health.note(permit, report)
   if permit.probe and origin.trouble then origin.trouble.probing = nil end
   if is_answer then
     note_answer(origin, permit, report)
+  elseif is_open then
+    trouble.put_off(origin.trouble, 1)
   elseif report.setback then
     note_setback(name, origin, permit, report)
   elseif report.by_witness then

@@ -17,8 +17,9 @@ local function field_of(run, data)
   return entry.fingerprint(data) .. (entry.base_options_id(options_reader(run)(id)) or id)
 end
 
--- `again` is the request as it is to be queued: {payload, has_links}.
+-- `again` is the request as it is to be queued: {payload, has_links, is_detour}.
 function retries.add(run, lane, data, again)
+  if again.is_detour then data = entry.untracked(data) end
   local request = entry.as_request(data, again.payload)
   local field = entry.is_tracked(data) and field_of(run, data) or entry.request_key(request)
   if shelves.put(run, SHELF, field, lane, request, options_reader(run), again.has_links) then

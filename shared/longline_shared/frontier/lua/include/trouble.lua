@@ -2,8 +2,9 @@
 --
 -- A trouble has `since` (from when patience counts), `began`, `ended` (its latest failure), `failed`
 -- (the start of the latest failed fetch that speaks for the whole origin), `probes` (how many have
--- failed), `next` (the next probe), `backlog`, and the latest setback's `reason` and `detail`. It
--- is `hopeless` or `final` if every setback was, and `begun` if the latest had begun to answer.
+-- failed), `next` (the next probe), `asked` (the end of a Retry-After), `backlog`, and the latest
+-- setback's `reason` and `detail`. It is `hopeless` or `final` if every setback was, and `begun` if
+-- the latest had begun to answer.
 
 local waiters = require('waiters')
 local trouble = {}
@@ -13,15 +14,22 @@ local STRANGER_PATIENCE, HOPELESS_PATIENCE, PATIENCE_PER_URL = 60000, 10000, 100
 local FEWEST_PROBES, SHORTEST_TROUBLE = 2, 5000
 local EVIDENCE_LIFE = 60000
 
+-- After a probe that has not shown the origin to be well.
+function trouble.put_off(t, jitter)
+  t.ended, t.probes, t.probing = now, t.probes + 1, nil
+  t.next = now + min(FIRST_WAIT * 2 ^ t.probes, LONGEST_WAIT) * jitter
+end
+
 -- Count a failure whose fetch began at `started`. Returns the trouble, which is new if `known` is nil.
 function trouble.note(known, name, origin, setback, started, is_conclusive)
   local t = known or {
     since = origin.served and now or started, began = now, failed = 0, probes = -1, backlog = 0,
     hopeless = true, final = true,
   }
-  t.ended, t.probes, t.probing = now, t.probes + 1, nil
+  trouble.put_off(t, setback.jitter)
   t.failed = is_conclusive and started or t.failed
-  t.next = now + max(min(FIRST_WAIT * 2 ^ t.probes, LONGEST_WAIT) * setback.jitter, setback.retry_after or 0)
+  t.asked = setback.retry_after and now + setback.retry_after
+  t.next = max(t.next, t.asked or 0)
   t.reason, t.detail, t.begun = setback.reason, setback.detail, setback.begun
   t.hopeless, t.final = t.hopeless and setback.hopeless, t.final and setback.final
   t.backlog = max(t.backlog, waiters.backlog(name))
@@ -39,7 +47,9 @@ function trouble.deadline(t, origin, run, arrival, backlog)
 end
 
 -- It takes a recent failure, of a fetch that began after the deadline, and more than one failure.
-function trouble.has_outlasted(t, deadline)
+-- A run with a patience of its own also takes the site's word for it.
+function trouble.has_outlasted(t, deadline, run)
+  if run and run.patience and deadline <= now and (t.asked or 0) > now + FIRST_WAIT then return true end
   if t.ended < now - EVIDENCE_LIFE then return false end
   if t.final then return true end
   return t.failed >= deadline and (t.probes >= FEWEST_PROBES or t.failed - t.since >= SHORTEST_TROUBLE)

@@ -39,7 +39,7 @@ end
 
 if args.run and not run_shards.accepts(run) then return verdict(args.arrival and 'site' or 'final') end
 if origin.trouble then
-  local is_over = trouble.has_outlasted(origin.trouble, gate.deadline(fetch, origin, origin.trouble))
+  local is_over = trouble.has_outlasted(origin.trouble, gate.deadline(fetch, origin, origin.trouble), fetch.run)
   return verdict(is_over and 'final' or 'site')
 end
 if (origin.troubled or 0) >= args.started then return verdict('site') end

@@ -1,4 +1,4 @@
-"""A memory of origins that cannot grow without bound."""
+"""A memory that cannot grow without bound."""
 
 from collections import OrderedDict
 from typing import TypeVar

@@ -41,7 +41,7 @@ def _place_of(origin: str) -> tuple[str, int, bool]:
     return authority, 443 if scheme == "https" else 80, _is_name(authority)
 
 
-class Client:
+class Connections:
     """Owns the worker's connections, and applies the address rule to each."""
 
     def __init__(self, settings: Settings, usual: Options) -> None:
