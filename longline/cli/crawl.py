@@ -9,7 +9,15 @@ from typing import Annotated, Any
 
 import typer
 
-from longline.cli.options import Overrides, Patience, SpiderArguments, SpiderName, pairs
+from longline.cli.crawl_fields import command_fields, depth_from
+from longline.cli.options import (
+    Overrides,
+    Patience,
+    SpiderArguments,
+    SpiderName,
+    fields_from,
+    pairs,
+)
 from longline.terminal import note, printable
 from longline_shared.errors import LonglineError
 
@@ -29,12 +37,28 @@ def _option(help: str, metavar: str = "N", minimum: int | None = None) -> Any:
 
 def crawl(
     urls: Annotated[list[str] | None, typer.Argument(metavar="[URL]...")] = None,
-    from_file: Annotated[str | None, _option("Seeds, one a line; - is stdin.", "FILE")] = None,
-    depth: Annotated[int | None, _option("Link hops from a seed [default: 1].", minimum=0)] = None,
+    from_file: Annotated[
+        str | None, _option("A list or table of seeds; - is stdin.", "FILE")
+    ] = None,
+    depth: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N|all", parser=depth_from, help="Link hops from a seed [default: 1]."
+        ),
+    ] = None,
     scope: Annotated[Scope | None, typer.Option(help="Where links lead [default: domain].")] = None,
     allow: Annotated[list[str] | None, _option("Follow only links that match.", "REGEX")] = None,
     deny: Annotated[list[str] | None, _option("Follow no link that matches.", "REGEX")] = None,
     sitemaps: Annotated[bool, typer.Option("--sitemaps", help="Add sitemaps' URLs.")] = False,
+    documents: Annotated[
+        bool, typer.Option("--documents", help="Follow links to PDFs and office files too.")
+    ] = False,
+    headers: Annotated[
+        list[str] | None,
+        typer.Option("-H", "--header", metavar="'NAME: VALUE'", help="For the seeds' own sites."),
+    ] = None,
+    cookie: Annotated[list[str] | None, _option("For the seeds' own sites.", "'A=1; B=2'")] = None,
+    fields: Annotated[str, _option('Command fields, like {"order": "depth"}.', "JSON")] = "{}",
     max_pages: Annotated[int | None, _option("Stop after this many pages.", minimum=1)] = None,
     domain_max_pages: Annotated[int | None, _option("The same, by domain.", minimum=1)] = None,
     rate: Annotated[
@@ -60,6 +84,20 @@ def crawl(
     from longline.local.crawl.launch import run_crawl
     from longline.local.crawl.plan import Plan
 
+    flags = {
+        "maxdepth": depth,
+        "scope": scope.value if scope else None,
+        "allow_regex": allow or None,
+        "deny_regex": deny or None,
+        "sitemaps": sitemaps,
+        "max_pages": max_pages,
+        "domain_max_pages": domain_max_pages,
+    }
+    if from_file == "-" and "@-" in (headers or ()):
+        raise LonglineError("Standard input can hold the seeds or the headers, but not both.")
+    # Before the URLs: the value of a header without its quotes is among them, and may be secret.
+    options = command_fields(flags, fields_from(fields), headers or [], cookie or [])
+    own_patience = options.pop("patience", None)
     for url in urls or ():
         _check_argument(url)
     if output == "":
@@ -74,15 +112,6 @@ def crawl(
             raise LonglineError("--rate takes a number of fetches a second, or 0 for no limit.")
         hits = math.ceil(rate) or 1
         settings |= {"QUEUE_HITS": str(hits), "QUEUE_WINDOW": str(rate and hits / rate)}
-    options = {
-        "maxdepth": depth,
-        "scope": scope.value if scope else None,
-        "allow_regex": allow or None,
-        "deny_regex": deny or None,
-        "sitemaps": sitemaps,
-        "max_pages": max_pages,
-        "domain_max_pages": domain_max_pages,
-    }
     given = pairs(arguments, "-a")
     plan = Plan(
         urls=urls or [],
@@ -95,8 +124,9 @@ def crawl(
         state=state,
         output=output or ("" if retry else "-"),
         failures=failures,
-        patience=patience,
+        patience=own_patience if patience is None else patience,
         is_retry=retry,
+        documents=documents,
     )
     raise typer.Exit(run_crawl(plan))
 

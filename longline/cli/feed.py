@@ -3,14 +3,13 @@
 import io
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from longline.cli.options import Overrides, Timeout, settings_from
+from longline.cli.options import Overrides, Timeout, fields_from, settings_from
 from longline.cli.outcomes import refuse_bad_outcomes
 from longline.terminal import counted, emit, note
-from longline_shared.errors import LonglineError
 
 
 def feed(
@@ -33,11 +32,14 @@ def feed(
     from rich.progress import Progress
 
     from longline.client.client import Client
+    from longline.inputs.files import read_lines
     from longline.inputs.json_commands import is_json
-    from longline.inputs.lines import BadLines, name_of, numbered, read_lines
+    from longline.inputs.lines import BadLines, name_of, numbered
 
     ids = {"appid": appid, "crawlid": crawlid}
-    defaults = _object(fields) | {name: value for name, value in ids.items() if value is not None}
+    defaults = fields_from(fields) | {
+        name: value for name, value in ids.items() if value is not None
+    }
     is_text = is_json(source) or source.startswith(("http://", "https://"))
     bad, heard = BadLines("the argument" if is_text else name_of(source)), []
     lines = numbered(io.StringIO(source, newline=None), bad.name) if is_text else read_lines(source)
@@ -76,15 +78,3 @@ def feed(
     refuse_bad_outcomes(heard)
     if bad.causes:
         raise typer.Exit(1)
-
-
-def _object(text: str) -> dict[str, Any]:
-    from pydantic_core import from_json
-
-    try:
-        value = from_json(text.encode())
-    except ValueError:
-        value = None
-    if not isinstance(value, dict):
-        raise LonglineError("""--fields takes a JSON object, like '{"maxdepth": 1}'.""")
-    return value

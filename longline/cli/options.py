@@ -1,7 +1,7 @@
 """Options that several subcommands share."""
 
 import math
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -50,6 +50,21 @@ def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
         if "=" not in text:
             raise LonglineError(f"{flag} takes NAME=VALUE, and `{text}` has no equals sign.")
     return dict(text.split("=", 1) for text in given or ())
+
+
+def fields_from(text: str) -> dict[str, Any]:
+    """The value of `--fields`."""
+    if text == "{}":
+        return {}
+    from pydantic_core import from_json
+
+    try:
+        value = from_json(text.encode(), allow_inf_nan=False)
+    except ValueError:
+        value = None
+    if not isinstance(value, dict):
+        raise LonglineError("""--fields takes a JSON object, like '{"maxdepth": 1}'.""")
+    return value
 
 
 def settings_from(overrides: list[str] | None) -> "Settings":

@@ -1,7 +1,7 @@
 """The files that users bring: their lines, and the bad ones."""
 
+import itertools
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ Lines = Iterable[tuple[int, str]]
 """Lines with their numbers."""
 
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_ERROR_CELL = re.compile(r"#(N/A|NAME\?|[A-Z/0]{3,5}!)[\t,;|]")
+"""A row that starts with a spreadsheet's failed formula is no comment."""
 _NOT_UTF8 = "not UTF-8 text. Save it as plain text in UTF-8."
 PADDING = " \t\n\xa0\u200b\u200e\u200f\u2060\ufeff"
 
@@ -30,9 +32,14 @@ class BadLines:
     def __init__(self, name: str) -> None:
         self.name = name
         self.causes: list[tuple[int, str]] = []
+        self.remarks: list[str] = []
 
     def add(self, number: int, cause: object) -> None:
         self.causes.append((number, printable(str(cause))))
+
+    def remark(self, number: int, text: str) -> None:
+        """Tell how a line was read, where another reading was possible. It is not left out."""
+        self.remarks.append(printable(f"Note: {self.error(number, text)}"))
 
     def error(self, number: int, cause: object) -> LonglineError:
         return LonglineError(f"{self.name}, line {number}: {cause}")
@@ -45,6 +52,8 @@ class BadLines:
         return self.error(number, cause + others)
 
     def report(self) -> None:
+        for remark in self.remarks:
+            note(remark)
         for number, cause in sorted(self.causes):
             note(self.error(number, cause))
 
@@ -57,27 +66,14 @@ def name_of(file: str) -> str:
     return "standard input" if file == "-" else file
 
 
-def read_lines(file: str) -> Iterator[tuple[int, str]]:
-    """The lines of a UTF-8 file, or of standard input for `-`."""
-    source = sys.stdin.fileno() if file == "-" else file
-    try:
-        # Standard input stays open: libuv aborts if a socket of its own gets descriptor 0.
-        with open(
-            source, encoding="utf-8-sig", errors="surrogateescape", closefd=file != "-"
-        ) as stream:
-            yield from numbered(stream, name_of(file))
-    except OSError as error:
-        raise LonglineError(f"Cannot read {name_of(file)}: {error.strerror}.") from None
-
-
 def numbered(lines: Iterable[str], name: str) -> Iterator[tuple[int, str]]:
     """A first line that shows UTF-16 or a binary format condemns the whole file."""
     rest = enumerate(lines, 1)
-    if first := next(rest, None):
-        if "\0" in first[1] or first[1].startswith(("\udcff\udcfe", "\udcfe\udcff")):
-            raise LonglineError(f"{name}, line 1: {_NOT_UTF8}")
-        yield first
-        yield from rest
+    if not (first := next(rest, None)):
+        return rest
+    if "\0" in first[1] or first[1].startswith(("\udcff\udcfe", "\udcfe\udcff")):
+        raise LonglineError(f"{name}, line 1: {_NOT_UTF8}")
+    return itertools.chain([first], rest)
 
 
 def check_text(text: str) -> None:
@@ -87,9 +83,9 @@ def check_text(text: str) -> None:
 
 
 def content_of(line: str) -> str:
-    """Nothing for a blank line or a comment."""
+    """Nothing for a blank line, a comment, or the fence of a Markdown block."""
     text = line.strip(PADDING).strip()
-    return "" if text.startswith(("#", "// ")) else text
+    return "" if text.startswith(("#", "// ", "```")) and not _ERROR_CELL.match(text) else text
 
 
 def is_empty(line: str) -> bool:

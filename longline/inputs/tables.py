@@ -6,9 +6,11 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from longline.inputs.lines import BadLines, InputRow, check_text, content_of, is_empty
-from longline.inputs.url_lists import seed_in
+from longline.inputs.lines import PADDING, BadLines, InputRow, check_text, content_of, is_empty
+from longline.inputs.url_lists import seed_in, shown
 
+DELIMITERS = "\t;,|"
+_QUOTED = re.compile(r'"[^"]*"')
 _HEADING = re.compile(
     r"((seed|start|page)[ _-]?)?(url|uri|link|seed|address|(web ?)?site|domain|host)s?:?", re.I
 )
@@ -24,7 +26,16 @@ class Heading(NamedTuple):
 
 
 def delimiter_of(line: str) -> str:
-    return max("\t;,", key=line.count)
+    return max(DELIMITERS, key=_QUOTED.sub("", line).count)
+
+
+def cells_in(line: str, delimiter: str) -> list[str]:
+    """Those of one line alone, which may be the start of a longer row."""
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return [cell.strip(PADDING) for cell in cells]
 
 
 def heading_in(line: str) -> Heading | None:
@@ -74,6 +85,35 @@ def rows_in(
                 bad.add(number, error)
         else:
             yield InputRow(number, {"url": url, "attrs": attrs}, is_row=True) if attrs else url
+
+
+def urls_in_column(
+    lines: Iterator[tuple[int, str]], shape: Heading, bad: BadLines
+) -> Iterator[str]:
+    """The seeds of a table with no heading. Its other cells have no names, and are left out."""
+    width, column, has_told = len(shape.names), shape.column, False
+    for number, text, cells in _records(lines, shape.delimiter, bad):
+        if is_empty(text):
+            continue
+        try:
+            if shape.delimiter != "\t" and any(cells[width:]):
+                raise ValueError(
+                    f"{len(cells)} cells where other rows have {width}. Quote a cell that holds "
+                    f"`{shape.delimiter}`."
+                )
+            if column >= len(cells) or not (url := seed_in(cells[column], is_cell=True)):
+                raise ValueError(f"there is no URL in column {column + 1}.")
+        except ValueError as error:
+            bad.add(number, error)
+            continue
+        if not has_told and sum(map(bool, cells)) > 1:
+            has_told = True
+            bad.remark(
+                number,
+                f"the seeds are taken from column {column + 1}, such as {shown(url)}. To keep the "
+                "other columns as `attrs`, add a first row of headings, with `url` for this one.",
+            )
+        yield url
 
 
 def _row(cells: list[str], heading: Heading) -> tuple[str, dict[str, str]]:

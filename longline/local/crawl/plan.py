@@ -3,17 +3,26 @@
 Heavy modules are imported on first use, which is after the workers have been started.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from longline.local.crawl.documents import without_documents
+from longline.terminal import printable
 from longline_shared.errors import LonglineError, Rejected
 
 if TYPE_CHECKING:
     from longline_shared.actions.base import Actions
 
-_FLAGS = {"allow_regex": "--allow", "deny_regex": "--deny", "sitemaps": "--sitemaps"}
+_FLAGS = {
+    "allow_regex": "--allow",
+    "deny_regex": "--deny",
+    "sitemaps": "--sitemaps",
+    "headers": "-H",
+    "cookie": "--cookie",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,7 @@ class Plan:
     patience: float | None = None
     """Not among the fields, since it may change when a crawl is resumed."""
     is_retry: bool = False
+    documents: bool = False
 
     @property
     def is_built_in(self) -> bool:
@@ -46,7 +56,12 @@ class Plan:
     def options(self) -> dict[str, Any]:
         """The fields, with a built-in spider's defaults. A saved state knows their order."""
         defaults = {"maxdepth": 1, "scope": "domain"} if self.is_built_in else {}
-        return {k: defaults.get(k) if value is None else value for k, value in self.fields.items()}
+        options = {k: defaults.get(k) if v is None else v for k, v in self.fields.items()}
+        # Last, so that its place is the same whether it was given or comes from `documents`.
+        denied = options.pop("deny_extensions", None)
+        if self.documents and (isinstance(denied, list) or (denied is None and self.is_built_in)):
+            denied = without_documents(denied)
+        return options if denied is None else options | {"deny_extensions": denied}
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -70,10 +85,11 @@ class Plan:
         if self.is_built_in and not (self.has_seeds or self.is_retry):
             raise LonglineError("Give a URL to crawl, or --from-file, or --spider.")
         try:
-            parse_message(self.defaults | {"urls": []}, actions)
+            parse_message(self.defaults | {"urls": [], "patience": self.patience}, actions)
         except Rejected as error:
             field, _, rule = str(error).partition(": ")
-            raise LonglineError(f"{_FLAGS.get(field.partition('[')[0], field)}: {rule}") from None
+            flag = _FLAGS.get(re.split(r"[\[.]", field)[0], f"--fields: {field}")
+            raise LonglineError(printable(f"{flag}: {rule}")) from None
         inputs = {"seeds": self.seed_file, "spider": None if self.is_built_in else self.spider}
         for content, name in inputs.items():
             if any(r.samefile(w) for r in regular_files(name) for w in regular_files(*self.files)):

@@ -32,10 +32,12 @@ def completed(given: Plan) -> Plan:
     """The crawl's spider, settings and files, where the command names none."""
     finished = finished_in(given.state)
     assert given.state
+    asked = {name: value for name, value in given.fields.items() if value is not None}
+    if not asked.get("sitemaps"):  # A flag that is left out is False.
+        asked.pop("sitemaps", None)
     plan = replace(
         given,
-        fields={name: finished.options.get(name) for name in given.fields}
-        | {name: v for name, v in given.fields.items() if v is not None and v is not False},
+        fields=finished.options | asked,
         spider=finished.spider if given.spider == "link" else given.spider,
         arguments=finished.arguments | given.arguments,
         settings=finished.settings | given.settings,

@@ -6,7 +6,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from longline.inputs.command_spool import encode, plain_urls, seed_commands
-from longline.inputs.lines import BadLines, InputRow, name_of, read_lines
+from longline.inputs.files import read_lines
+from longline.inputs.lines import BadLines, InputRow, name_of
 from longline.inputs.reader import read_entries
 from longline.inputs.url_lists import check_url, shown
 from longline.local.crawl.plan import Plan
@@ -29,10 +30,13 @@ class LocalSeeds:
                 check_url(url)
             except ValueError as error:
                 raise LonglineError(f"{shown(url)}: {error}") from None
-        defaults = plan.defaults
+        defaults, self._options = plan.defaults, plan.options
 
         def add_row(row: InputRow) -> None:
-            parse(encode(defaults | (fields := _own_fields(row.fields))))
+            fields = _own_fields(row.fields)
+            if row.is_row and defaults.get("attrs"):
+                fields["attrs"] = defaults["attrs"] | fields["attrs"]
+            parse(encode(defaults | fields))
             self._commands.append(InputRow(row.number, fields))
 
         lines = () if plan.seed_file is None else read_lines(plan.seed_file)
@@ -60,12 +64,14 @@ class LocalSeeds:
         self._refuse_empty_file()
 
     def crawls(self, ids: dict[str, Any]) -> set[CrawlKey]:
-        """That of `ids`, and each that a command names."""
+        """That of `ids` or the options, and each that a command names."""
+        ids = ids | self._options
         named = [{}, *(entry.fields for entry in self._commands)]
         return {CrawlKey(*(own.get(name, ids[name]) for name in CrawlKey._fields)) for own in named}
 
     def commands(self, defaults: dict[str, Any]) -> Iterator[bytes]:
         """The same ones in the same order each time: a saved state counts them."""
+        defaults = defaults | self._options
         yield from seed_commands(defaults, self._urls)
         for entry in self._commands:
             yield to_json(defaults | entry.fields)

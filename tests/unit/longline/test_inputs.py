@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import longline
-from longline.inputs.lines import BadLines, read_lines
+from longline.inputs.files import read_lines
+from longline.inputs.lines import BadLines
 from longline.inputs.reader import read_entries
-from longline.inputs.url_lists import _PLAIN
+from longline.inputs.url_lists import _PLAIN, _PLAIN_HOST
 from longline_shared.urls import parse_seed
 
 A, B = "https://a.example/x?q=1,2", "https://b.example/café#top"
@@ -110,6 +111,12 @@ def test_a_url_that_skips_the_parser_is_one_that_it_accepts(url):
     assert parse_seed(url)[0].origin == "/".join(url.split("/")[:3])
 
 
+@settings(max_examples=50, deadline=None, database=None)
+@given(st.from_regex(_PLAIN_HOST, fullmatch=True))
+def test_a_host_that_skips_the_parser_is_one_that_it_accepts(host):
+    assert parse_seed(host)[0].origin == f"http://{host}"
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -160,7 +167,7 @@ INDENTED = json.dumps([FIRST, {"urls": [A], "attrs": {"k": [{"n": 0}]}}, {"url":
     ("text", "numbers"),
     [
         (f"Title\n{A}\nftp://x.example\n\udce9.example\n{B}", [1, 3, 4]),
-        (f'Title\nurl,n\n"{A}",1\n{B}\n{B},"open\n{B},\udce9\n,3\n{B},2', [1, 4, 5, 6, 7]),
+        (f'Title\nurl,n\n"{A}",1\n{B}\n{B},"open\n{B},\udce9\n,3\n{B},2', [4, 5, 6, 7]),
         (f'{ONE}\n{{"url":\nwords\n5\n{{"url": "\udce9"}}\n{{"x": 1}}\n{LAST}', [2, 3, 4, 5, 6]),
         (INDENTED.replace('"urls":', '"urls"'), [7]),
     ],
