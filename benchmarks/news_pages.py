@@ -38,17 +38,14 @@ class _Writer:
         anchor = (
             f'<a class="link link--{self.words(1)}" href="{href}" data-track="{self.words(2)}">'
         )
-        return f'<li class="item--{self.words(1)}">{anchor}<span>{self.words(4)}</span></a></li>\n'
+        return f'<li class="item--{self.words(1)}">{anchor}{self.words(4)}</a></li>\n'
 
     def teaser(self) -> str:
         slug = self.slug(6)
         sizes = ", ".join(f"/images/{slug}-{width}.jpg {width}w" for width in (320, 640, 1280))
         link = self.link(f"/2027/{self._chance.randint(1, 12):02}/{slug}.html")
-        return (
-            f'<div class="card card--{self.words(1)}"><div class="card__media"><picture>\n'
-            f'    <img srcset="{sizes}" alt="{self.words(5)}" loading="lazy"></picture></div>\n'
-            f'    <div class="card__body"><ul>{link}</ul><time>{self.words(2)}</time></div></div>\n'
-        )
+        image = f'<img srcset="{sizes}" alt="{self.words(5)}" loading="lazy">'
+        return f'<div class="card card--{self.words(1)}">\n    {image}\n    {link}</div>\n'
 
     def script(self) -> str:
         calls = "".join(
@@ -65,7 +62,7 @@ class _Writer:
         style = "".join(
             f".{self.words(2, '__')}{{margin:{n % 9}px;display:flex}}" for n in range(400)
         )
-        scripts = "".join(self.script() for _ in range(17))
+        scripts = "".join(self.script() for _ in range(20))
         story = "".join(f"<p>“{self.words(50)}” — {self.words(20)}.</p>\n" for _ in range(25))
         teasers = "".join(self.teaser() for _ in range(_STORY_LINKS))
         outside = "".join(

@@ -9,7 +9,7 @@ from itemadapter import ItemAdapter, is_item
 from pydantic_core import PydanticSerializationError, to_json
 from scrapy.crawler import Crawler
 
-from longline_crawler.spiders.page_record import PageItem
+from longline_crawler.spiders.page_record import PageItem, Utf8Text
 from longline_crawler.worker.lease_state import output_number
 from longline_crawler.worker.worker import Worker
 from longline_shared.protocol.records import Record
@@ -18,9 +18,15 @@ from longline_shared.protocol.records import Record
 def _as_plain(value: Any) -> Any:
     if is_item(value):
         return dict(ItemAdapter(value))
-    if isinstance(value, PurePath):
+    if isinstance(value, PurePath | Utf8Text):
         return str(value)
     raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+def _text_as_json(value: Any) -> Any:
+    if not isinstance(value, Utf8Text):
+        raise TypeError
+    return value.as_json()
 
 
 def _encode(ids: dict[str, Any], item: Any) -> bytes:
@@ -28,7 +34,7 @@ def _encode(ids: dict[str, Any], item: Any) -> bytes:
     if isinstance(item, PageItem):
         # The quicker encoder knows fewer types, such as integers of any size in `attrs`.
         with contextlib.suppress(orjson.JSONEncodeError):
-            return orjson.dumps(record)
+            return orjson.dumps(record, _text_as_json)
     return to_json(record, fallback=_as_plain, inf_nan_mode="null")
 
 

@@ -16,6 +16,7 @@ MAX_ORIGIN_LENGTH = 270
 """A scheme, the longest name that DNS can hold, and a port."""
 FINGERPRINT_SIZE = 10
 
+_FINGERPRINTER = blake2b(digest_size=FINGERPRINT_SIZE)
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d+(?:[/?#]|$))")
 _START = r"https?://[a-z0-9.:-]+"
 _PLAIN_START = re.compile(_START + "/")
@@ -37,6 +38,9 @@ class Url(NamedTuple):
         return self.origin + self.path
 
 
+_new_tuple = tuple.__new__  # Twice as quick as the class's own.
+
+
 def resolve(reference: str, base: str = "about:blank") -> Url:
     """Resolve by the WHATWG standard. Raises ValueError unless the result is an HTTP(S) URL."""
     if plain := _PLAIN_URL.fullmatch(reference):
@@ -46,7 +50,7 @@ def resolve(reference: str, base: str = "about:blank") -> Url:
             and "/%2" not in path
             and (origin := _origin_of(start or _start_of(base)))
         ):
-            return Url(origin, path)
+            return _new_tuple(Url, (origin, path))
     return _parsed(reference, base)
 
 
@@ -117,7 +121,9 @@ def fingerprint(url: Url, method: str = "GET", body: bytes = b"") -> bytes:
             query = "&".join(sorted(query.split("&"), key=lambda pair: pair.partition("=")[0]))
         if query:
             path = f"{path}?{query}"
-    return digest(f"{method} {origin}{path} ".encode() + body)
+    hasher = _FINGERPRINTER.copy()  # Quicker than setting one up.
+    hasher.update(f"{method} {origin}{path} ".encode() + body)
+    return hasher.digest()
 
 
 def digest(data: bytes, size: int = FINGERPRINT_SIZE) -> bytes:

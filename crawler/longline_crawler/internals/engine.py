@@ -48,6 +48,9 @@ class Engine:
         """Whether the engine is waiting for its last requests."""
         return self._slot.closing is not None
 
+    def keeps_items_private(self) -> bool:
+        return bool(self._engine.scraper.keeps_items_private())
+
     def wake(self) -> None:
         self._engine._start_scheduled_requests()
 

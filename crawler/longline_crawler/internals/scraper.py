@@ -79,8 +79,11 @@ class ObservedScraper(Scraper):
             for task in running:
                 task.cancel()
 
+    def keeps_items_private(self) -> bool:
+        return self.is_bare and not has_receivers(self.crawler, signals.item_scraped)
+
     async def _start_item(self, item: Any, response: Any, running: set[asyncio.Task[None]]) -> None:
-        if self.is_bare and not has_receivers(self.crawler, signals.item_scraped):
+        if self.keeps_items_private():
             self.only_pipeline.process_item(item)
             return None
         if self.only_pipeline:

@@ -6,6 +6,7 @@ pages on which a browser would find other links are mended and read again.
 
 import re
 from functools import lru_cache
+from itertools import accumulate, compress, count, pairwise
 from typing import NamedTuple
 
 import frostwork
@@ -87,15 +88,15 @@ def _texts_in(stream: list[str], hrefs: list[str]) -> tuple[list[str], bool]:
 
     The texts are not sure if some piece could be taken for an href.
     """
-    starts, find, at = [], stream.index, 0
-    for href in hrefs:
-        starts.append(at := find(href, at) + 1)
+    starts = list(compress(count(1), map(set(hrefs).__contains__, stream)))
+    if not (is_sure := len(starts) == len(hrefs)):
+        starts = list(accumulate(hrefs, lambda at, href: stream.index(href, at) + 1, initial=0))[1:]
     starts.append(len(stream) + 1)
     texts = [
         stream[start] if end - start == 2 else "".join(stream[start : end - 1])
-        for start, end in zip(starts, starts[1:], strict=False)  # noqa: RUF007
+        for start, end in pairwise(starts)
     ]
-    return texts, sum(map(set(hrefs).__contains__, stream)) == len(hrefs)
+    return texts, is_sure
 
 
 def _without_templates(html: str) -> str:

@@ -33,6 +33,9 @@ class CrawlOptions:
         self.seed_url: str | None = None
         self.anchor: str | None = None
         self.has_secrets = bool(command.headers or command.cookie)
+        self._last_origin = ""
+        """One that is allowed. Most links have the same as the one before."""
+        self._is_by_prefix = command.scope == "prefix"
         self._domains = frozenset(command.allowed_domains or ())
         given = command.deny_extensions
         self._extensions = None if given is None else frozenset(given)
@@ -64,17 +67,13 @@ class CrawlOptions:
         origin, path = self.anchor_url
         return origin.partition("//")[2] + path[: path.partition("?")[0].rindex("/") + 1]
 
-    def _in_scope(self, url: Url) -> bool:
-        scope = self.command.scope
-        if scope == "prefix":
-            return str(url).partition("//")[2].startswith(self.scope)
-        return scope == "all" or _SCOPE_OF[scope](url.origin) == self.scope
-
-    def _is_on_allowed_domain(self, url: Url) -> bool:
-        host = host_of(url.origin)
+    def _allows_origin(self, origin: str) -> bool:
+        if (scope_of := _SCOPE_OF.get(self.command.scope)) and scope_of(origin) != self.scope:
+            return False
+        host = host_of(origin) if self._domains else ""
         while host and host not in self._domains:
             host = host.partition(".")[2]
-        return bool(host)
+        return bool(host) or not self._domains
 
     def allows(self, url: Url, *, skip_media: bool, deadline: float | None = None) -> bool:
         """Whether a link is in scope and passes the filters. Needs an anchor.
@@ -82,14 +81,17 @@ class CrawlOptions:
         `skip_media` denies Scrapy's usual extensions unless the command has a list of its own.
         Raises TimeoutError if the patterns run past `deadline`, in the thread's CPU time.
         """
-        if not self._in_scope(url):
-            return False
-        if self._domains and not self._is_on_allowed_domain(url):
+        origin, path = url
+        if origin != self._last_origin:
+            if not self._allows_origin(origin):
+                return False
+            self._last_origin = origin
+        if self._is_by_prefix and not (origin.partition("//")[2] + path).startswith(self.scope):
             return False
         denied = self._extensions
         if denied is None and skip_media:
             denied = _IGNORED_EXTENSIONS
-        if denied and url.path.partition("?")[0].rpartition(".")[2].lower() in denied:
+        if denied and path.partition("?")[0].rpartition(".")[2].lower() in denied:
             return False
         allow, deny = self._allow, self._deny
         if not (allow or deny):
@@ -105,5 +107,6 @@ def options_from(text: bytes, lineage: bytes = b"") -> CrawlOptions:
     if not lineage:
         return CrawlOptions(text)
     options = copy.copy(options_from(text, b""))
+    options._last_origin = ""
     options.lineage, (options.seed_url, options.anchor) = lineage, from_json(lineage)
     return options

@@ -110,7 +110,9 @@ class LinkSpider(SitemapFollowing):
 
     def page(self, state: LeaseState, response: Response, links: list[dict[str, str]]) -> PageItem:
         as_base64 = state.context.settings.kafka_base_64_encode
-        page = page_of(response, state.options.command, links, as_base64=as_base64)
+        is_private = Worker.of(self.crawler).keeps_items_private()
+        command = state.options.command
+        page = page_of(response, command, links, as_base64=as_base64, is_private=is_private)
         page["fingerprint"] = state.entry.payload[:FINGERPRINT_SIZE].hex()
         page["seed_url"], page["depth"] = state.seed_url, state.entry.depth
         return page

@@ -1,13 +1,14 @@
 """The page record, and cutting one down to what a sink will take."""
 
 import base64
+import codecs
 import re
 from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 
 import orjson
-from pydantic_core import from_json, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 from scrapy.http import Headers, Response, TextResponse
 
 from longline_shared.protocol.commands import Options
@@ -22,6 +23,31 @@ _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 class PageItem(dict[str, Any]):
     """The item that the built-in spiders yield. Its record has its request's own id."""
+
+
+class Utf8Text:
+    """A body that nobody but the encoder will see, and which therefore need not be decoded."""
+
+    __slots__ = ("data",)
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def __str__(self) -> str:
+        return self.data.decode("utf-8-sig", "replace")
+
+    def as_json(self) -> orjson.Fragment | str:
+        if self.data.isascii():
+            return self.data.decode("ascii")  # A plain copy, and orjson is the quicker at escaping.
+        try:
+            return orjson.Fragment(to_json(self.data.removeprefix(codecs.BOM_UTF8)))
+        except PydanticSerializationError:
+            return str(self)
+
+
+def _text_of(response: TextResponse, *, is_private: bool) -> str | Utf8Text:
+    is_utf8 = is_private and response.encoding == "utf-8"
+    return Utf8Text(response.body) if is_utf8 else response.text
 
 
 @lru_cache(maxsize=1024)
@@ -57,9 +83,17 @@ def _is_standard(name: str) -> bool:
 
 
 def page_of(
-    response: Response, options: Options, links: list[dict[str, str]], *, as_base64: bool
+    response: Response,
+    options: Options,
+    links: list[dict[str, str]],
+    *,
+    as_base64: bool,
+    is_private: bool,
 ) -> PageItem:
-    """The keys that describe the fetch. The pipeline adds the crawl's."""
+    """The keys that describe the fetch. The pipeline adds the crawl's.
+
+    `is_private` says that no pipeline or signal handler of a user's will see the item.
+    """
     assert response.request
     meta, url = response.meta, response.url.partition("#")[0]
     text = response if isinstance(response, TextResponse) else None
@@ -81,7 +115,9 @@ def page_of(
         truncated=False,
         timestamp=timestamp(),
         links=links,
-        body=response.text if is_text else base64.b64encode(response.body).decode(),
+        body=_text_of(text, is_private=is_private)
+        if text and is_text
+        else base64.b64encode(response.body).decode(),
     )
 
 

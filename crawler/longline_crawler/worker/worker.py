@@ -193,6 +193,10 @@ class Worker:
             admit_unleased(self._context, self.children, self._unleased)
         )
 
+    def keeps_items_private(self) -> bool:
+        """Whether items go from the callback straight to the sink, unseen by any user's code."""
+        return self._engine.keeps_items_private()
+
     def lease_in_hand(self) -> LeaseState:
         """The lease that an item belongs to."""
         state = current_lease.get()
