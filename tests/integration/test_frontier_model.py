@@ -20,7 +20,14 @@ from longline_shared.frontier.entries import (
     admit_arguments,
     split_payload,
 )
-from longline_shared.frontier.leases import Outcome, Permit, Report, Setback, decode_leases
+from longline_shared.frontier.leases import (
+    Outcome,
+    Permit,
+    Report,
+    Setback,
+    acknowledge_arguments,
+    decode_leases,
+)
 from longline_shared.frontier.policy import Policy
 from longline_shared.frontier.runs import totals_of
 from longline_shared.service.process import ServiceProcess
@@ -117,10 +124,10 @@ class Driver:
             )
             self.model.release(token)
             if self.chance.random() < 0.7:
-                outcomes = [Outcome(token=token, seen="fetched", counts={"pages": 1})]
-                await self.script(
-                    shard, "worker/acknowledge", twice=True, worker=worker, outcomes=outcomes
+                ended = acknowledge_arguments(
+                    [Outcome(token=token, seen="fetched", counts={"pages": 1})]
                 )
+                await self.script(shard, "worker/acknowledge", twice=True, worker=worker, **ended)
                 self.model.acknowledge(token)
 
     async def lose_worker(self):

@@ -1,5 +1,7 @@
 """Reading what is queued and why it waits. Nothing here changes the frontier."""
 
+import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
@@ -7,7 +9,7 @@ from longline_shared.frontier.entries import NO_ORIGIN, spider_key
 from longline_shared.frontier.leases import issue_time
 from longline_shared.frontier.store import Store, unpack
 
-_PAGE = 200
+_PAGE = 100
 
 
 @dataclass(slots=True)
@@ -34,13 +36,19 @@ class RunBacklog:
     """The spiders that the largest domains' requests are for."""
 
 
-async def read_backlog(store: Store, run: str, limit: int, *, why: bool = False) -> RunBacklog:
-    """How many domains the run has requests queued on, and the `limit` largest."""
-    backlog = RunBacklog()
+async def read_backlog(
+    store: Store, run: str, limit: int, *, why: bool = False, shards: Iterable[int] | None = None
+) -> RunBacklog:
+    """How many domains the run has requests queued on, and the `limit` largest.
+
+    `shards` are those on which it has any, if the caller knows.
+    """
+    backlog, wanted = RunBacklog(), max(limit, 1)
 
     async def read(shard: int) -> None:
-        for start in range(0, max(limit, 1), _PAGE):
-            stop = max(min(start + _PAGE, limit), 1) - 1
+        start = 0
+        while True:
+            stop = min(start + _PAGE, wanted) - 1
             page = await store.run(
                 shard, "status/read_backlog", run=run, start=start, stop=stop, why=why
             )
@@ -48,11 +56,12 @@ async def read_backlog(store: Store, run: str, limit: int, *, why: bool = False)
             rows = [DomainBacklog(**row) for row in page["domains"] if row["domain"] != NO_ORIGIN]
             backlog.largest += rows
             backlog.domain_count -= len(page["domains"]) - len(rows)
-            if stop + 1 >= page["count"]:
+            start += len(page["domains"])
+            if start >= min(wanted, page["count"]):
                 break
         backlog.domain_count += page["count"]
 
-    await store.on_every_shard(read)
+    await asyncio.gather(*map(read, store.shards if shards is None else shards))
     backlog.largest = sorted(backlog.largest, key=lambda row: -row.total)[:limit]
     return backlog
 

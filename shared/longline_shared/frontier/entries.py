@@ -63,6 +63,20 @@ class AdmitResult(IntEnum):
 _SIZES = (struct.calcsize(">" + code) for code in _HEADER_FIELDS.values())
 _OFFSETS = dict(zip(_HEADER_FIELDS, accumulate(_SIZES, initial=0), strict=False))
 
+OPTIONS_ID = slice(_OFFSETS["OPTIONS_ID"], _OFFSETS["OPTIONS_ID"] + _OPTIONS_ID_SIZE)
+"""Where an encoded entry has it."""
+
+_PAYLOAD_AT = _HEADER.size
+_MEANINGS = [
+    (
+        Kind(flags % _REVISIT // _KIND),
+        bool(flags & _TRACKED),
+        bool(flags & _REVISIT),
+        flags // _DOUBT,
+    )
+    for flags in range(256)
+]
+
 LUA_CONSTANTS: dict[str, int | str] = {
     **{f"{name}_AT": offset + 1 for name, offset in _OFFSETS.items()},
     **{result.name: chr(result) for result in AdmitResult},
@@ -107,16 +121,15 @@ class Entry(NamedTuple):
     @classmethod
     def decode(cls, data: bytes) -> Self:
         """Raises ValueError if the data is not an entry."""
-        if len(data) <= _HEADER.size + FINGERPRINT_SIZE:
+        if len(data) <= _PAYLOAD_AT + FINGERPRINT_SIZE:
             raise ValueError("the entry is too short")
         flags, strikes, options_id, seed_time, depth = _HEADER.unpack_from(data)
-        kind, tracked, payload = (
-            Kind(flags % _REVISIT // _KIND),
-            bool(flags & _TRACKED),
-            data[_HEADER.size :],
+        kind, tracked, is_revisit, doubts = _MEANINGS[flags]
+        payload = data[_PAYLOAD_AT:]
+        # A NamedTuple's own constructor takes three times as long.
+        return tuple.__new__(
+            cls, (kind, tracked, strikes, options_id, seed_time, depth, payload, is_revisit, doubts)
         )
-        marks = bool(flags & _REVISIT), flags // _DOUBT
-        return cls(kind, tracked, strikes, options_id, seed_time, depth, payload, *marks)
 
 
 @lru_cache(maxsize=64)
@@ -124,10 +137,9 @@ def _options_id(options: bytes) -> bytes:
     return digest(options, _OPTIONS_ID_SIZE)
 
 
-def options_of(data: bytes, stored: dict[bytes, Any]) -> tuple[bytes, bytes]:
-    """An encoded entry's options and lineage, out of those that take.lua gave with it."""
-    start = _OFFSETS["OPTIONS_ID"]
-    text = stored.get(data[start : start + _OPTIONS_ID_SIZE]) or b""
+def options_of(options_id: bytes, stored: dict[bytes, Any]) -> tuple[bytes, bytes]:
+    """The options and lineage that an id names, out of those that take.lua gave."""
+    text = stored.get(options_id) or b""
     if not text.startswith(_DERIVED):
         return text, b""
     return stored.get(text[1 : 1 + _OPTIONS_ID_SIZE]) or b"", text[1 + _OPTIONS_ID_SIZE :]

@@ -4,9 +4,10 @@ import math
 import struct
 from typing import Any, Literal, NamedTuple, Self, TypedDict
 
-from longline_shared.frontier.entries import options_of
+from longline_shared.frontier.entries import OPTIONS_ID, options_of
 
 _SHORTEST_LIFE, _LONGEST_LIFE = 0.25, 2
+_TOKEN = struct.Struct(">d")
 
 
 class Cause(NamedTuple):
@@ -91,7 +92,7 @@ class Permit(NamedTuple):
 
 def issue_time(token: bytes) -> float:
     """In whole milliseconds on Redis's clock."""
-    return float(struct.unpack(">d", token)[0] // 1000)
+    return float(_TOKEN.unpack(token)[0] // 1000)
 
 
 class Wait(NamedTuple):
@@ -119,13 +120,22 @@ class Lease(NamedTuple):
 def decode_leases(shard: int, taken: dict[bytes, Any], asked_at: float) -> list[Lease]:
     """The leases in a result of take.lua."""
     leases = []
-    for batch in taken[b"batches"]:
-        run, _, priority, rank, _, origin = batch[b"lane"].decode().split(" ")
-        terms = Permit.decode(b"", shard, batch[b"terms"], asked_at)[1:]
-        for data, token in zip(batch[b"entries"], batch[b"tokens"], strict=True):
-            options = options_of(data, taken[b"options"])
-            permit = Permit(token, *terms)
-            leases.append(Lease(permit, run, int(priority), int(rank), origin, data, *options))
+    options: dict[bytes, tuple[bytes, bytes]] = {}
+    last_terms = None
+    shared: tuple[Any, ...] = ()
+    new = tuple.__new__  # A NamedTuple's own constructor takes three times as long.
+    for lane, entries, first_token, terms in taken[b"batches"]:
+        run, _, priority, rank, _, origin = lane.decode().split(" ")
+        place = run, int(priority), int(rank), origin
+        if terms != last_terms:
+            last_terms, shared = terms, Permit.decode(b"", shard, terms, asked_at)[1:]
+        (token,) = _TOKEN.unpack(first_token)
+        for data in entries:
+            if (own := options.get(options_id := data[OPTIONS_ID])) is None:
+                own = options[options_id] = options_of(options_id, taken[b"options"])
+            permit = new(Permit, (_TOKEN.pack(token), *shared))
+            leases.append(new(Lease, (permit, *place, data, *own)))
+            token += 1
     return leases
 
 
@@ -212,3 +222,19 @@ class Outcome(TypedDict, total=False):
     postponed: bool
     """The request has not ended, and goes back to its lane. Only `doubts` goes with this."""
     doubts: int
+
+
+def acknowledge_arguments(outcomes: list[Outcome]) -> dict[str, Any]:
+    """The `tokens` and `outcomes` of acknowledge.lua. Neighbours that ended alike share one."""
+    tokens = []
+    distinct: list[dict[str, Any]] = []
+    last = None
+    for outcome in outcomes:
+        ending: dict[str, Any] = {**outcome}
+        tokens.append(ending.pop("token"))
+        if ending == last:
+            distinct[-1]["leases"] += 1
+        else:
+            last = ending
+            distinct.append({**ending, "leases": 1})
+    return {"tokens": tokens, "outcomes": distinct}

@@ -1,19 +1,21 @@
 """Runs: their record on the home shard, their run shards, and reading and closing both."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict
 
-from longline_shared.frontier.store import HOME, Store
+from longline_shared.frontier.store import HOME, Store, unpack
 from longline_shared.protocol.commands import CrawlKey
 from longline_shared.protocol.messages import STATUS_CLASSES, Counts
 
-CHUNK = 200
+CHUNK = 100
 """How many runs one script handles."""
 
 _PAGE = 2_000
+_READ_AT_ONCE = 500
 
 RunState = Literal["open", "paused", "closed"]
 
@@ -121,11 +123,13 @@ class RunShard(BaseModel):
 
 def totals_of(run: Run, shards: Sequence[RunShard]) -> Totals:
     def total(name: str) -> int:
-        return sum(counts.get(name, 0) for counts in counters)
+        return sum([counts.get(name, 0) * copies for counts, copies in counters])
 
     if run.summary:
         return run.summary
-    counters = [vars(shard) | (shard.model_extra or {}) for shard in shards]
+    # `read_run_shards` gives one object for all the shards that are alike.
+    distinct, repeats = {id(shard): shard for shard in shards}, Counter(map(id, shards))
+    counters = [(vars(s) | (s.model_extra or {}), repeats[key]) for key, s in distinct.items()]
     overflowed, closed = max(0, total("spilled")), run.state == "closed"
     summed = ("pages", "items", "failed", "skipped", "duplicates", "retryable", "queued", "ended")
     return Totals(
@@ -143,8 +147,8 @@ def index_name(*ids: str) -> str:
     return "".join(quote(part, safe="") + " " for part in ids)
 
 
-def in_chunks(values: Sequence[Any]) -> Iterable[Sequence[Any]]:
-    return (values[start : start + CHUNK] for start in range(0, len(values), CHUNK))
+def in_chunks(values: Sequence[Any], size: int = CHUNK) -> Iterable[Sequence[Any]]:
+    return (values[start : start + size] for start in range(0, len(values), size))
 
 
 async def stop_run(store: Store, run_id: str) -> None:
@@ -240,14 +244,18 @@ async def read_runs(store: Store, ids: Sequence[str]) -> RunReading:
 async def read_run_shards(store: Store, ids: Sequence[str]) -> list[list[RunShard]]:
     """For each id, its run shards."""
 
-    async def read(shard: int) -> list[Any]:
-        records: list[Any] = []
-        for chunk in in_chunks(ids):
-            names = [f"run:{run_id}" for run_id in chunk]
-            records += (await store.run(shard, "status/read_records", names=names))["records"]
+    async def read(shard: int) -> list[bytes | Literal[False]]:
+        records: list[bytes | Literal[False]] = []
+        for chunk in in_chunks(ids, _READ_AT_ONCE):
+            records += await store.run(shard, "status/read_run_shards", binary=True, runs=chunk)
         return records
 
-    return by_run(await store.on_every_shard(read))
+    def decode(records: Sequence[bytes | Literal[False]]) -> list[RunShard]:
+        # The shards on which a run has had nothing to do have the same record.
+        distinct = {stored: RunShard(**(unpack(stored) if stored else {})) for stored in {*records}}
+        return [distinct[stored] for stored in records]
+
+    return [decode(records) for records in zip(*await store.on_every_shard(read), strict=True)]
 
 
 def by_run(by_shard: list[list[Any]]) -> list[list[RunShard]]:

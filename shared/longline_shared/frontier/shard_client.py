@@ -17,6 +17,7 @@ from longline_shared.frontier.leases import (
     Report,
     Setback,
     Wait,
+    acknowledge_arguments,
     decode_leases,
 )
 from longline_shared.frontier.policy import Policy
@@ -27,7 +28,8 @@ from longline_shared.urls import domain_of
 
 LINGER = 0.01
 """How long news that nobody is waiting for may gather before it is sent."""
-_MAX_TOKENS = 1_000
+_MAX_TOKENS = 200
+"""How many permits or leases one script ends."""
 
 
 class LeaseReceiver(Protocol):
@@ -64,6 +66,8 @@ class ShardClient:
         self._questions: list[tuple[Call, Callable[[Any], None]]] = []
         self._next_heartbeat = 0.0
         self._leaving = False
+        self._is_lingering = False
+        """The alarm is set for the news that has come since the last round trip began."""
         self.outages = 0
         """Grows with each outage, after which Redis may have lost what it had confirmed."""
 
@@ -75,8 +79,8 @@ class ShardClient:
         self._releases.append((permit.token, report))
         if permit.tight or (report and report["result"] in ("setback", "unused")):
             self._alarm.ring()
-        else:
-            self._alarm.ring_within(LINGER)
+        elif not self._is_lingering:
+            self._linger()
 
     def admit(self, batch: AdmitBatch) -> asyncio.Future[list[bytes]]:
         """Resolves to admit.lua's results."""
@@ -87,6 +91,11 @@ class ShardClient:
 
     def acknowledge(self, outcome: Outcome) -> None:
         self._outcomes.append(outcome)
+        if not self._is_lingering:
+            self._linger()
+
+    def _linger(self) -> None:
+        self._is_lingering = True
         self._alarm.ring_within(LINGER)
 
     def give_up(self, token: bytes) -> None:
@@ -217,6 +226,7 @@ class ShardClient:
 
     async def _round_trip(self) -> float:
         """Returns the seconds until it is worth asking for work again."""
+        self._is_lingering = False
         releases, outcomes = self._releases[:_MAX_TOKENS], self._outcomes[:_MAX_TOKENS]
         cookies, questions, admits = self._cookies[:], self._questions[:], self._next_admits()
         want = 0 if self._leaving else self._receiver.reserve()
@@ -232,7 +242,7 @@ class ShardClient:
             }
             calls.append(("worker/release", common | ended))
         if outcomes:
-            calls.append(("worker/acknowledge", {**common, "outcomes": outcomes}))
+            calls.append(("worker/acknowledge", common | acknowledge_arguments(outcomes)))
         first_question = len(calls)
         if self._heartbeat_is_due():
             # Before any call that hands out: it takes back whatever it does not name.
@@ -259,7 +269,7 @@ class ShardClient:
             results = await self._store.run_all(self._shard, calls, binary=True) if calls else []
             del self._cookies[: len(cookies)], self._questions[: len(questions)]
             del self._releases[: len(releases)], self._outcomes[: len(outcomes)]
-            self._permits.difference_update(token for token, _ in releases)
+            self._permits.difference_update([token for token, _ in releases])
             self._leases.difference_update([outcome["token"] for outcome in outcomes])
             for (_, answered), result in zip(questions, results[first_question:], strict=False):
                 answered(result)

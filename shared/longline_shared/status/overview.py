@@ -148,7 +148,7 @@ async def read_overview(
     counters, spiders = await processes.read_counters(store), {process.spider for process in live}
     unlisted = sorted(rows[max_crawls:], key=lambda row: -row[1].queued)
     examined = listed + unlisted[:_CRAWLS_WITH_MANY_DOMAINS]
-    backlogs = await _read_backlogs(store, examined, max_domains)
+    backlogs = await _read_backlogs(store, examined, statuses, max_domains)
     awaiting = {s.run.id for s in statuses if any(shard.awaits for shard in s.shards)}
     oldest = await backlog.oldest_leases(store) if leases else {}
     for run, view in listed:
@@ -213,14 +213,18 @@ def _view(status: RunStatus) -> CrawlView:
 
 
 async def _read_backlogs(
-    store: Store, listed: list[tuple[Run, CrawlView]], max_domains: int
+    store: Store, listed: list[tuple[Run, CrawlView]], statuses: list[RunStatus], max_domains: int
 ) -> dict[str, RunBacklog]:
+    by_id = {status.run.id: status for status in statuses}
     waiting = sorted((row for row in listed if row[1].queued), key=lambda row: -row[1].queued)
     backlogs: dict[str, RunBacklog] = {}
     step, limit = _CRAWLS_WITH_MANY_DOMAINS, max(max_domains, _DOMAINS_TO_EXPLAIN)
     for start in range(0, len(waiting), step):
         ids = [run.id for run, _ in waiting[start : start + step]]
-        reads = (backlog.read_backlog(store, run, limit, why=True) for run in ids)
+        reads = (
+            backlog.read_backlog(store, run, limit, why=True, shards=by_id[run].queued_on)
+            for run in ids
+        )
         backlogs.update(zip(ids, await asyncio.gather(*reads), strict=True))
         limit = _DOMAINS_TO_EXPLAIN
     return backlogs

@@ -40,6 +40,11 @@ class RunStatus(NamedTuple):
         """The requests that wait in Redis or in the overflow topic."""
         return 0 if self.run.state == "closed" else self.totals.queued + self.totals.overflowed
 
+    @property
+    def queued_on(self) -> list[int]:
+        """The shards on which it has requests queued."""
+        return [number for number, shard in enumerate(self.shards) if shard.queued]
+
 
 class Snapshot(NamedTuple):
     """Some runs, and the time of their reading in milliseconds on Redis's clock."""

@@ -3,16 +3,18 @@
 local delayed, health, run_shards = require('delayed'), require('health'), require('run_shards')
 local alarms = {}
 
-local AT_ONCE = 20
+local AT_ONCE, MOST_MOVED = 20, 75
 
 function alarms.ring()
-  for _, alarm in ipairs(call('ZRANGEBYSCORE', P .. 'alarms', '-inf', now, 'LIMIT', 0, AT_ONCE)) do
+  local moved = 0 -- Lanes and entries. An alarm that is left stays due.
+  for _, alarm in ipairs(call('ZRANGEBYSCORE', P .. 'alarms', '-inf', digits[now], 'LIMIT', '0', digits[AT_ONCE])) do
+    if moved >= MOST_MOVED then return end
     local kind, name = alarm:match('^(%S+) (.+)$')
     call('ZREM', P .. 'alarms', alarm)
     if kind ~= 'run' then
-      health.wake(name)
+      moved = moved + health.wake(name)
     elseif run_shards.accepts(run_shards.load(name)) then
-      delayed.release(name)
+      moved = moved + delayed.release(name)
     end
   end
 end

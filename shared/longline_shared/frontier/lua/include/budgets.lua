@@ -9,15 +9,18 @@ local budgets = {}
 
 local RIVAL_WAIT, BACKOFF_MEMORY = 25, 120000
 local FIRST_BACKOFF, MAX_BACKOFF, IDLE_AFTER = 1000, 30000, 1000
-local loaded = {}
+local records = {} -- By key.
+local loaded = memo(function(split)
+  return memo(function(budget)
+    local key = P .. 'budget:' .. budget .. split
+    records[key] = read_record(key) or {due = 0, hold = 0, active = 0, blocked = {}}
+    return records[key]
+  end)
+end)
 
 -- `split` tells apart the spiders or egress names that each have the budget to themselves.
 function budgets.load(budget, split)
-  local key = P .. 'budget:' .. budget .. split
-  if not loaded[key] then
-    loaded[key] = read_record(key) or {due = 0, hold = 0, active = 0, blocked = {}}
-  end
-  return loaded[key]
+  return loaded[split][budget]
 end
 
 function budgets.load_pace(origin, split)
@@ -89,10 +92,11 @@ function budgets.charge(state, spider, start, interval, count, is_page)
   if state.rival == spider then state.rival, state.rival_until = nil, nil end
 end
 
--- Take a permit back, and schedule the claims that waited for that. Returns the budget's record.
-function budgets.release(permit)
+-- Take back one permit or `count` alike, and schedule the claims that waited for that. Returns the
+-- budget's record.
+function budgets.release(permit, count)
   local state = budgets.load(permit.budget, permit.split)
-  state.active = max(state.active - 1, 0)
+  state.active = max(state.active - (count or 1), 0)
   for spider in pairs(state.blocked) do
     claims.schedule_first(spider, permit.budget)
     state.blocked[spider] = nil
@@ -128,12 +132,12 @@ function budgets.back_off(state, permit, setback)
 end
 
 on_commit(function()
-  for key, state in pairs(loaded) do
+  for key, state in pairs(records) do
     local memory = (state.level or state.pace or state.no_hits) and BACKOFF_MEMORY or IDLE_AFTER
     if state.active > 0 then
       call('SET', key, pack(state))
     else
-      call('SET', key, pack(state), 'PXAT', floor(max(state.due, state.hold, now)) + memory)
+      call('SET', key, pack(state), 'PXAT', digits[floor(max(state.due, state.hold, now)) + memory])
     end
   end
 end)

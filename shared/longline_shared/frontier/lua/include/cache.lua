@@ -5,7 +5,7 @@ local cache = {}
 
 local INDEX = P .. 'cached'
 local ORIGIN_SIZE = 400 -- About what Redis spends on a small key and its place in the index.
-local AT_ONCE = 500
+local AT_ONCE = 250
 
 -- A member is a key without its prefix. That of a robots.txt starts with the file's size.
 local function index(member, key, expiry)

@@ -14,16 +14,18 @@ function delayed.push(lane, entries, time)
   schedule.tell_workers(spider)
 end
 
--- Move the entries that are due to their lanes, and set an alarm for the next.
+-- Move the entries that are due to their lanes, and set an alarm for the next. Returns how many.
 function delayed.release(run_id)
   local key = P .. 'delayed:' .. run_id
-  for _, member in ipairs(call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', 0, DUE_AT_ONCE)) do
+  local due = call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', 0, DUE_AT_ONCE)
+  for _, member in ipairs(due) do
     local lane, data = unpack(unpacked(member))
     lanes.push(lane, {data}, false)
     call('ZREM', key, member)
   end
   local later = first_score(key)
   if later < math.huge then call('ZADD', P .. 'alarms', later, 'run ' .. run_id) end
+  return #due
 end
 
 return delayed

@@ -2,25 +2,27 @@
 
 local entry = {}
 
+local byte, sub, band, read_number = string.byte, string.sub, bit.band, struct.unpack
+
 function entry.is_whole(data)
   return #data >= HEADER_SIZE + FINGERPRINT_SIZE
 end
 
 function entry.is_tracked(data)
-  return bit.band(data:byte(FLAGS_AT), TRACKED) ~= 0
+  return band(byte(data, FLAGS_AT), TRACKED) ~= 0
 end
 
 local function with_flags(data, flags)
-  return data:sub(1, FLAGS_AT - 1) .. string.char(flags) .. data:sub(FLAGS_AT + 1)
+  return sub(data, 1, FLAGS_AT - 1) .. string.char(flags) .. sub(data, FLAGS_AT + 1)
 end
 
 function entry.is_revisit(data)
-  return bit.band(data:byte(FLAGS_AT), REVISIT) ~= 0
+  return band(byte(data, FLAGS_AT), REVISIT) ~= 0
 end
 
 -- The duplicate filter does not know of a revisit, since it knows of the first visit.
 function entry.as_revisit(data)
-  return with_flags(data, bit.bor(bit.band(data:byte(FLAGS_AT), bit.bnot(TRACKED)), REVISIT))
+  return with_flags(data, bit.bor(band(byte(data, FLAGS_AT), bit.bnot(TRACKED)), REVISIT))
 end
 
 function entry.untracked(data)
@@ -28,47 +30,47 @@ function entry.untracked(data)
 end
 
 function entry.with_doubts(data, doubts)
-  return with_flags(data, data:byte(FLAGS_AT) % DOUBT + doubts * DOUBT)
+  return with_flags(data, byte(data, FLAGS_AT) % DOUBT + doubts * DOUBT)
 end
 
 -- A fresh entry in the place of `data`, for the request in `payload`.
 function entry.as_request(data, payload)
-  local flags = bit.band(data:byte(FLAGS_AT), TRACKED + REVISIT) + REQUEST_KIND
-  return with_flags(data:sub(1, STRIKES_AT - 1) .. '\0' .. data:sub(STRIKES_AT + 1, HEADER_SIZE), flags) .. payload
+  local flags = band(byte(data, FLAGS_AT), TRACKED + REVISIT) + REQUEST_KIND
+  return with_flags(sub(data, 1, STRIKES_AT - 1) .. '\0' .. sub(data, STRIKES_AT + 1, HEADER_SIZE), flags) .. payload
 end
 
 -- What tells a REQUEST from any other for the same URL.
 function entry.request_key(data)
-  return data:sub(HEADER_SIZE + 1, HEADER_SIZE + FINGERPRINT_SIZE + ID_SIZE)
+  return sub(data, HEADER_SIZE + 1, HEADER_SIZE + FINGERPRINT_SIZE + ID_SIZE)
 end
 
 function entry.depth(data)
-  return (struct.unpack('>I4', data, DEPTH_AT))
+  return (read_number('>I4', data, DEPTH_AT))
 end
 
 function entry.with_depth(data, depth)
-  return data:sub(1, DEPTH_AT - 1) .. struct.pack('>I4', depth) .. data:sub(DEPTH_AT + 4)
+  return sub(data, 1, DEPTH_AT - 1) .. struct.pack('>I4', depth) .. sub(data, DEPTH_AT + 4)
 end
 
 function entry.strikes(data)
-  return data:byte(STRIKES_AT)
+  return byte(data, STRIKES_AT)
 end
 
 function entry.with_strike(data)
-  local strikes = string.char(min(data:byte(STRIKES_AT) + 1, 255))
-  return data:sub(1, STRIKES_AT - 1) .. strikes .. data:sub(STRIKES_AT + 1)
+  local strikes = string.char(min(byte(data, STRIKES_AT) + 1, 255))
+  return sub(data, 1, STRIKES_AT - 1) .. strikes .. sub(data, STRIKES_AT + 1)
 end
 
 function entry.options_id(data)
-  return data:sub(OPTIONS_ID_AT, OPTIONS_ID_AT + OPTIONS_ID_SIZE - 1)
+  return sub(data, OPTIONS_ID_AT, OPTIONS_ID_AT + OPTIONS_ID_SIZE - 1)
 end
 
 function entry.seed_time(data)
-  return (struct.unpack('>d', data, SEED_TIME_AT))
+  return (read_number('>d', data, SEED_TIME_AT))
 end
 
 function entry.fingerprint(data)
-  return data:sub(HEADER_SIZE + 1, HEADER_SIZE + FINGERPRINT_SIZE)
+  return sub(data, HEADER_SIZE + 1, HEADER_SIZE + FINGERPRINT_SIZE)
 end
 
 -- The id of the options that a seed's descendants add their lineage to, if `options` is such a set.

@@ -93,15 +93,19 @@ end
 -- Charge `count` fetches that start at `start`. Returns their permit and the terms for the worker.
 function gate.pass(fetch, spider, state, limits, start, count)
   local origin = origins.load(fetch.origin)
-  local permit = {budget = fetch.budget, split = policy.split, origin = fetch.origin, spider = spider, time = now}
+  local permit = {
+    budget = fetch.budget, split = policy.split, origin = fetch.origin, spider = spider, time = now,
+    interval = limits.interval,
+  }
   local terms = fetch.robots and start_robots(fetch, origin, state, permit) or {
-    charged = true, stamp = origin.stamp, troubled = origin.troubled, delay = origin.delay, pace = state.pace,
+    charged = true, stamp = origin.stamp, troubled = origin.troubled, pace = state.pace,
+    delay = origin.delay ~= 0 and origin.delay or nil,
     interval = limits.interval > 0 and limits.interval or nil,
-    wants_witness = health.wants_witness(origin) or fetch.probes ~= nil,
+    wants_witness = health.wants_witness(origin) or fetch.probes ~= nil or nil,
   }
   budgets.charge(state, spider, start, limits.interval, count, not fetch.robots)
-  permit.due, permit.interval = state.due, limits.interval
-  terms.tight = state.active >= limits.concurrency or fetch.probes ~= nil
+  permit.due = limits.interval > 0 and state.due or nil
+  terms.tight = state.active >= limits.concurrency or fetch.probes ~= nil or nil
   if fetch.robots then return permit, terms end
   if fetch.probes then start_probe(fetch, origin, permit, terms) end
   if fetch.pace then

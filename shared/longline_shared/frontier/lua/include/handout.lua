@@ -5,11 +5,14 @@ local handout = {batches = {}, options = {}, size = 0}
 
 local permits, leases = {}, {}
 local last_token = clock[1] * 1000000 + clock[2]
+local pack_number = struct.pack
+-- What MessagePack puts before a string of each length.
+local string_marks = memo(function(length) return pack(('.'):rep(length)):sub(1, -length - 1) end)
 
 -- A token is the time of its issue in microseconds, made unique by counting up within a script.
 local function new_token()
   last_token = last_token + 1
-  return struct.pack('>d', last_token)
+  return pack_number('>d', last_token)
 end
 
 local function append(fields, token, value)
@@ -31,24 +34,26 @@ function handout.permit(permit)
   return token
 end
 
--- Send entries to the worker. `terms` is what it is told of their fetch: see Permit in
--- ../../leases.py.
-function handout.send(run, lane, entries, tokens, terms)
-  for _, data in ipairs(entries) do add_options(run, entry.options_id(data)) end
-  handout.batches[#handout.batches + 1] = {lane = lane, entries = entries, tokens = tokens, terms = terms}
+-- Send entries to the worker. Their tokens count up from `first_token`. `terms` is what it is told
+-- of their fetch: see Permit in ../../leases.py.
+function handout.send(run, lane, entries, first_token, terms)
+  for i = 1, #entries do add_options(run, entry.options_id(entries[i])) end
+  handout.batches[#handout.batches + 1] = {lane, entries, first_token, terms}
   handout.size = handout.size + #entries
 end
 
 -- Lease entries of one lane, each with a copy of `permit` if there is one.
 function handout.lease(run, lease, entries, terms, permit)
-  local tokens, stored_lease, stored_permit = {}, pack(lease), permit and pack(permit)
-  for i, data in ipairs(entries) do
-    tokens[i] = new_token()
-    append(leases, tokens[i], stored_lease .. pack(data))
-    if permit then append(permits, tokens[i], stored_permit) end
+  if not entries[1] then return end
+  local stored_lease, stored_permit, first_token = pack(lease), permit and pack(permit), nil
+  for i = 1, #entries do
+    local token, data = new_token(), entries[i]
+    first_token = first_token or token
+    append(leases, token, stored_lease .. string_marks[#data] .. data)
+    if permit then append(permits, token, stored_permit) end
   end
   quotas.spend(run, lease, #entries)
-  handout.send(run, lease.lane, entries, tokens, terms)
+  handout.send(run, lease.lane, entries, first_token, terms)
 end
 
 function handout.save(lease_timeout)

@@ -16,7 +16,7 @@ local GOODS_KEPT = 8
 
 function health.wake(name)
   local origin = origins.load(name)
-  waiters.wake(name, origin.trouble or origin.robots_trouble)
+  return waiters.wake(name, origin.trouble or origin.robots_trouble)
 end
 
 -- Whether workers should name the next good page, which also keeps the record from expiring.
@@ -100,14 +100,15 @@ local function note_setback(name, origin, permit, report)
   health.watch(origin, 0)
 end
 
--- Take in the report on a fetch. An empty one stands for a permit that came back unused.
+-- Take in the report on a fetch. An empty one stands for a permit that came back unused. Returns
+-- false if it was no news, as another like it would not be.
 function health.note(permit, report)
   local name, origin = permit.origin, origins.load(permit.origin)
   -- Every URL may lead to a maintenance page, so such a probe shows nothing until it is followed.
   local is_open = report.result == 'detour' and permit.probe and origin.trouble
   local is_answer = report.result == 'page' or report.result == 'answered' or (report.result == 'detour' and not is_open)
   local was_shut = origin.trouble or origin.pause or permit.checks
-  if not (was_shut or origin.watched or report.witness or report.recovered or report.setback) then return end
+  if not (was_shut or origin.watched or report.witness or report.recovered or report.setback) then return false end
   origins.change(name)
   if permit.checks then origin.checking = nil end
   if permit.probe and origin.trouble then origin.trouble.probing = nil end
@@ -121,6 +122,7 @@ function health.note(permit, report)
     origin.witness = nil -- It cannot be fetched any more, for some reason that is not the site's.
   end
   if was_shut and (is_answer or permit.probe or permit.checks) then health.wake(name) end
+  return true
 end
 
 return health

@@ -5,6 +5,7 @@ local schedule, claims = require('schedule'), require('claims')
 local lanes = {}
 
 local CHOICE = 1000
+local keys = memo(function(lane) return P .. 'lane:' .. lane end)
 
 local function site_key(lane)
   local _, _, domain = names.parse_lane(lane)
@@ -47,9 +48,10 @@ end
 function lanes.first(track, budget)
   local members = call('ZRANGE', P .. 'lanes:' .. track .. ':' .. budget, '0', '1')
   if not members[1] then return end
-  local rank, origin = members[1]:match('^(%S+) (%S+)$')
-  local domain = names.parse_budget(budget)
-  return track .. ' ' .. rank .. ' ' .. domain .. ' ' .. origin, domain, origin, members[2] ~= nil
+  local member, domain = members[1], names.parse_budget(budget)
+  local space = member:find(' ', 1, true)
+  local origin = member:sub(space + 1)
+  return track .. ' ' .. member:sub(1, space) .. domain .. ' ' .. origin, domain, origin, members[2] ~= nil
 end
 
 function lanes.give_way(lane, budget)
@@ -58,23 +60,23 @@ function lanes.give_way(lane, budget)
 end
 
 function lanes.length(lane)
-  return call('LLEN', P .. 'lane:' .. lane)
+  return call('LLEN', keys[lane])
 end
 
 function lanes.peek(lane)
-  return call('LINDEX', P .. 'lane:' .. lane, '0')
+  return call('LINDEX', keys[lane], '0')
 end
 
 -- Put any one of the lane's first entries at its front.
 function lanes.bring_any_forward(lane)
-  local key = P .. 'lane:' .. lane
+  local key = keys[lane]
   local data = call('LINDEX', key, clock[2] % min(call('LLEN', key), CHOICE))
   call('LREM', key, 1, data)
   call('LPUSH', key, data)
 end
 
 function lanes.push(lane, entries, front)
-  if call(front and 'LPUSH' or 'RPUSH', P .. 'lane:' .. lane, unpack(entries)) == #entries then
+  if call(front and 'LPUSH' or 'RPUSH', keys[lane], unpack(entries)) == #entries then
     local _, _, domain, origin = names.parse_lane(lane)
     local budget = rules.budget_of(domain, origin)
     call('HSET', site_key(lane), lane, budget)
@@ -84,15 +86,16 @@ end
 
 -- Remove a lane with whatever it holds. Returns true if the track's claim went too.
 function lanes.remove(lane, budget)
-  call('UNLINK', P .. 'lane:' .. lane)
+  call('UNLINK', keys[lane])
   call('HDEL', site_key(lane), lane)
   return lanes.close(lane, budget)
 end
 
--- Returns up to `count` entries, and true if that has ended the track's claim.
-function lanes.pop(lane, budget, count)
-  local entries = call('LPOP', P .. 'lane:' .. lane, count) or {}
-  if #entries == count and call('EXISTS', P .. 'lane:' .. lane) == 1 then return entries end
+-- Returns up to `count` entries, and true if that has ended the track's claim. `length` is the
+-- lane's, if the caller knows it.
+function lanes.pop(lane, budget, count, length)
+  local entries = call('LPOP', keys[lane], digits[count]) or {}
+  if #entries == count and (length and length - count or lanes.length(lane)) > 0 then return entries end
   return entries, lanes.remove(lane, budget)
 end
 

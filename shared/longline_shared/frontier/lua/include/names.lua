@@ -12,8 +12,10 @@ function names.parse_lane(lane)
   return lane:match('^(%S+ %S+ %S+) (%S+) (%S+) (%S+)$')
 end
 
+local runs = memo(function(name) return name:sub(1, (name:find(' ', 1, true) or 0) - 1) end)
+
 function names.run_of(track_or_lane)
-  return track_or_lane:match('^%S+')
+  return runs[track_or_lane]
 end
 
 function names.spider_of_worker(worker)
@@ -22,6 +24,7 @@ end
 
 -- Returns the domain, and the host if the budget is one's own, or else the domain again.
 function names.parse_budget(budget)
+  if not budget:find('/', 1, true) then return budget, budget end
   local domain, host = budget:match('^([^/]+)/?(.*)$')
   return domain, host ~= '' and host or domain
 end

@@ -7,7 +7,7 @@ local run_shards, shelves = require('run_shards'), require('shelves')
 local room = {}
 
 local SHORT_FROM, CACHE_SHARE = 0.9, 0.1
-local RECORD_SIZE, BUCKET_SIZE, SHELVED_SIZE, MOST_STEPS = 600, 1000, 250, 1000
+local RECORD_SIZE, BUCKET_SIZE, SHELVED_SIZE, MOST_STEPS = 600, 1000, 250, 500
 
 -- Returns the bytes in use, and the high-water mark.
 local function measure()

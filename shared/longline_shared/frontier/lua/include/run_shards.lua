@@ -50,7 +50,7 @@ end
 function run_shards.count_queued(run, domain, count)
   run.queued = run.queued + count
   local key = P .. 'domains:' .. run.id
-  if tonumber(call('ZINCRBY', key, count, domain)) <= 0 then call('ZREM', key, domain) end
+  if tonumber(call('ZINCRBY', key, digits[count], domain)) <= 0 then call('ZREM', key, domain) end
 end
 
 on_commit(function()

@@ -2,7 +2,8 @@
 
 local names = require('names')
 -- `own` ends the keys of the schedule that this script takes from: see egress.lua.
-local schedule = {own = ''}
+-- `additions` counts the calls of `add`, after which an earlier reading of the schedule is stale.
+local schedule = {own = '', additions = 0}
 
 local TURN_STEP = 2 ^ -44
 local SHORTEST_RECHECK = 1000
@@ -22,7 +23,8 @@ end
 
 function schedule.add(track, budget, time)
   local _, spider, priority = names.parse_track(track)
-  call('ZADD', P .. 'ready:' .. track, time, budget)
+  schedule.additions = schedule.additions + 1
+  call('ZADD', P .. 'ready:' .. track, digits[time], budget)
   if time <= now then
     call('ZADD', P .. 'turns:' .. spider, 'NX', schedule.next_turn() - priority, track)
   else
@@ -38,7 +40,7 @@ end
 -- The next four are for the worker that is taking, and concern its own schedule.
 
 function schedule.put_off(track, budget, time)
-  call('ZADD', P .. 'ready:' .. track .. schedule.own, time, budget)
+  call('ZADD', P .. 'ready:' .. track .. schedule.own, digits[time], budget)
 end
 
 function schedule.skip(track, budget)

@@ -9,15 +9,16 @@ local seen = {}
 
 local BUCKET_LOAD = 48
 local read_number, format = struct.unpack, string.format
+local prefixes = memo(function(run) return P .. 'seen:' .. run.id .. ':' end)
 
 local function bucket_of(run, fingerprint)
   local index = read_number('>I4', fingerprint) % (2 * run.span)
   if index >= run.buckets then index = index - run.span end
-  return format('%sseen:%s:%d', P, run.id, index)
+  return prefixes[run] .. format('%d', index)
 end
 
 local function split_bucket(run)
-  local prefix = P .. 'seen:' .. run.id .. ':'
+  local prefix = prefixes[run]
   local old, new = prefix .. (run.buckets - run.span), prefix .. run.buckets
   local fields, kept, moved = call('HGETALL', old), {}, {}
   for i = 1, #fields, 2 do
@@ -49,7 +50,7 @@ function seen.has(run, fingerprint)
 end
 
 local function value_of(run, time, depth, has_failed)
-  return format('%d', (time * run.depths + min(depth, run.depths - 1)) * (has_failed and -1 or 1))
+  return digits[(time * run.depths + min(depth, run.depths - 1)) * (has_failed and -1 or 1)]
 end
 
 -- Returns nothing for a new request, or else 'waiting', 'fetched' or 'failed', its depth if the
@@ -116,7 +117,7 @@ function seen.prune(run, horizon, count)
   end
   local read = 0
   while run.sweep and read < count do
-    local bucket, old = P .. 'seen:' .. run.id .. ':' .. run.sweep, {}
+    local bucket, old = prefixes[run] .. run.sweep, {}
     local fields = call('HGETALL', bucket)
     for i = 1, #fields, 2 do
       local time = floor(math.abs(fields[i + 1]) / run.depths)
@@ -133,7 +134,7 @@ function seen.discard(run, count)
   count = min(floor(count), run.buckets)
   for _ = 1, count do
     run.buckets = run.buckets - 1
-    call('DEL', P .. 'seen:' .. run.id .. ':' .. run.buckets)
+    call('DEL', prefixes[run] .. run.buckets)
   end
   return count
 end

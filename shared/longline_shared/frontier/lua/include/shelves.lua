@@ -6,7 +6,7 @@ local names, entry, lanes = require('names'), require('entry'), require('lanes')
 local run_shards, references = require('run_shards'), require('references')
 local shelves = {}
 
-local SCANNED_AT_ONCE = 100
+local SCANNED_AT_ONCE = 50
 
 local function keys_of(run, shelf)
   local key = P .. 'shelf:' .. run.id .. ':' .. shelf

@@ -24,15 +24,15 @@ end
 
 -- Each fetch that starts beside another costs both sides a connection. That pays only for a long
 -- lane, or when there are too few due budgets to keep the worker busy.
-local function worth_starting(turn)
+local function worth_starting(turn, length)
   shares[turn.track] = shares[turn.track] or math.ceil(turn.want / schedule.count_due(turn.track))
-  return max(shares[turn.track], floor(lanes.length(turn.lane) / URLS_PER_CONNECTION))
+  return max(shares[turn.track], floor(length / URLS_PER_CONNECTION))
 end
 
 -- The first to come fetches robots.txt. Its lane waits for that, unless an old copy serves.
 local function fetch_robots(turn, state, limits, start)
   local permit, terms = gate.pass(turn, spider, state, limits, start, 1)
-  handout.send(turn.run, turn.lane, {lanes.peek(turn.lane)}, {handout.permit(permit)}, terms)
+  handout.send(turn.run, turn.lane, {lanes.peek(turn.lane)}, handout.permit(permit), terms)
   if not robots.may_go_on_stale(origins.load(turn.origin)) then
     waiters.add(turn.lane, turn.budget, turn.origin, nil, turn.deadline)
   end
@@ -56,10 +56,11 @@ function throttle.lease(turn, lease, room)
   if turn.robots then return fetch_robots(turn, state, limits, start) end
 
   local count = (args.is_crowded or turn.probes or turn.pace) and 1 or min(room, limits.concurrency - state.active)
-  if count > 1 then count = min(count, worth_starting(turn)) end
+  local length = lanes.length(turn.lane)
+  if count > 1 then count = min(count, worth_starting(turn, length)) end
   if limits.interval > 0 then count = min(count, floor((now - start) / limits.interval) + 1) end
   if turn.probes then lanes.bring_any_forward(turn.lane) end
-  local entries, has_lost_claim = lanes.pop(turn.lane, turn.budget, count)
+  local entries, has_lost_claim = lanes.pop(turn.lane, turn.budget, count, length)
   run_shards.count_queued(run, turn.domain, -#entries)
   local permit, terms = gate.pass(turn, spider, state, limits, start, #entries)
   terms.cookies = run.cookies and call('HGET', P .. 'cookies:' .. run.id, turn.domain .. ' ')

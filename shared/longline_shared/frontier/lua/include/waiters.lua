@@ -37,15 +37,16 @@ end
 
 -- Wake the first few, and the rest by an alarm, unless one of these finds that it must wait again.
 -- An origin in trouble has one probe to give. Unless some have run out of patience, it goes to any
--- one of them, so that one crawl's broken URLs cannot speak for all.
+-- one of them, so that one crawl's broken URLs cannot speak for all. Returns how many it woke.
 function waiters.wake(origin, is_in_trouble)
   local key = key_of(origin)
   local woken = call('ZRANGEBYSCORE', key, '-inf', is_in_trouble and now or '+inf', 'LIMIT', 0, AT_ONCE)
   if not woken[1] then woken = call('ZRANDMEMBER', key, 1) end
-  if not woken[1] then return end
+  if not woken[1] then return 0 end
   call('ZREM', key, unpack(woken))
   for _, lane in ipairs(woken) do reopen(lane) end
   if call('EXISTS', key) == 1 then call('ZADD', ALARMS, now + MORE_AFTER, 'more ' .. origin) end
+  return #woken
 end
 
 -- About how many entries wait, over all crawls.

@@ -11,8 +11,9 @@ local schedule, quotas, seen = require('schedule'), require('quotas'), require('
 local run_shards, shelves = require('run_shards'), require('shelves')
 local retries, shortcuts = require('retries'), require('shortcuts')
 
-local LANES_AT_ONCE, UNPARK_COST, PRUNE_COST, DISCARD_COST, UNSHELVE_COST = 50, 2, 10, 0.5, 2
-local steps = 1000
+local LANES_AT_ONCE, UNPARK_COST, PRUNE_COST, DISCARD_COST, UNSHELVE_COST = 50, 1.5, 8, 0.4, 3
+local ENTRIES_FREED_A_STEP, FREED_IN_BACKGROUND_FROM = 500, 20000
+local steps = 300 -- Each takes about 10 microseconds.
 
 local function purge_lanes(run)
   local domains = P .. 'domains:' .. run.id
@@ -21,11 +22,13 @@ local function purge_lanes(run)
     if not domain then return true end
     local found = call('HRANDFIELD', P .. 'site:' .. run.id .. ':' .. domain, LANES_AT_ONCE, 'WITHVALUES')
     for i = 1, #found, 2 do
+      if steps <= 0 then return false end
+      steps = steps - 2 - min(lanes.length(found[i]), FREED_IN_BACKGROUND_FROM) / ENTRIES_FREED_A_STEP
       lanes.remove(found[i], found[i + 1])
       schedule.forget_if_idle((names.parse_lane(found[i])))
     end
     if #found < 2 * LANES_AT_ONCE then call('ZREM', domains, domain) end
-    steps = steps - 1 - #found
+    steps = steps - 0.5
   end
 end
 

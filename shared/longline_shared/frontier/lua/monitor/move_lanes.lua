@@ -23,11 +23,14 @@ local function move(lane, old_budget)
   claims.schedule_first(spider, budget)
 end
 
-local unfinished = {}
+local unfinished, steps = {}, 100
 for _, site in ipairs(args.sites) do
-  local scan, found = unpack(call('HSCAN', P .. 'site:' .. site.run .. ':' .. site.domain, site.scan, 'COUNT', 20))
-  for i = 1, #found, 2 do move(found[i], found[i + 1]) end
-  site.scan = scan
-  if scan ~= '0' then unfinished[#unfinished + 1] = site end
+  local is_done = false
+  if steps > 0 then
+    local scan, found = unpack(call('HSCAN', P .. 'site:' .. site.run .. ':' .. site.domain, site.scan, 'COUNT', 20))
+    for i = 1, #found, 2 do move(found[i], found[i + 1]) end
+    site.scan, is_done, steps = scan, scan == '0', steps - 0.2 - #found / 2
+  end
+  if not is_done then unfinished[#unfinished + 1] = site end
 end
 return commit(unfinished)

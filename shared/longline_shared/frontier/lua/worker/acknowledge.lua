@@ -1,7 +1,8 @@
 -- End leases whose children are in the frontier and whose records the sink has confirmed, and
 -- put those back that must wait for their site.
 --
--- args: worker; outcomes (see Outcome in ../../leases.py)
+-- args: worker; tokens; outcomes, each with how many `leases` in a row it is for (see
+--   acknowledge_arguments in ../../leases.py)
 -- result: true. A lease that the worker no longer holds changes no counter.
 
 local names, quotas, seen = require('names'), require('quotas'), require('seen')
@@ -10,15 +11,22 @@ local recover, retries, awaited = require('recover'), require('retries'), requir
 
 local LEASES = P .. 'leases:' .. args.worker
 
-local function acknowledge(stored, outcome)
-  if outcome.postponed then return recover.lease(stored, outcome) end
-  local lease, data = unpacked(stored)
-  local run = run_shards.load(names.run_of(lease.lane))
-  if not run then return end
-  for counter, count in pairs(outcome.counts) do run[counter] = (run[counter] or 0) + count end
-  run.progress, run.spilled_to = now, max(run.spilled_to, outcome.overflow_offset or 0)
+local unpack_one = cmsgpack.unpack_one
+local terms, lease, run
+
+-- Sets `lease` and `run`, and returns the entry. Leases that were taken together start alike.
+local function read(stored)
+  if not terms or stored:sub(1, #terms) ~= terms then
+    local size
+    size, lease = unpack_one(stored)
+    terms, run = stored:sub(1, size), run_shards.load(names.run_of(lease.lane))
+  end
+  local _, data = unpack_one(stored, #terms)
+  return data
+end
+
+local function end_request(data, outcome)
   quotas.settle(run, lease, outcome.counts.pages)
-  run_shards.count_ended(run, 1)
   references.add(run, data, -1)
   if not run_shards.accepts(run) then
     if outcome.again then run.retryable = (run.retryable or 0) + 1 end
@@ -31,10 +39,31 @@ local function acknowledge(stored, outcome)
   if outcome.seen ~= 'waiting' then seen.note_ended(run, data, outcome.seen == 'failed') end
 end
 
-local tokens = {}
-for i, outcome in ipairs(args.outcomes) do tokens[i] = outcome.token end
-for i, stored in ipairs(call('HMGET', LEASES, unpack(tokens))) do
-  if stored then acknowledge(stored, args.outcomes[i]) end
+local function acknowledge(held, first, last, outcome)
+  local ended = {} -- By run shard.
+  for i = first, last do
+    if held[i] and outcome.postponed then
+      recover.lease(held[i], outcome)
+    elseif held[i] then
+      local data = read(held[i])
+      if run then
+        end_request(data, outcome)
+        ended[run] = (ended[run] or 0) + 1
+      end
+    end
+  end
+  for counted, leases in pairs(ended) do
+    for counter, count in pairs(outcome.counts) do counted[counter] = (counted[counter] or 0) + count * leases end
+    counted.progress, counted.spilled_to = now, max(counted.spilled_to, outcome.overflow_offset or 0)
+    run_shards.count_ended(counted, leases)
+  end
+end
+
+local tokens, done = args.tokens, 0
+local held = call('HMGET', LEASES, unpack(tokens))
+for _, outcome in ipairs(args.outcomes) do
+  acknowledge(held, done + 1, done + outcome.leases, outcome)
+  done = done + outcome.leases
 end
 call('HDEL', LEASES, unpack(tokens))
 return commit(true)

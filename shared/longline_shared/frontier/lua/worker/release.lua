@@ -8,8 +8,8 @@ local budgets, origins, health = require('budgets'), require('origins'), require
 
 local PERMITS, PAGE = P .. 'slots:' .. args.worker, {result = 'page'}
 
-local function release(permit, report)
-  local state = budgets.release(permit)
+local function release(permit, report, count)
+  local state = budgets.release(permit, count)
   if report.result == 'unused' then
     if budgets.refund(state, permit) then health.wake(permit.origin) end
   elseif report.setback then
@@ -23,15 +23,33 @@ local function release(permit, report)
     local pace = budgets.load_pace(permit.origin, permit.split)
     pace.due = max(pace.due, permit.time + report.delay)
   end
-  if not permit.is_hop then health.note(permit, report) end
-end
-
-local permits = {} -- Those that were given together have the same record.
-for i, stored in ipairs(call('HMGET', PERMITS, unpack(args.tokens))) do
-  if stored then
-    permits[stored] = permits[stored] or unpacked(stored)
-    release(permits[stored], args.reports[args.tokens[i]] or PAGE)
+  for _ = 1, permit.is_hop and 0 or count do
+    if not health.note(permit, report) then break end
   end
 end
-call('HDEL', PERMITS, unpack(args.tokens))
+
+-- Permits that were given together have the same record, and their plain pages end together.
+local permits, plain_pages, in_order = memo(unpacked), {}, {}
+local function release_plain_pages()
+  for i = 1, #in_order do
+    local stored = in_order[i]
+    release(permits[stored], PAGE, plain_pages[stored])
+    plain_pages[stored], in_order[i] = nil, nil
+  end
+end
+
+local tokens, reports = args.tokens, args.reports
+local held = call('HMGET', PERMITS, unpack(tokens))
+for i = 1, #held do
+  local stored, report = held[i], reports[tokens[i]]
+  if stored and report then
+    release_plain_pages()
+    release(permits[stored], report, 1)
+  elseif stored then
+    if not plain_pages[stored] then in_order[#in_order + 1] = stored end
+    plain_pages[stored] = (plain_pages[stored] or 0) + 1
+  end
+end
+release_plain_pages()
+call('HDEL', PERMITS, unpack(tokens))
 return commit(true)
