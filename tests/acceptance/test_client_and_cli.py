@@ -16,6 +16,7 @@ import pytest
 
 from longline import Client, LonglineError, Rejected, Unreachable
 from longline.local.processes.child import free_port
+from longline_shared.frontier.store import CLUSTER_SHARDS
 from tests.support.cluster import APP, LONGLINE, clean_environment
 from tests.support.commands import closed_ports, longline
 from tests.support.side_by_side import own_cluster
@@ -322,8 +323,9 @@ def test_a_monitor_that_goes_during_a_crawl_is_reported(cluster, make_site):
             list(crawl)
 
 
-def test_status_reads_little_of_many_crawls_and_domains(cluster):
-    settings = cluster.settings | {"KAFKA_HOSTS": ""}
+@pytest.mark.parametrize("shards", [1, CLUSTER_SHARDS])
+def test_status_reads_little_of_many_crawls_and_domains(cluster, shards):
+    settings = cluster.settings | {"KAFKA_HOSTS": "", "REDIS_SHARDS": shards}
     urls = [f"http://site{n}.test/" for n in range(10_000)] + ["http://site7.test/again"]
     commands = [{"crawlid": "large", "urls": urls}]
     commands += [{"crawlid": f"c{n}", "url": f"http://other{n}.test/"} for n in range(1_000)]

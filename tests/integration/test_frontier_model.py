@@ -134,7 +134,10 @@ class Driver:
         worker = self.chance.choice(WORKERS)
         for shard in self.store.shards:
             nothing = {"held": {"leases": [], "permits": []}, "lease_timeout": 1000}
-            await self.script(shard, "worker/heartbeat", twice=True, worker=worker, **nothing)
+            while await self.script(
+                shard, "worker/heartbeat", twice=True, worker=worker, **nothing
+            ):
+                pass
         self.model.take_back(worker)
 
     async def change(self, change):

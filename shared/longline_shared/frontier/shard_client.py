@@ -213,7 +213,11 @@ class ShardClient:
                 await self._alarm.sleep(max(wait, LINGER))
 
     async def _say_goodbye(self) -> None:
-        await self._store.run(self._shard, "worker/heartbeat", worker=self._worker, leaving=True)
+        has_more = True
+        while has_more:
+            has_more = await self._store.run(
+                self._shard, "worker/heartbeat", worker=self._worker, leaving=True
+            )
 
     def _has_news(self) -> bool:
         return bool(self._releases or self._outcomes or self._cookies or self._admits)
@@ -244,7 +248,7 @@ class ShardClient:
         if outcomes:
             calls.append(("worker/acknowledge", common | acknowledge_arguments(outcomes)))
         first_question = len(calls)
-        if self._heartbeat_is_due():
+        if has_heartbeat := self._heartbeat_is_due():
             # Before any call that hands out: it takes back whatever it does not name.
             calls.append(("worker/heartbeat", {**common, **self._held()}))
             first_question += 1
@@ -278,6 +282,8 @@ class ShardClient:
             if want:
                 leases = self._hold(decode_leases(self._shard, results[-1], asked_at))
                 wait = min(wait, results[-1][b"wait"] / 1000)
+            if has_heartbeat and results[first_question - 1]:
+                self._next_heartbeat = wait = 0  # It has more to take back.
         finally:
             self._receiver.receive(leases, want)
         return 0 if len(releases) == _MAX_TOKENS or len(outcomes) == _MAX_TOKENS else wait

@@ -1,6 +1,6 @@
 -- Work that falls due at a time: delayed entries, and lanes that wait for their origin.
 
-local delayed, health, run_shards = require('delayed'), require('health'), require('run_shards')
+local health, run_shards = require('health'), require('run_shards')
 local alarms = {}
 
 local AT_ONCE, MOST_MOVED = 20, 75
@@ -14,7 +14,7 @@ function alarms.ring()
     if kind ~= 'run' then
       moved = moved + health.wake(name)
     elseif run_shards.accepts(run_shards.load(name)) then
-      moved = moved + delayed.release(name)
+      moved = moved + require('delayed').release(name)
     end
   end
 end

@@ -4,7 +4,7 @@
 -- (permits out), `blocked` (the spiders to schedule when one comes back) and `no_hits` (the last
 -- worker to ask allows none). A host with a delay of its own also has a pace, a record of this kind.
 
-local names, rules, claims = require('names'), require('rules'), require('claims')
+local names, rules = require('names'), require('rules')
 local budgets = {}
 
 local RIVAL_WAIT, BACKOFF_MEMORY = 25, 120000
@@ -98,7 +98,7 @@ function budgets.release(permit, count)
   local state = budgets.load(permit.budget, permit.split)
   state.active = max(state.active - (count or 1), 0)
   for spider in pairs(state.blocked) do
-    claims.schedule_first(spider, permit.budget)
+    require('claims').schedule_first(spider, permit.budget)
     state.blocked[spider] = nil
   end
   return state
@@ -109,7 +109,7 @@ end
 function budgets.refund(state, permit)
   if permit.interval > 0 and state.due == permit.due then
     state.due = permit.due - permit.interval
-    if permit.spider then claims.schedule_first(permit.spider, permit.budget) end
+    if permit.spider then require('claims').schedule_first(permit.spider, permit.budget) end
   end
   local pace = permit.pace_due and budgets.load_pace(permit.origin, permit.split)
   if not pace or pace.due ~= permit.pace_due then return false end
@@ -132,14 +132,17 @@ function budgets.back_off(state, permit, setback)
 end
 
 on_commit(function()
+  local in_use = {}
   for key, state in pairs(records) do
     local memory = (state.level or state.pace or state.no_hits) and BACKOFF_MEMORY or IDLE_AFTER
     if state.active > 0 then
-      call('SET', key, pack(state))
+      in_use[#in_use + 1] = key
+      in_use[#in_use + 1] = pack(state)
     else
       call('SET', key, pack(state), 'PXAT', digits[floor(max(state.due, state.hold, now)) + memory])
     end
   end
+  if in_use[1] then call('MSET', unpack(in_use)) end
 end)
 
 return budgets

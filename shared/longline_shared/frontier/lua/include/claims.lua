@@ -10,7 +10,8 @@ end
 
 -- The tracks of the first claim and the second.
 function claims.first_two(spider, budget)
-  return unpack(call('ZRANGE', key_of(spider, budget), '0', '1'))
+  local tracks = call('ZRANGE', key_of(spider, budget), '0', '1')
+  return tracks[1], tracks[2]
 end
 
 function claims.schedule_first(spider, budget)

@@ -1,7 +1,7 @@
 -- What one origin allows now, before its budget is asked: its trouble, robots.txt and own pace.
 -- Queued requests and those that skip the queue pass the same gate.
 --
--- A `fetch` has origin, budget, run (or nil), arrival, and backlog (a function that counts its lane).
+-- A `fetch` has origin, budget, run (or nil), arrival, and backlog (a method that counts its lane).
 
 local names, budgets, origins = require('names'), require('budgets'), require('origins')
 local trouble, health, robots = require('trouble'), require('health'), require('robots')
@@ -25,7 +25,7 @@ function gate.trouble_of(fetch, origin)
 end
 
 function gate.deadline(fetch, origin, t)
-  return trouble.deadline(t, origin, fetch.run, fetch.arrival, fetch.backlog())
+  return trouble.deadline(t, origin, fetch.run, fetch.arrival, fetch:backlog())
 end
 
 -- Returns a ruling as `rule` does if the trouble decides. Otherwise it may mark the fetch a probe.
@@ -82,7 +82,7 @@ end
 local function start_probe(fetch, origin, permit, terms)
   local t, witness = fetch.probes, origin.witness
   origins.change(fetch.origin)
-  t.probing, t.backlog = true, max(t.backlog, fetch.backlog() + waiters.backlog(fetch.origin))
+  t.probing, t.backlog = true, max(t.backlog, fetch:backlog() + waiters.backlog(fetch.origin))
   permit.probe, terms.probe = true, true
   if not witness then return end
   local round = health.is_shaky(origin) and 3 or 2
@@ -104,7 +104,7 @@ function gate.pass(fetch, spider, state, limits, start, count)
     wants_witness = health.wants_witness(origin) or fetch.probes ~= nil or nil,
   }
   budgets.charge(state, spider, start, limits.interval, count, not fetch.robots)
-  permit.due = limits.interval > 0 and state.due or nil
+  permit.due = state.due
   terms.tight = state.active >= limits.concurrency or fetch.probes ~= nil or nil
   if fetch.robots then return permit, terms end
   if fetch.probes then start_probe(fetch, origin, permit, terms) end

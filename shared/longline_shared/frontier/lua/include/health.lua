@@ -7,7 +7,7 @@
 -- then no URL is blamed, since good ones have failed lately); `trouble`; and `troubled` (when the
 -- last trouble ended).
 
-local origins, trouble, waiters = require('origins'), require('trouble'), require('waiters')
+local origins = require('origins')
 local health = {}
 
 local WITNESS_LIFE, WATCH_TIME, PAUSE = 30000, 120000, 1000
@@ -16,7 +16,7 @@ local GOODS_KEPT = 8
 
 function health.wake(name)
   local origin = origins.load(name)
-  return waiters.wake(name, origin.trouble or origin.robots_trouble)
+  return require('waiters').wake(name, origin.trouble or origin.robots_trouble)
 end
 
 -- Whether workers should name the next good page, which also keeps the record from expiring.
@@ -55,6 +55,7 @@ end
 function health.note_trouble(name, setback, started, by_witness)
   local origin = origins.change(name)
   local has_witness = origin.witness and not origin.witness.weak
+  local trouble = require('trouble')
   origin.trouble = trouble.note(origin.trouble, name, origin, setback, started, by_witness or not has_witness)
   origin.trouble.confirmed = origin.trouble.confirmed or (by_witness and has_witness)
   origin.trouble.begun = origin.trouble.begun and not has_witness

@@ -6,7 +6,7 @@ local quotas, delayed = require('quotas'), require('delayed')
 local run_shards, references, seen = require('run_shards'), require('references'), require('seen')
 local recover = {}
 
-local DOUBTED_WAIT = 1000
+local DOUBTED_WAIT, AT_ONCE = 1000, 64
 
 -- `how` may have blame (its worker died) or doubts (see Judgement in ../../leases.py).
 function recover.lease(stored, how)
@@ -42,7 +42,8 @@ local function return_permit(stored)
 end
 
 -- Hand each field of the hash whose token is not among `held` to `action`, newest first, so that
--- entries go back to the front of their lanes in their old order.
+-- entries go back to the front of their lanes in their old order. Returns how many, and whether
+-- any are left for another call.
 local function take_back(key, held, action, how)
   local is_held, tokens = {}, {}
   for _, token in ipairs(held) do is_held[token] = true end
@@ -50,24 +51,29 @@ local function take_back(key, held, action, how)
     if not is_held[token] then tokens[#tokens + 1] = struct.unpack('>d', token) end
   end
   table.sort(tokens)
-  for i = #tokens, 1, -1 do
+  local left = max(#tokens - AT_ONCE, 0)
+  for i = #tokens, left + 1, -1 do
     local token = struct.pack('>d', tokens[i])
     action(call('HGET', key, token), how)
     call('HDEL', key, token)
   end
-  return #tokens
+  return #tokens - left, left > 0
 end
 
--- Take back all but the tokens in `held.permits` and `held.leases`. Returns how many leases.
+-- Take back all but the tokens in `held.permits` and `held.leases`, or a part if they are many.
+-- Returns how many leases, and whether to call again.
 function recover.all_but(worker, held, blame)
-  take_back(P .. 'slots:' .. worker, held.permits, return_permit)
+  local _, has_more = take_back(P .. 'slots:' .. worker, held.permits, return_permit)
+  if has_more then return 0, true end
   return take_back(P .. 'leases:' .. worker, held.leases, recover.lease, {blame = blame})
 end
 
+-- The same for all that the worker holds. It stays in `workers` until that is nothing.
 function recover.dismiss(worker, blame)
-  call('ZREM', P .. 'workers', worker)
   call('ZREM', P .. 'hungry:' .. names.spider_of_worker(worker), worker)
-  return recover.all_but(worker, {permits = {}, leases = {}}, blame)
+  local leases, has_more = recover.all_but(worker, {permits = {}, leases = {}}, blame)
+  if not has_more then call('ZREM', P .. 'workers', worker) end
+  return leases, has_more
 end
 
 return recover

@@ -4,11 +4,10 @@
 local entry, run_shards = require('entry'), require('run_shards')
 local references = {}
 
-local changes = {}
+local changes = memo(function() return {} end)
 
 function references.add(run, data, count)
   if #data < HEADER_SIZE then return end
-  changes[run] = changes[run] or {}
   local by_header, header = changes[run], data:sub(1, HEADER_SIZE)
   by_header[header] = (by_header[header] or 0) + count
 end

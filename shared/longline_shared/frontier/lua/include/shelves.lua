@@ -2,7 +2,7 @@
 -- would queue, and pages that have been found by a shorter path. A shelf has its own copy of their
 -- options, so it can be dropped at any time. `run.shelves` has each one's size and oldest seed.
 
-local names, entry, lanes = require('names'), require('entry'), require('lanes')
+local names, entry = require('names'), require('entry')
 local run_shards, references = require('run_shards'), require('references')
 local shelves = {}
 
@@ -72,7 +72,7 @@ function shelves.enqueue(run, shelf, lane, data)
   run_shards.count_admitted(run, 1)
   run_shards.count_queued(run, domain, 1)
   references.add(run, data, 1)
-  lanes.push(lane, {data})
+  require('lanes').push(lane, {data})
 end
 
 -- Go on with a pass over the shelf, which is under way while its state has `scan`. Each of its

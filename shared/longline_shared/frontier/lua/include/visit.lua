@@ -40,6 +40,10 @@ local function count_overdue(turn, origin, t, most)
   return #first
 end
 
+local function backlog_of(turn)
+  return lanes.length(turn.lane)
+end
+
 local function is_running(run)
   return run_shards.accepts(run) and run.state == 'open' and (run.expires == 0 or run.expires > now)
 end
@@ -55,7 +59,7 @@ function visit.budget(track, budget, scheduled, want)
   if not lane then return claims.drop(track, budget) end
   local turn = {
     run = run, track = track, budget = budget, lane = lane, domain = domain, origin = origin_name,
-    scheduled = scheduled, want = want, arrival = 0, backlog = function() return lanes.length(lane) end,
+    scheduled = scheduled, want = want, arrival = 0, backlog = backlog_of,
   }
   if origin_name == NO_ORIGIN then return handout.lease(run, {lane = lane}, pop(turn, 1), {}) end
 

@@ -1,4 +1,4 @@
--- Take back the leases of one worker whose heartbeats have stopped.
+-- Take back the leases of one worker whose heartbeats have stopped, or a part if they are many.
 --
 -- args: lease_timeout; dead (true if the caller knows that no worker is left alive); blame
 -- result: {worker, leases (how many were taken back)}, or false if there is none
@@ -13,4 +13,4 @@ call('HSET', P .. 'state', 'swept', now, 'calm', calm)
 if now < calm and not args.dead then return commit(false) end
 
 local worker = call('ZRANGEBYSCORE', P .. 'workers', '-inf', args.dead and '+inf' or now, 'LIMIT', 0, 1)[1]
-return commit(worker and {worker = worker, leases = recover.dismiss(worker, args.blame)} or false)
+return commit(worker and {worker = worker, leases = (recover.dismiss(worker, args.blame))} or false)

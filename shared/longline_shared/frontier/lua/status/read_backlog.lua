@@ -2,8 +2,8 @@
 --
 -- args: run; start and stop (ranks, largest first); why (also say what each is waiting for)
 -- result: {count (of the domains with a backlog), domains (see DomainBacklog in ../../backlog.py;
---   only the first of them if they have many lanes), spiders (the set of those
---   that these domains' requests are for)}
+--   only the first of them if they have many lanes), spiders (the set of those that
+--   these domains' requests are for)}
 
 local names, rules = require('names'), require('rules')
 

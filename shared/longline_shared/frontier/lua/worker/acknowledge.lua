@@ -6,8 +6,7 @@
 -- result: true. A lease that the worker no longer holds changes no counter.
 
 local names, quotas, seen = require('names'), require('quotas'), require('seen')
-local run_shards, references = require('run_shards'), require('references')
-local recover, retries, awaited = require('recover'), require('retries'), require('awaited')
+local run_shards, references, retries = require('run_shards'), require('references'), require('retries')
 
 local LEASES = P .. 'leases:' .. args.worker
 
@@ -32,7 +31,7 @@ local function end_request(data, outcome)
     if outcome.again then run.retryable = (run.retryable or 0) + 1 end
   elseif outcome.again then
     retries.add(run, lease.lane, data, outcome.again)
-    if run.awaits then awaited.end_if_overdue(run, (select(4, names.parse_lane(lease.lane)))) end
+    if run.awaits then require('awaited').end_if_overdue(run, (select(4, names.parse_lane(lease.lane)))) end
   elseif outcome.seen == 'fetched' then
     retries.forget(run, data)
   end
@@ -43,7 +42,7 @@ local function acknowledge(held, first, last, outcome)
   local ended = {} -- By run shard.
   for i = first, last do
     if held[i] and outcome.postponed then
-      recover.lease(held[i], outcome)
+      require('recover').lease(held[i], outcome)
     elseif held[i] then
       local data = read(held[i])
       if run then

@@ -7,8 +7,8 @@
 --   instead be {done (the last position that was admitted before)} or {is_full}.
 
 local names, entry, room = require('names'), require('entry'), require('room')
-local lanes, delayed, seen = require('lanes'), require('delayed'), require('seen')
-local run_shards, references, shortcuts = require('run_shards'), require('references'), require('shortcuts')
+local lanes, seen = require('lanes'), require('seen')
+local run_shards, references = require('run_shards'), require('references')
 
 local FOR_EVER = 2 ^ 50
 local source, is_full = args.source, room.make() > 1
@@ -43,7 +43,7 @@ local function enqueue(run, lane, profile, entries)
   run_shards.count_queued(run, domain, #entries)
   references.add(run, profile.header, #entries)
   if profile.delay > 0 then
-    delayed.push(lane, entries, now + profile.delay)
+    require('delayed').push(lane, entries, now + profile.delay)
   else
     lanes.push(lane, entries, profile.front)
   end
@@ -70,7 +70,7 @@ local function sift(run, group, profile)
       results[i] = DUPLICATE
       if source then run.duplicates = run.duplicates + 1 end
       if profile.limited and depth < (known_depth or math.huge) then
-        shortcuts.note(run, group.lane, header .. payload, given_options)
+        require('shortcuts').note(run, group.lane, header .. payload, given_options)
       end
     elseif has_no_room then
       results[i] = NO_ROOM

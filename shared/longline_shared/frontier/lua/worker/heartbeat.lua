@@ -3,10 +3,11 @@
 --
 -- args: worker; and either held (the tokens of its leases and permits) with lease_timeout, or
 --   leaving
--- result: how many leases went back
+-- result: true if there is more to take back, for which it must be called again
 
 local recover = require('recover')
 
-if args.leaving then return commit(recover.dismiss(args.worker, false)) end
+if args.leaving then return commit((select(2, recover.dismiss(args.worker, false)))) end
 call('ZADD', P .. 'workers', now + args.lease_timeout, args.worker)
-return commit(recover.all_but(args.worker, args.held, false))
+local _, has_more = recover.all_but(args.worker, args.held, false)
+return commit(has_more)

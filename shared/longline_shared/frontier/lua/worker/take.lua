@@ -6,7 +6,7 @@
 --   until it is worth asking again)}
 
 local alarms, turns, visit = require('alarms'), require('turns'), require('visit')
-local schedule, egress, handout = require('schedule'), require('egress'), require('handout')
+local schedule, handout = require('schedule'), require('handout')
 
 local worker, spider, want = args.worker, args.taking, args.want
 local HUNGRY, PERMITS = P .. 'hungry:' .. spider, P .. 'slots:' .. worker
@@ -30,13 +30,13 @@ end
 
 alarms.ring()
 local own = args.policy.egress
-local is_more_to_share = own and egress.share_out(spider, own)
+local is_more_to_share = own and require('egress').share_out(spider, own)
 schedule.own = own or ''
 local is_work_left = turns.take(spider, has_room, function(track, budget, scheduled)
   return visit.budget(track, budget, scheduled, want - handout.size)
 end)
 if own then
-  egress.keep(spider, own)
+  require('egress').keep(spider, own)
   is_work_left = is_work_left or is_more_to_share or call('EXISTS', P .. 'turns:' .. spider) == 1
 end
 handout.save(args.policy.lease_timeout)

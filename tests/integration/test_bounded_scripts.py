@@ -1,0 +1,109 @@
+"""Work that is too much for one script is done in parts, and all of it is done."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+
+from longline_shared.frontier import admission, backlog, cursors, reviews, runs
+from longline_shared.frontier.entries import Entry, Group, Kind, Profile
+from longline_shared.frontier.leases import Outcome, acknowledge_arguments, decode_leases
+from longline_shared.frontier.policy import Policy
+from longline_shared.frontier.shard_client import ShardClient
+from longline_shared.frontier.store import HOME, Store
+from longline_shared.settings import Settings
+from longline_shared.urls import digest
+
+WORKER = "link one"
+
+
+@asynccontextmanager
+async def queued(redis_url, origins, each):
+    """Yields a store with one shard, and a run with `each` requests for every origin."""
+    settings = {"REDIS_URL": redis_url, "REDIS_SHARDS": 1, "QUEUE_WINDOW": 0}
+    store = await Store.open(Settings.parse(settings | {"DOMAIN_CONCURRENCY": 1_000}))
+    try:
+        opening = cursors.Opening("app", "crawl", "link")
+        now, (run,) = await cursors.open_runs(store, cursors.Cursor("test", None), [opening])
+        profile = Profile(run.id, "link", 1, b"{}", now, Kind.LINK, 0)
+        groups = [
+            Group(profile, o, [digest(f"{o}{n}".encode(), 10) + b"/%d" % n for n in range(each)])
+            for o in origins
+        ]
+        await admission.admit_once(store, HOME, admission.Span("test", 1, 1), groups)
+        yield store, run.id
+    finally:
+        await store.close()
+
+
+def policy_of(store):
+    return Policy.of(store.settings, "link", robots=False)
+
+
+async def take(store, want):
+    asking = {"worker": WORKER, "taking": "link", "want": want, "load": 0}
+    policy = asdict(policy_of(store))
+    taken = await store.run(HOME, "worker/take", binary=True, policy=policy, **asking)
+    return decode_leases(HOME, taken, 0)
+
+
+def paths(leases):
+    return [Entry.decode(lease.data).payload[10:] for lease in leases]
+
+
+def test_a_dead_workers_many_leases_all_come_back_in_their_order(redis_url):
+    async def check():
+        async with queued(redis_url, ["http://a.example"], 300) as (store, _):
+            before = await take(store, 300)
+            part = await store.run(HOME, "monitor/reclaim_leases", lease_timeout=1, dead=True)
+            assert part["leases"] < 300
+            assert await reviews.reclaim(store, all_dead=True) == {WORKER: 300 - part["leases"]}
+            assert paths(await take(store, 300)) == paths(before)
+
+    asyncio.run(check())
+
+
+def test_a_worker_that_leaves_gives_back_all_of_many_leases(redis_url):
+    async def check():
+        async with queued(redis_url, ["http://a.example"], 300) as (store, _):
+            assert len(await take(store, 300)) == 300
+            client = ShardClient(store, HOME, WORKER, policy_of(store), None)
+            client.leave()
+            await client.run()
+            assert await store.redis.zcard(store.home + "workers") == 0
+            assert len(await take(store, 300)) == 300
+
+    asyncio.run(check())
+
+
+def test_leases_that_end_alike_are_each_counted_once(redis_url):
+    async def check():
+        async with queued(redis_url, ["http://a.example", "http://b.example"], 5) as (store, run):
+            outcomes = [
+                Outcome(token=lease.permit.token, seen="fetched", counts={"pages": 1, "items": 2})
+                for lease in await take(store, 10)
+            ]
+            outcomes[3] = Outcome(token=outcomes[3]["token"], postponed=True)
+            outcomes[6] |= {"seen": "failed", "counts": {"failed": 1}}
+            for some in (outcomes[:2], outcomes, outcomes):
+                ended = acknowledge_arguments(some)
+                await store.run(HOME, "worker/acknowledge", worker=WORKER, **ended)
+            ((shard,),) = await runs.read_run_shards(store, [run])
+            assert (shard.pages, shard.items, shard.failed) == (8, 16, 1)
+            assert (shard.ended, shard.queued) == (9, 1)
+
+    asyncio.run(check())
+
+
+def test_domains_with_many_lanes_are_all_read_and_all_purged(redis_url):
+    origins = [f"http://h{host}.d{domain}.example" for domain in range(40) for host in range(60)]
+
+    async def check():
+        async with queued(redis_url, origins, 1) as (store, run):
+            found = await backlog.read_backlog(store, run, 100, why=True)
+            assert (found.domain_count, len({row.domain for row in found.largest})) == (40, 40)
+            await runs.stop_run(store, run)
+            while (await reviews.maintain(store, [reviews.Maintenance(run)]))[0][0].busy:
+                pass
+            assert await store.redis.keys(store.home + "lane*") == []
+
+    asyncio.run(check())
