@@ -42,7 +42,7 @@ def policy_of(store):
 async def take(store, want):
     asking = {"worker": WORKER, "taking": "link", "want": want, "load": 0}
     policy = asdict(policy_of(store))
-    taken = await store.run(HOME, "worker/take", binary=True, policy=policy, **asking)
+    taken = await store.run_binary(HOME, "worker/take", policy=policy, **asking)
     return decode_leases(HOME, taken, 0)
 
 

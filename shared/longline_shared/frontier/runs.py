@@ -247,7 +247,7 @@ async def read_run_shards(store: Store, ids: Sequence[str]) -> list[list[RunShar
     async def read(shard: int) -> list[bytes | Literal[False]]:
         records: list[bytes | Literal[False]] = []
         for chunk in in_chunks(ids, _READ_AT_ONCE):
-            records += await store.run(shard, "status/read_run_shards", binary=True, runs=chunk)
+            records += await store.run_binary(shard, "status/read_run_shards", runs=chunk)
         return records
 
     def decode(records: Sequence[bytes | Literal[False]]) -> list[RunShard]:

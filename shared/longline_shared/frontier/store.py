@@ -169,10 +169,16 @@ class Store:
     def shard_of(self, domain: str) -> int:
         return zlib.crc32(domain.encode()) % len(self.prefixes)
 
-    async def run(self, shard: int, name: str, /, *, binary: bool = False, **args: Any) -> Any:
-        """Run one script. Strings come back as bytes if `binary`."""
-        (reply,) = await self._connections[shard].run([(script(name), pack(args))])
-        return unpack(reply, binary=binary)
+    async def run(self, shard: int, name: str, /, **args: Any) -> Any:
+        """Run one script, whose result holds no binary strings."""
+        return unpack(await self._reply(shard, name, args))
+
+    async def run_binary(self, shard: int, name: str, /, **args: Any) -> Any:
+        """Run one script, whose strings come back as bytes."""
+        return unpack(await self._reply(shard, name, args), binary=True)
+
+    async def _reply(self, shard: int, name: str, args: dict[str, Any]) -> bytes:
+        return (await self._connections[shard].run([(script(name), pack(args))]))[0]
 
     async def run_all(self, shard: int, calls: Sequence[Call], *, binary: bool) -> list[Any]:
         """Run scripts in order, in one round trip. Strings come back as bytes if `binary`.
