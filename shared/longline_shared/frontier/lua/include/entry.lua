@@ -26,7 +26,7 @@ function entry.as_revisit(data)
 end
 
 function entry.untracked(data)
-  return with_flags(data, bit.band(data:byte(FLAGS_AT), bit.bnot(TRACKED)))
+  return with_flags(data, band(byte(data, FLAGS_AT), bit.bnot(TRACKED)))
 end
 
 function entry.with_doubts(data, doubts)

@@ -116,7 +116,7 @@ function health.note(permit, report)
   if is_answer then
     note_answer(origin, permit, report)
   elseif is_open then
-    trouble.put_off(origin.trouble, 1)
+    require('trouble').put_off(origin.trouble, 1)
   elseif report.setback then
     note_setback(name, origin, permit, report)
   elseif report.by_witness then
