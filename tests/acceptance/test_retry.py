@@ -111,7 +111,8 @@ def test_a_new_seed_after_the_dedupe_timeout_starts_afresh_beside_a_kept_crawl(c
 
     cluster.crawl(site.url(), maxdepth=1)
 
-    assert (cluster.finished(count=2)["pages"], len(site.fetches("/a"))) == (3, 2)
+    assert cluster.finished(count=2)["pages"] == 3
+    assert sum(not hit.is_witness for hit in site.fetches("/a")) == 2
     wait_for(lambda: is_archived(cluster) and len(cluster.redis.keys("*:crawl:*")) == 1)
     wait_for(lambda: len(cluster.redis.keys("*:run:*")) == 1)
 

@@ -55,7 +55,7 @@ def test_a_spider_gives_the_same_items_and_fetches_as_under_scrapy(
     items = of_crawl(cluster.pages, spider)
     assert comparable(items) == comparable(expected)
     assert finished["items"] == len({item["record_id"] for item in items}) == ITEM_COUNTS[spider]
-    witnesses = [hit for hit in site.fetches() if hit.headers.get("Cache-Control") == "no-cache"]
+    witnesses = [hit for hit in site.fetches() if hit.is_witness]
     assert sorted(hit.path for hit in site.fetches() if hit not in witnesses) == fetched
     # Only the catalogue has a broken page, and each of its three tries may need two good ones.
     assert len(witnesses) <= (6 if spider == "catalogue" else 0)

@@ -27,6 +27,11 @@ class Hit:
     time: float
     """On the monotonic clock."""
 
+    @property
+    def is_witness(self):
+        """Longline only wanted to see whether a good page was still good."""
+        return self.headers.get("Cache-Control") == "no-cache"
+
 
 @dataclass
 class Reply:

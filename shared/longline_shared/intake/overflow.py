@@ -23,7 +23,7 @@ async def overflow(
     process: ServiceProcess, sink: Sink, groups: list[Group], salt: bytes
 ) -> Overflowed:
     """Write one shard's requests to the overflow topic or, failing that, as failures."""
-    if sink.spills:
+    if sink.has_overflow:
         try:
             offset = await sink.send(records.Record("overflow", encode_overflow(groups)))
         except Refused:

@@ -22,8 +22,8 @@ class RecordTooLarge(Refused):
 class Sink(ABC):
     """Takes records, and confirms each once it is safe."""
 
-    spills = False
-    """Whether it has an overflow stream."""
+    has_overflow = False
+    """Whether it has a stream for the requests that Redis has no room for."""
     pending_bytes = 0
     """Sent but not confirmed. Callers stop taking work while this is high."""
 

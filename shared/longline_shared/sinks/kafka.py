@@ -40,7 +40,7 @@ class _Write(NamedTuple):
 class KafkaSink(Sink):
     """Writes to topics. The producer's thread hands its results to the loop in batches."""
 
-    spills = True
+    has_overflow = True
 
     def __init__(self, process: ServiceProcess, linger: float) -> None:
         self._process, self._settings, self._linger = process, process.settings, linger
