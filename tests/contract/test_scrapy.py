@@ -4,6 +4,7 @@ Nothing here opens a connection. If a new release of Scrapy fails a test, read t
 """
 
 import asyncio
+import copy
 import gzip
 from types import SimpleNamespace
 
@@ -18,7 +19,6 @@ from scrapy.downloadermiddlewares import cookies
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.exceptions import DropItem, IgnoreRequest, StopDownload
 from scrapy.http import Headers, HtmlResponse, Response
-from scrapy.http.cookies import CookieJar
 from scrapy.settings import default_settings
 from scrapy.utils._download_handlers import make_response
 from scrapy.utils.defer import ensure_awaitable, maybe_deferred_to_future
@@ -27,6 +27,7 @@ from scrapy.utils.test import get_crawler
 
 from longline_crawler import internals
 from longline_crawler.middlewares.compression import QuickCompressionMiddleware
+from longline_crawler.middlewares.cookies import SharedCookiesMiddleware
 from longline_crawler.spiders.link import LinkSpider
 
 URL = "http://127.0.0.1:24999/"
@@ -266,17 +267,32 @@ def test_cookies_are_judged_by_the_bundled_suffix_list(monkeypatch):
     assert second.headers["Cookie"] == b"own=1"
 
 
-def test_the_cookie_middleware_can_be_lent_a_jar():
-    stock, jar = cookies.CookiesMiddleware(), CookieJar()
-    first, lent, plain = (Request(URL, meta={"cookiejar": 7}) for _ in range(3))
-    response = Response(URL, headers={"Set-Cookie": "a=1"})
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"a": "1", "b": 2, "c": b"caf\xc3\xa9", "d": ""},
+        [{"name": "a", "value": "1", "domain": "a.test", "path": "/"}, {"name": "b"}],
+        [{"name": "a", "value": "1", "secure": False}, {"name": "b", "value": "2", "path": "/x"}],
+        [{"name": "a", "value": "1", "domain": "other.test"}],
+    ],
+)
+def test_a_requests_own_cookies_are_sent_and_logged_as_by_scrapy(scheme, given, caplog):
+    def sent(cls):
+        middleware = cls(debug=True)
+        middleware.crawler = SimpleNamespace(spider=None)
+        first = Request(f"{scheme}://www.a.test/", cookies=copy.deepcopy(given))
+        later = [Request(url) for url in ("http://www.a.test/x", "https://b.a.test/")]
+        caplog.clear()
+        for request in (first, *later):
+            middleware.process_request(request)
+        middleware.process_response(first, Response(first.url, headers={"Set-Cookie": "z=1"}))
+        return [request.headers.get("Cookie") for request in (first, *later)], caplog.messages
 
-    internals.with_jar(stock, first, jar, stock.process_response, first, response)
-    internals.with_jar(stock, lent, jar, stock.process_request, lent)
-    stock.process_request(plain)
+    internals.use_bundled_suffix_list()
+    caplog.set_level("DEBUG", cookies.logger.name)
 
-    assert [cookie.name for cookie in jar] == ["a"]
-    assert (lent.headers.get("Cookie"), plain.headers.get("Cookie")) == (b"a=1", None)
+    assert sent(SharedCookiesMiddleware) == sent(cookies.CookiesMiddleware)
 
 
 def test_the_link_spider_replaces_components_in_their_places():

@@ -138,6 +138,18 @@ def test_a_header_line_with_no_colon_is_passed_over(fetcher, make_site, rest):
     assert [hit.body for hit in site.hits] == [b"", b"", b"", b"order"]
 
 
+@pytest.mark.parametrize(
+    "rest",
+    [b"Content-Length: 4\r\n\r\npage", b"Transfer-Encoding: chunked\r\n\r\n4\r\npage\r\n0\r\n\r\n"],
+)
+def test_such_a_server_need_not_close_its_connection(fetcher, make_site, rest):
+    def answer(hit):
+        hit.stream.write(SLOPPY + rest)
+        hit.stream._sock.recv(1)
+
+    assert fetcher(DOWNLOAD_TIMEOUT=2)(make_site(default=answer).url()).text == "page"
+
+
 def test_a_post_that_meets_such_a_line_fails_and_says_where(fetcher, make_site):
     site = make_site(default=raw(OK, b"Server: odd\r\nno colon\r\n\r\n"))
     with pytest.raises(BadResponse, match="after 'Server: odd' has no colon"):

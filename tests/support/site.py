@@ -18,6 +18,10 @@ DOCS = Path(os.environ.get("LONGLINE_TEST_DOCS", "/usr/share/doc"))
 _addresses = (f"127.{1 + os.getpid() % 200}.{n // 250}.{1 + n % 250}" for n in itertools.count())
 
 
+def new_address():
+    return next(_addresses)
+
+
 @dataclass
 class Hit:
     path: str
@@ -68,7 +72,7 @@ class Site:
         self.connections = self.most_at_once = self._at_once = 0
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._server = _Server((address or next(_addresses), port), _Handler)
+        self._server = _Server((address or new_address(), port), _Handler)
         self._server.site = self
         if tls:
             self._server.socket = tls.wrap_socket(

@@ -4,6 +4,7 @@ Protego matches the paths. The groups are chosen here, because Protego departs f
 that: it lets `Long` bind `Longline`, misses `Longline/2`, and ends a group at a Crawl-delay.
 """
 
+import codecs
 import re
 from collections.abc import Iterator
 
@@ -33,6 +34,8 @@ def within_limit(body: bytes) -> bytes:
 
 
 def _records(body: bytes) -> Iterator[tuple[str, str]]:
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        body = body.decode("utf-16", "ignore").encode()
     for line in body.removeprefix(b"\xef\xbb\xbf").splitlines():
         if found := _LINE.match(line.decode(errors="replace").partition("#")[0]):
             yield found[1].lower().replace("-", "").replace(" ", ""), found[2].strip()

@@ -5,7 +5,7 @@ from scrapy import exceptions
 
 from longline_crawler.failures import BadCertificate, BadResponse, TlsError
 
-_WEIRD_REPLY, _HEADERS_TOO_LARGE = 8, 100
+WEIRD_REPLY, _HEADERS_TOO_LARGE = 8, 100
 _KINDS: dict[int, type[Exception]] = {
     pycurl.E_COULDNT_CONNECT: exceptions.DownloadConnectionRefusedError,
     pycurl.E_COULDNT_RESOLVE_HOST: exceptions.CannotResolveHostError,
@@ -14,7 +14,7 @@ _KINDS: dict[int, type[Exception]] = {
     pycurl.E_PEER_FAILED_VERIFICATION: BadCertificate,
     pycurl.E_SSL_CACERT_BADFILE: BadCertificate,
     pycurl.E_UNSUPPORTED_PROTOCOL: BadResponse,
-    _WEIRD_REPLY: BadResponse,
+    WEIRD_REPLY: BadResponse,
     pycurl.E_BAD_CONTENT_ENCODING: BadResponse,
     pycurl.E_URL_MALFORMAT: ValueError,
     pycurl.E_INTERFACE_FAILED: ValueError,
@@ -31,7 +31,7 @@ class NotSent(Exception):
 
 
 class SloppyHeaders(BadResponse):
-    """A header line has no colon."""
+    """libcurl refuses the response's head, and a browser may not."""
 
 
 def exception_for(code: int, message: str, origin: str, *, has_head: bool) -> Exception:

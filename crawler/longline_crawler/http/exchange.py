@@ -25,6 +25,7 @@ from longline_shared.urls import Url
 
 _PRINTABLE = bytes(range(33, 127))
 _NO_LIMIT = 10**7
+_REDIRECTS = (301, 302, 303, 307, 308)
 _cached_address = lru_cache(maxsize=1024)(ip_address)
 
 
@@ -113,7 +114,9 @@ class Exchange:
         if transfer.was_stopped or ("close_notify" in message and head.ends_with_its_connection):
             return []
         error = self._error(transfer, code, message, has_head=True)
-        fails = self._request.meta.get("download_fail_on_dataloss", self._limits.fails_on_loss)
+        is_needed = head.status not in _REDIRECTS or not head.headers.get(b"Location")
+        usual = self._limits.fails_on_loss and is_needed
+        fails = self._request.meta.get("download_fail_on_dataloss", usual)
         if fails or not isinstance(error, exceptions.ResponseDataLossError):
             raise error
         return ["dataloss"]
@@ -125,9 +128,11 @@ class Exchange:
             if pycurl.FRESH_CONNECT not in transfer.special:
                 return SendAgain()
             code, message = pycurl.E_GOT_NOTHING, "the connection closed without an answer"
-        if message == lenient.REFUSAL and not has_head:
+        if message == lenient.NO_COLON and not has_head:
             last = transfer.lines[-1].strip()[:100].decode(errors="replace")
             return SloppyHeaders(f"the header line after {last!r} has no colon")
+        if message.startswith(lenient.REFUSALS) and not has_head:
+            return SloppyHeaders(message)
         if code == pycurl.E_FILESIZE_EXCEEDED:
             return ResponseTooLarge(f"the body is past the limit of {self._size:,} bytes")
         if code == pycurl.E_OPERATION_TIMEDOUT:

@@ -1,5 +1,5 @@
-"""Reading a response with a header line that has no colon. A browser skips such a line, and
-libcurl refuses the response, so here libcurl only makes the connection."""
+"""Reading a response whose head libcurl refuses and a browser accepts, such as one with a header
+line that has no colon. Here libcurl only makes the connection."""
 
 import asyncio
 import http.client
@@ -12,10 +12,19 @@ from urllib.parse import quote
 import pycurl
 from scrapy import Request
 
-from longline_crawler.http.head import head_in, header_lines
+from longline_crawler.http.errors import WEIRD_REPLY
+from longline_crawler.http.head import Head, head_in, header_lines
 from longline_crawler.http.transfer import Options, Transfer
 
-REFUSAL = "Header without colon"
+NO_COLON = "Header without colon"
+REFUSALS = (
+    NO_COLON,
+    "Carriage return found in header",
+    "Invalid Content-Length",
+    "Unsolicited Transfer-Encoding",
+    "Unsupported HTTP/1 subversion",
+)
+"""How libcurl's messages for those start."""
 CONNECT_ONLY: Options = {
     pycurl.CONNECT_ONLY: True,
     pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
@@ -23,6 +32,7 @@ CONNECT_ONLY: Options = {
 
 _END_OF_HEAD = re.compile(rb"\r?\n\r?\n")
 _MOST_HEAD_BYTES = 300 * 1024
+_CHUNKED = b"Transfer-Encoding: chunked\r\n"
 _PIECE = 65_536
 
 
@@ -44,7 +54,7 @@ async def _ready(curl: pycurl.Curl, *, to_write: bool) -> None:
 
 
 async def _talk(curl: pycurl.Curl, request: bytes, most: float) -> bytes:
-    """Returns once the server has closed, or has sent `most` bytes."""
+    """Returns once the server has closed, or has sent a whole response or `most` bytes."""
     while request:
         try:
             request = request[curl.send(request) :]
@@ -57,6 +67,8 @@ async def _talk(curl: pycurl.Curl, request: bytes, most: float) -> bytes:
                 break
             received += piece
         except BlockingIOError:
+            if _is_whole(received):
+                break
             await _ready(curl, to_write=False)
         except pycurl.error:
             break  # The framing says whether anything is missing.
@@ -74,20 +86,47 @@ def request_for(request: Request, origin: str, target: str) -> bytes:
     return b"\r\n".join([start, *lines, b"", request.body])
 
 
+def _framing_of(head: Head) -> bytes | None:
+    """The one header that says where the body ends. None if two lengths disagree."""
+    if b"chunked" in b",".join(head.headers.getlist(b"Transfer-Encoding")).lower():
+        return _CHUNKED
+    lengths = b",".join(head.headers.getlist(b"Content-Length")).split(b",")
+    if len(set(map(bytes.strip, lengths))) > 1:
+        return None
+    return b"" if head.content_length is None else b"Content-Length: %d\r\n" % head.content_length
+
+
+def _head_of(data: bytes | bytearray) -> tuple[Head | None, list[bytes], int]:
+    """The final head if it has come, its lines, and where its body starts."""
+    start, head, lines = 0, None, list[bytes]()
+    while not head and (end := _END_OF_HEAD.search(data, start, _MOST_HEAD_BYTES)):
+        lines = [line + b"\n" for line in bytes(data[start : end.start()]).splitlines() if line]
+        lines, start = [*lines, b"\n"], end.end()
+        head = head_in(lines)
+    return head, lines, start
+
+
+def _is_whole(data: bytearray) -> bool:
+    """Some servers keep the connection open, though they were asked to close it."""
+    head, _, start = _head_of(data)
+    if head and _framing_of(head) == _CHUNKED:
+        return data.endswith(b"\n0\r\n\r\n")
+    return bool(
+        head and head.content_length is not None and len(data) >= start + head.content_length
+    )
+
+
 async def exchange(transfer: Transfer, request: bytes, limit: int) -> tuple[int, str]:
     """Send a request on the transfer's connection, and end the transfer as libcurl would have."""
     transfer.lines.clear()
     transfer.was_sent = True
     data = await _talk(transfer.curl, request, 2 * limit + _MOST_HEAD_BYTES if limit else math.inf)
-    start, head = 0, None
-    while not head and (end := _END_OF_HEAD.search(data, start, _MOST_HEAD_BYTES)):
-        lines, start = data[start : end.end()].splitlines(keepends=True), end.end()
-        transfer.lines += lines
-        head = head_in(lines)
+    head, transfer.lines[:], start = _head_of(data)
     if not head:
         return pycurl.E_RECV_ERROR, ""
-    framing = {name: head.headers.get(name) for name in (b"Content-Length", b"Transfer-Encoding")}
-    fields = b"".join(b"%b: %b\r\n" % (name, value) for name, value in framing.items() if value)
+    if (fields := _framing_of(head)) is None or not 100 <= head.status <= 999:
+        transfer.lines.clear()
+        return WEIRD_REPLY, "its status is none, or its Content-Length headers disagree"
     received = _Received(b"HTTP/1.1 %d\r\n%b\r\n%b" % (head.status, fields, data[start:]))
     response = http.client.HTTPResponse(cast(Any, received), method=request[:4].decode())
     try:

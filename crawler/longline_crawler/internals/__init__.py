@@ -1,16 +1,16 @@
 """Every use of Scrapy's private parts. `tests/contract/test_scrapy.py` guards them."""
 
 from scrapy.utils._compression import gunzip
-from scrapy.utils._sitemap import Sitemap
 
 from longline_crawler.internals.downloads import (
     TitledHeaders,
     build_response,
     handler_for,
+    log_cookies,
+    own_cookie_lines,
     pop_delay,
     use_bundled_suffix_list,
     why_ignored,
-    with_jar,
 )
 from longline_crawler.internals.engine import Engine
 from longline_crawler.internals.middlewares import DownloaderMiddlewares
@@ -19,16 +19,16 @@ from longline_crawler.internals.signals import has_receivers, send_signal, signa
 __all__ = [
     "DownloaderMiddlewares",
     "Engine",
-    "Sitemap",
     "TitledHeaders",
     "build_response",
     "gunzip",
     "handler_for",
     "has_receivers",
+    "log_cookies",
+    "own_cookie_lines",
     "pop_delay",
     "send_signal",
     "signal_stops",
     "use_bundled_suffix_list",
     "why_ignored",
-    "with_jar",
 ]

@@ -10,14 +10,21 @@ from scrapy.core.downloader import _DELAY_DEADLINE_META_KEY, _start_delay_countd
 from scrapy.core.downloader.handlers import DownloadHandlers
 from scrapy.downloadermiddlewares import cookies
 from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Headers, Response, TextResponse
-from scrapy.http.cookies import CookieJar
+from scrapy.http import Headers, HtmlResponse, Response, TextResponse
 from scrapy.responsetypes import responsetypes
 from scrapy.utils._download_handlers import make_response
+from scrapy.utils.request import _to_verbose_cookies
 from tldextract import TLDExtract
 from w3lib.encoding import http_content_type_encoding
 
-_MEDIA_TYPE = re.compile(r"(?:^|,)\s*([\w.+*-]+/[\w.+*-]+)")
+_LIST_ITEM = re.compile(r'(?:"[^"]*"?|[^,"])+')
+_MEDIA_TYPE = re.compile(r"\s*(?!\*/\*)([\w.+*-]+/[\w.+*-]+)")
+_NO_TYPE = ("", "unknown/unknown", "application/unknown")
+_HTML_START = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*<(?:!--|(?:!doctype html|html|head|script|iframe|h1|div|font|table|a"
+    rb"|style|title|b|body|br|p)[\s/>])",
+    re.IGNORECASE,
+)
 _BYTE_ORDER_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
 
 # Scrapy's middlewares raise a bare IgnoreRequest, so only its text tells these apart.
@@ -63,11 +70,25 @@ def _titled(name: str | bytes) -> bytes:
 
 
 @lru_cache(maxsize=256)
-def _declared(content_type: bytes) -> tuple[type[Response], str | None]:
-    """The class and encoding that a Content-Type names. Of a list of types, the last counts."""
-    text = content_type.decode("latin-1")
-    kinds = [kind for kind in _MEDIA_TYPE.findall(text) if kind != "*/*"] or [""]
-    return responsetypes.from_content_type(kinds[-1]), http_content_type_encoding(text)
+def _declared(content_type: bytes) -> tuple[type[Response] | None, str | None]:
+    """The class and encoding that a Content-Type names, if it does. Of a list of types the last
+    counts, with the last charset that was given for it."""
+    kind, encoding = "", None
+    for item in _LIST_ITEM.findall(content_type.decode("latin-1").lower()):
+        if named := _MEDIA_TYPE.match(item):
+            kind, encoding = named[1], encoding if kind in ("", named[1]) else None
+        encoding = http_content_type_encoding(item) or encoding
+    return None if kind in _NO_TYPE else responsetypes.from_content_type(kind), encoding
+
+
+def _sniffed(url: str, headers: Headers, body: bytes) -> type[Response]:
+    """A body of no type is HTML if it starts as HTML does, or has the name of an HTML file."""
+    if _HTML_START.match(body):
+        return HtmlResponse
+    if (named := responsetypes.from_args(headers=headers, url=url)) is not Response:
+        return named
+    guessed = responsetypes.from_body(body)
+    return TextResponse if guessed is HtmlResponse else guessed
 
 
 def build_response(
@@ -80,6 +101,8 @@ def build_response(
     cls, encoding = _declared(b", ".join(headers.getlist(b"Content-Type")))
     if b"Content-Encoding" in headers and body.startswith(b"\x1f\x8b"):
         cls = Response
+    elif cls is None:
+        cls = _sniffed(url, headers, body)
     elif cls is Response:
         cls = responsetypes.from_args(headers=headers, url=url, body=body)
     response = cls(url, status, None, body, **fields)
@@ -100,13 +123,22 @@ def pop_delay(request: Request) -> float:
     return max(0.0, float(deadline) - time.time())
 
 
-def with_jar(middleware: Any, request: Request, jar: CookieJar, step: Any, *arguments: Any) -> None:
-    """Run a step of Scrapy's cookie middleware on `jar`, in place of the request's own."""
-    own, middleware.jars = middleware.jars, {request.meta.get("cookiejar"): jar}
-    try:
-        step(*arguments)
-    finally:
-        middleware.jars = own
+def own_cookie_lines(middleware: cookies.CookiesMiddleware, request: Request) -> list[bytes]:
+    """`request.cookies` as the Set-Cookie lines that Scrapy makes of them."""
+    given, is_secure = _to_verbose_cookies(request.cookies), request.url.startswith("https:")
+    lines = (
+        middleware._format_cookie({**one, "secure": one.get("secure", is_secure)}, request)
+        for one in given
+    )
+    return [line.encode() for line in lines if line]
+
+
+def log_cookies(middleware: cookies.CookiesMiddleware, message: Request | Response) -> None:
+    """For COOKIES_DEBUG."""
+    if isinstance(message, Request):
+        middleware._debug_cookie(message)
+    else:
+        middleware._debug_set_cookie(message)
 
 
 def use_bundled_suffix_list() -> None:

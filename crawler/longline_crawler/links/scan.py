@@ -13,7 +13,12 @@ import frostwork
 from scrapy.http import HtmlResponse
 
 _CHECK_NESTING_PAST = 16_000_000
-_TEMPLATE_TAG = re.compile(r"<(/?)template(?=[\s/>])([^<>]*)>?", re.IGNORECASE)
+_TEMPLATE_TAG = re.compile(
+    r"<(/?)template(?=[\s/>])([^<>]*)>?"
+    # These two are matched only to pass over what they hold.
+    r"|<!--(?:-?>|.*?(?:--!?>|\Z))|<(script|textarea)(?=[\s/>]).*?(?:</\3|\Z)",
+    re.IGNORECASE | re.DOTALL,
+)
 _RAW_TEXT_TAG = re.compile(r"<(/?)(title|style)(?=[\s/>])", re.IGNORECASE)
 
 
@@ -104,12 +109,14 @@ def _without_templates(html: str) -> str:
     opened: list[tuple[int, bool]] = []
     cuts: list[tuple[int, int]] = []
     for tag in _TEMPLATE_TAG.finditer(html):
-        if not tag[1]:
+        if tag[1] == "":
             opened.append((tag.start(), "shadowrootmode" in tag[2].lower()))
-        elif opened:
+        elif tag[1] and opened:
             start, is_shown = opened.pop()
             while cuts and cuts[-1][0] > start and not is_shown:
                 cuts.pop()
             cuts += [] if is_shown else [(start, tag.end())]
-    edges = [0, *(edge for cut in cuts for edge in cut), len(html)]
+    stop = next((start for start, is_shown in opened if not is_shown), len(html))
+    cuts = [cut for cut in cuts if cut[0] < stop]
+    edges = [0, *(edge for cut in cuts for edge in cut), stop]
     return "".join(html[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))

@@ -1,58 +1,28 @@
-"""Scrapy's cookie handling, with each crawl's jars kept in the frontier for all workers."""
+"""A browser's cookie handling, with each crawl's jars kept in the frontier for all workers."""
 
 import time
-from functools import lru_cache
-from http.cookiejar import Cookie
 from typing import Any
 
-import msgpack
 from scrapy import Request
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.http import Response
-from scrapy.http.cookies import CookieJar
 
-from longline_crawler.internals import with_jar
+from longline_crawler.internals import log_cookies, own_cookie_lines
+from longline_crawler.middlewares.cookie_jar import cookies_in, with_cookies
+from longline_crawler.middlewares.cookie_rules import cookie_in, header_for
 from longline_crawler.worker.lease_state import LeaseState, current_lease
-from longline_shared.frontier.store import pack, unpack
 from longline_shared.urls import domain_of, resolve
 
-_MAX_COOKIE_BYTES = 4_600
-_LATEST_EXPIRY = 2**40
-"""Max-Age may be any number, and MessagePack holds only 64 bits."""
-_FIELDS = (
-    *("version", "name", "value", "port", "port_specified", "domain", "domain_specified"),
-    *("domain_initial_dot", "path", "path_specified", "secure", "expires", "discard"),
-)
 
-
-def _cookies_in(stored: bytes) -> dict[bytes, bytes]:
-    """Each cookie is its time of creation, which orders the Cookie header, then its fields."""
-    return dict(unpack(stored, binary=True)) if stored else {}
-
-
-def _new_jar(stored: bytes) -> CookieJar:
-    jar = CookieJar()
-    for _, fields in sorted(map(msgpack.unpackb, _cookies_in(stored).values()), key=lambda c: c[0]):
-        values = dict(zip(_FIELDS, fields, strict=True))
-        jar.set_cookie(Cookie(**values, comment=None, comment_url=None, rest={}))
-    return jar
-
-
-_jar_to_read = lru_cache(maxsize=256)(_new_jar)
-
-
-def _changes(stored: bytes, jar: CookieJar) -> dict[bytes, bytes]:
-    """An empty value removes its cookie."""
-    before = _cookies_in(stored)
-    changes = dict.fromkeys(before, b"")
-    for order, cookie in enumerate(jar):
-        name = f"{cookie.domain} {cookie.path} {cookie.name}".encode(errors="replace")
-        created = msgpack.unpackb(before[name])[0] if name in before else time.time_ns() + order
-        cookie.expires = cookie.expires and min(cookie.expires, _LATEST_EXPIRY)
-        packed = msgpack.packb((created, [getattr(cookie, field) for field in _FIELDS]))
-        if not cookie.is_expired() and len(packed) <= _MAX_COOKIE_BYTES:
-            changes[name] = packed
-    return {name: cookie for name, cookie in changes.items() if cookie != before.get(name)}
+def _place(state: LeaseState | None, request: Request) -> tuple[str, str] | None:
+    """The request's origin and the name of its jar. Only an HTTP(S) URL has them."""
+    try:
+        is_leased = state and request is state.request
+        origin = state.lease.origin if state and is_leased else resolve(request.url).origin
+    except ValueError:
+        return None
+    key = request.meta.get("cookiejar")
+    return origin, f"{domain_of(origin)} {'' if key is None else ascii(key)}"
 
 
 class SharedCookiesMiddleware(CookiesMiddleware):
@@ -61,15 +31,22 @@ class SharedCookiesMiddleware(CookiesMiddleware):
     A lease comes with its default jar. Any other jar costs one round trip.
     """
 
+    def __init__(self, debug: bool = False) -> None:
+        super().__init__(debug)
+        self._unleased: dict[str, bytes] = {}
+        """The jars of the requests that belong to no crawl."""
+
     def process_request(self, request: Request, spider: Any = None) -> Any:
         state = current_lease.get()
-        if state is None or request.meta.get("dont_merge_cookies"):
-            return super().process_request(request)
-        origin, name = self._place(state, request)
+        if request.meta.get("dont_merge_cookies") or not (place := _place(state, request)):
+            return None
+        origin, name = place
+        if state is None:
+            return self._add_header(state, request, name)
         if state.lease.permit.charged and name == f"{domain_of(state.lease.origin)} ":
             state.jars.setdefault(name, state.lease.permit.cookies or b"")
         if name in state.jars:
-            return self._add_header(state, request, origin, name)
+            return self._add_header(state, request, name)
         return self._read_and_add_header(state, request, origin, name)
 
     async def _read_and_add_header(
@@ -80,44 +57,40 @@ class SharedCookiesMiddleware(CookiesMiddleware):
                 state.lease.run, name
             )
         state.jars.setdefault(name, stored)
-        self._add_header(state, request, origin, name)
+        self._add_header(state, request, name)
 
-    def _add_header(self, state: LeaseState, request: Request, origin: str, name: str) -> None:
-        stored = state.jars[name]
+    def _add_header(self, state: LeaseState | None, request: Request, name: str) -> None:
         if request.cookies:
-            self._change(state, request, origin, name, super().process_request, request)
-        elif stored:
-            with_jar(self, request, _jar_to_read(stored), super().process_request, request)
+            self._set(state, request, name, own_cookie_lines(self, request), is_own=True)
+        jar = (state.jars if state else self._unleased).get(name)
+        if jar and (header := header_for(cookies_in(jar), resolve(request.url), time.time())):
+            request.headers[b"Cookie"] = header
+            log_cookies(self, request)
         elif request.headers:
             request.headers.pop(b"Cookie", None)
 
     def process_response(self, request: Request, response: Response, spider: Any = None) -> Any:
-        if b"Set-Cookie" not in response.headers or request.meta.get("dont_merge_cookies"):
+        headers = response.headers
+        if b"Set-Cookie" not in headers or request.meta.get("dont_merge_cookies"):
             return response
-        if (state := current_lease.get()) is None:
-            return super().process_response(request, response)
-        origin, name = self._place(state, request)
-        self._change(state, request, origin, name, super().process_response, request, response)
+        if place := _place(state := current_lease.get(), request):
+            lines, date = headers.getlist(b"Set-Cookie"), headers.get(b"Date") or b""
+            self._set(state, request, place[1], lines, date)
+            log_cookies(self, response)
         return response
 
-    def _place(self, state: LeaseState, request: Request) -> tuple[str, str]:
-        origin = state.lease.origin if request is state.request else resolve(request.url).origin
-        key = request.meta.get("cookiejar")
-        return origin, f"{domain_of(origin)} {'' if key is None else ascii(key)}"
-
-    def _change(
+    def _set(
         self,
-        state: LeaseState,
+        state: LeaseState | None,
         request: Request,
-        origin: str,
         name: str,
-        step: Any,
-        *arguments: Any,
+        lines: list[bytes],
+        server_date: bytes = b"",
+        *,
+        is_own: bool = False,
     ) -> None:
-        stored = state.jars.get(name, b"")
-        jar = _new_jar(stored)
-        with_jar(self, request, jar, step, *arguments)
-        if changes := _changes(stored, jar):
-            merged = _cookies_in(stored) | changes
-            state.jars[name] = pack({key: cookie for key, cookie in merged.items() if cookie})
-            state.context.shard_client_for(origin).store_cookies(state.lease.run, name, changes)
+        jars, url, now = state.jars if state else self._unleased, resolve(request.url), time.time()
+        cookies = (cookie_in(line, url, now, server_date, is_own=is_own) for line in lines)
+        jars[name], changes = with_cookies(jars.get(name, b""), filter(None, cookies), now)
+        if state and changes:
+            state.context.shard_client_for(url.origin).store_cookies(state.lease.run, name, changes)

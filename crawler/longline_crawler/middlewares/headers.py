@@ -47,5 +47,6 @@ class CrawlHeadersMiddleware:
             return
         request.headers.update(own)
         if cookies:
-            from_site = (request.headers.get("Cookie") or b"").decode(errors="replace")
-            request.headers["Cookie"] = merged_cookies(cookies, from_site)
+            from_site = (request.headers.get("Cookie") or b"").decode(errors="surrogateescape")
+            merged = merged_cookies(cookies, from_site)
+            request.headers["Cookie"] = merged.encode(errors="surrogateescape")

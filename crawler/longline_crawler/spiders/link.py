@@ -19,7 +19,7 @@ from longline_crawler.requests.children import link_options
 from longline_crawler.requests.links import FoundLink
 from longline_crawler.requests.options import CrawlOptions
 from longline_crawler.spiders.page_record import PageItem, page_of
-from longline_crawler.spiders.sitemaps import SitemapFollowing
+from longline_crawler.spiders.sitemaps import SitemapFollowing, listing_in
 from longline_crawler.worker.lease_state import LeaseState
 from longline_crawler.worker.worker import Worker
 from longline_shared.urls import FINGERPRINT_SIZE, Url, resolve, site_of
@@ -53,6 +53,7 @@ class LinkSpider(SitemapFollowing):
         "RETRY_TIMES": 3,
         "RETRY_GIVE_UP_LOG_LEVEL": "DEBUG",
         "METAREFRESH_MAXDELAY": LONGEST_REFRESH + 1,
+        "COMPRESSION_MAX_ENCODINGS": 3,
         "DOWNLOADER_STATS": False,
         "WARN_ON_GENERATOR_RETURN_VALUE": False,
         "STATS_DUMP": False,
@@ -100,12 +101,16 @@ class LinkSpider(SitemapFollowing):
     def parse(self, response: Response, **_: Any) -> Iterator[PageItem | Request]:
         worker = Worker.of(self.crawler)
         state, rows = worker.lease_in_hand(), list[dict[str, str]]()
+        wants_sitemaps = state.options.command.sitemaps and not state.options.anchor
+        if wants_sitemaps and (listing := listing_in(response)):
+            yield from self.follow_listing(state, listing, 1)
+            return
         if state.has_links:
             options = link_options(state)
             links, rows = self.links_of(state, response, options)
             worker.children.add_links(state, options, links, state.entry.depth + 1)
         yield self.page(state, response, rows)
-        if state.options.command.sitemaps and not state.options.anchor:
+        if wants_sitemaps:
             yield from self.first_sitemaps(state)
 
     def page(self, state: LeaseState, response: Response, links: list[dict[str, str]]) -> PageItem:

@@ -1,4 +1,4 @@
-"""Adding the URLs of a site's sitemaps: XML or text, gzipped or not, and indexes of them."""
+"""Adding the URLs of a site's sitemaps, and of the sitemaps that its indexes list."""
 
 import time
 from collections.abc import Iterator
@@ -8,15 +8,13 @@ from scrapy.http import Response
 
 from longline_crawler.download.robots_parser import sitemaps_in, within_limit
 from longline_crawler.download.setbacks import is_setback
-from longline_crawler.internals import Sitemap, gunzip
 from longline_crawler.links.resolver import LinkResolver, within_link_limit
 from longline_crawler.requests.children import link_options
+from longline_crawler.spiders.sitemap_reader import MAX_BYTES, Listing, read_sitemap
 from longline_crawler.worker.lease_state import LeaseState
 from longline_crawler.worker.worker import Worker
 from longline_shared.urls import resolve, site_of
 
-MAX_BYTES = 50 * 1024 * 1024
-"""The sitemap protocol's own limit."""
 MAX_LEVELS = 4
 _PATTERN_TIME = 5
 _ROBOTS_LEVEL = 0
@@ -26,25 +24,43 @@ def named_in_robots(response: Response) -> list[str]:
     return sitemaps_in(within_limit(response.body)) if response.status == 200 else []
 
 
-def read(response: Response) -> tuple[bool, list[str]]:
-    """Whether it is an index of other sitemaps, and the URLs in it. Raises ValueError."""
+def read(response: Response) -> Listing:
+    """Raises ValueError."""
     if response.status != 200:
         raise ValueError(f"the sitemap answered {response.status}")
+    return read_sitemap(response.body)
+
+
+def listing_in(response: Response) -> Listing | None:
+    """For a seed, which may be a sitemap as well as a page."""
     try:
-        body = (
-            gunzip(response.body, max_size=MAX_BYTES)
-            if response.body[:2] == b"\x1f\x8b"
-            else response.body
-        )
-        if body.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"http"):
-            return False, body.decode("utf-8-sig", errors="replace").split()
-        sitemap = Sitemap(body)
-        locations = [entry["loc"] for entry in sitemap]
-    except Exception as error:  # Each decoder has its own.
-        raise ValueError(f"the sitemap cannot be read: {error}") from None
-    if sitemap.type not in ("urlset", "sitemapindex"):
-        raise ValueError("the file is not a sitemap")
-    return sitemap.type == "sitemapindex", locations
+        return read(response)
+    except ValueError:
+        return None
+
+
+def _is_url(location: str, base: str) -> bool:
+    try:
+        return bool(location and resolve(location, base))
+    except ValueError:
+        return False
+
+
+def _readable(state: LeaseState, listing: Listing) -> list[str]:
+    """The entries' URLs. One failure record stands for all the entries that have none."""
+    good, bad = list[str](), list[str]()
+    for number, location in enumerate(within_link_limit(state, listing.locations), 1):
+        if _is_url(location, state.url):
+            good.append(location)
+        else:
+            bad.append(f"entry {number}" + f" ({location[:200]!r})" * bool(location))
+    if bad:
+        detail = f"{len(bad):,} of its entries had no URL that can be read: {', '.join(bad[:10])}"
+        state.report("bad_sitemap", detail, part="entries")
+    if listing.is_cut_short:
+        detail = f"it breaks off at entry {len(listing.locations):,}"
+        state.report("bad_sitemap", detail, part="end")
+    return good
 
 
 class SitemapFollowing(Spider):
@@ -66,8 +82,10 @@ class SitemapFollowing(Spider):
     def _requests(
         self, state: LeaseState, locations: list[str], level: int, *, guessed: bool = False
     ) -> Iterator[Request]:
-        """A sitemap file itself need not be in scope, as long as it is on the seed's site."""
+        """A sitemap file need not be in scope. robots.txt may name one anywhere, and an index one
+        on its own site or the seed's."""
         options = link_options(state)
+        sites = {site_of(options.anchor_url.origin), site_of(state.lease.origin)}
         meta = {"sitemap": level, "guessed": guessed, "verbatim_url": True}
         meta["download_maxsize"] = MAX_BYTES
         for location in locations:
@@ -75,13 +93,11 @@ class SitemapFollowing(Spider):
                 url = resolve(location, state.url)
             except ValueError:
                 continue
-            is_own = site_of(url.origin) == site_of(options.anchor_url.origin)
-            if is_own or options.allows(url, skip_media=False):
+            if level <= 1 or site_of(url.origin) in sites or options.allows(url, skip_media=False):
                 yield Request(str(url), self.parse_sitemap, meta=meta)
 
     def parse_sitemap(self, response: Response) -> Iterator[Request]:
-        worker = Worker.of(self.crawler)
-        state, level = worker.lease_in_hand(), response.meta["sitemap"]
+        state, level = Worker.of(self.crawler).lease_in_hand(), response.meta["sitemap"]
         state.ending.drop_page()
         if is_setback(response.status):
             state.ending.fail("bad_sitemap", f"it answered {response.status}")
@@ -90,14 +106,18 @@ class SitemapFollowing(Spider):
             yield from self._named_or_usual(state, named_in_robots(response))
             return
         try:
-            is_index, locations = read(response)
+            listing = read(response)
         except ValueError as error:
             if not response.meta["guessed"]:
                 state.ending.fail("bad_sitemap", str(error))
             return
-        locations = within_link_limit(state, locations)
-        if not is_index:
-            self._add_urls(worker, state, locations)
+        yield from self.follow_listing(state, listing, level)
+
+    def follow_listing(self, state: LeaseState, listing: Listing, level: int) -> Iterator[Request]:
+        state.ending.drop_page()
+        locations = _readable(state, listing)
+        if not listing.is_index:
+            self._add_urls(Worker.of(self.crawler), state, locations)
         elif level < MAX_LEVELS:
             yield from self._requests(state, locations, level + 1)
         else:
@@ -105,7 +125,7 @@ class SitemapFollowing(Spider):
 
     def _add_urls(self, worker: Worker, state: LeaseState, locations: list[str]) -> None:
         """They count as the seed's links, also in a crawl that follows none."""
-        options, deadline = state.options, time.thread_time() + _PATTERN_TIME
+        options, deadline = link_options(state), time.thread_time() + _PATTERN_TIME
         found = (self.resolver.resolve(text, state.url, options, deadline) for text in locations)
         depth = min(1, options.command.maxdepth or 0)
         try:

@@ -1,0 +1,104 @@
+"""The URLs in a sitemap: XML, RSS, Atom or text, gzipped or not.
+
+Many sitemaps are not well-formed, and an XML parser that recovers from an error garbles what
+follows it. So each entry is read on its own. No document type is read, and no entity that one
+declares is expanded.
+"""
+
+import codecs
+import html
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from longline_crawler.internals import gunzip
+
+MAX_BYTES = 50 * 1024 * 1024
+"""The sitemap protocol's own limit."""
+
+_START_BYTES = 65_536
+_ENTRY_TAGS = {
+    "urlset": "url",
+    "sitemapindex": "sitemap",
+    "rss": "item",
+    "RDF": "item",
+    "feed": "entry",
+}
+_ENCODING = re.compile(rb"""\s*<\?xml[^<>]*encoding=["']([\w-]+)""")
+_COMMENT_OR_CDATA = re.compile(r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
+_ROOT = re.compile(r"<([\w.-]+:)?([\w.-]+)[\s/>]")
+_REFERENCE = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9A-Fa-f]{1,6});")
+_ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
+_TEXT_START = re.compile(r"\s*https?://", re.IGNORECASE)
+
+
+class Listing(NamedTuple):
+    """What a sitemap holds."""
+
+    is_index: bool
+    locations: list[str]
+    """One for each entry. It is empty where the entry has none that can be read."""
+    is_cut_short: bool = False
+
+
+def _decoded(body: bytes) -> str:
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return body.decode("utf-16", "replace")
+    if (declared := _ENCODING.match(body)) and not declared[1].lower().startswith(b"utf"):
+        with suppress(LookupError, UnicodeError):
+            return body.decode(declared[1].decode(), "replace")
+    return body.decode("utf-8-sig", "replace")
+
+
+def _markup(body: bytes) -> str:
+    """Without comments, and with CDATA as ordinary text."""
+    return _COMMENT_OR_CDATA.sub(lambda match: html.escape(match[1] or ""), _decoded(body))
+
+
+def _unescaped(text: str) -> str:
+    """Any other `&` stands for itself."""
+    return _REFERENCE.sub(lambda match: html.unescape(match[0]), text).strip()
+
+
+def _entries(markup: str, tag: str) -> Iterator[str]:
+    """One that is never closed ends where the next begins."""
+    for rest in re.split(rf"<{re.escape(tag)}(?=[\s/>])", markup)[1:]:
+        yield rest.partition(f"</{tag}>")[0]
+
+
+def _atom_link(entry: str, prefix: str) -> str:
+    for link in re.findall(rf"<{prefix}link(\s[^<>]*)>", entry):
+        attributes = {name: double or single for name, double, single in _ATTRIBUTE.findall(link)}
+        if attributes.get("rel", "alternate") == "alternate":
+            return str(attributes.get("href", ""))
+    return ""
+
+
+def _location(entry: str, kind: str, prefix: str) -> str:
+    if kind == "entry":
+        return _atom_link(entry, prefix)
+    for tag in ("link", "guid") if kind == "item" else (f"{prefix}loc",):
+        found = re.search(rf"<{tag}(?:\s[^<>]*)?>([^<]+)</{tag}\s*>", entry)
+        if found and (tag != "guid" or _TEXT_START.match(found[1])):
+            return found[1]
+    return ""
+
+
+def read_sitemap(body: bytes) -> Listing:
+    """Raises ValueError if it is no sitemap, which its start shows."""
+    if body.startswith(b"\x1f\x8b"):
+        try:
+            body = gunzip(body, max_size=MAX_BYTES)
+        except Exception as error:  # Each layer of the decoder has its own.
+            raise ValueError(f"the sitemap cannot be read: {error}") from None
+    start = _markup(body[:_START_BYTES])
+    if _TEXT_START.match(start):
+        return Listing(False, _decoded(body).split())
+    if not (root := _ROOT.search(start)) or not (kind := _ENTRY_TAGS.get(root[2])):
+        raise ValueError("the file is not a sitemap")
+    markup, prefix = _markup(body), "" if kind == "item" else root[1] or ""
+    entries, pattern = _entries(markup, prefix + kind), re.escape(prefix)
+    locations = [_unescaped(_location(entry, kind, pattern)) for entry in entries]
+    is_closed = f"</{root[1] or ''}{root[2]}" in markup
+    return Listing(kind == "sitemap", locations, bool(locations) and not is_closed)
