@@ -257,7 +257,7 @@ def test_a_response_past_any_bound_ends_in_a_record_with_its_reason(case):
     reasons = {case.site(default=reply).url(): reason for reason, reply in cases}
     large = Reply(b"x" * MAX_SIZE, headers={"X-Many": ["x"] * 900, "X-Long": "x" * 90_000})
     within = case.site(default=large)
-    case.crawl(*reasons, within.url())
+    case.crawl(*reasons, within.url(), patience=5)
     yield
     assert case.reasons() == reasons
     assert list(case.pages()) == [within.url()]

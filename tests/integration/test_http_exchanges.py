@@ -1,6 +1,7 @@
 """What the HTTP handler sends, and what it makes of the answers."""
 
 import itertools
+import socket
 import threading
 
 import pytest
@@ -93,6 +94,14 @@ def test_a_name_is_tried_at_each_allowed_address_and_no_other(fetcher, make_site
     with pytest.raises(NoSuchHost):
         fetch("http://absent.test/")
     assert hidden.connections == 0
+
+
+def test_a_silent_name_server_costs_no_more_than_the_timeout(fetcher):
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        fetch = fetcher(DNS_SERVERS="{}:{}".format(*silent.getsockname()), DOWNLOAD_TIMEOUT=0.3)
+        with pytest.raises(exceptions.CannotResolveHostError, match=r"no answer within 0\.3 s"):
+            fetch("http://silent.test/")
 
 
 def test_a_get_is_sent_again_when_a_kept_connection_closes(fetcher, make_site):

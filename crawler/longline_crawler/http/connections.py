@@ -44,10 +44,10 @@ def _place_of(origin: str) -> tuple[str, int, bool]:
 class Connections:
     """Owns the worker's connections, and applies the address rule to each."""
 
-    def __init__(self, settings: Settings, usual: Options) -> None:
-        """Every handle has the `usual` options."""
+    def __init__(self, settings: Settings, usual: Options, seconds: float) -> None:
+        """Every handle has the `usual` options, and a lookup may take `seconds`."""
         self._networks, self._usual = settings.allowed_networks, usual
-        self._resolver = Resolver(settings.dns_servers, settings.allowed_networks)
+        self._resolver = Resolver(settings.dns_servers, settings.allowed_networks, seconds)
         most = min(most_fetches(), _MOST_IDLE_CONNECTIONS) // _POOLS
         self._pools = [Pool(most) for _ in range(_POOLS)]
         self._budget, self._spare = BodyBudget(), list[Transfer]()
@@ -88,8 +88,9 @@ class Connections:
     def done(self, transfer: Transfer) -> None:
         """Raises Declined if the address rule has kept it from connecting."""
         refused = None if transfer.was_sent else transfer.refused_address
+        is_fit = not (transfer.special or transfer.is_paused)
         transfer.reset()
-        if transfer.special or len(self._spare) >= _MOST_SPARE_HANDLES:
+        if not is_fit or len(self._spare) >= _MOST_SPARE_HANDLES:
             transfer.curl.close()
         else:
             self._spare.append(transfer)

@@ -55,7 +55,7 @@ class HttpHandler:
         # Reading a chain out of libcurl is slow, and the built-in spiders have no use for it.
         self._keeps_certificates = not getattr(crawler.spidercls, "is_built_in", False)
         usual = {**self._trust.options, pycurl.OPT_CERTINFO: self._keeps_certificates}
-        self._connections = Connections(settings["LONGLINE"], usual)
+        self._connections = Connections(settings["LONGLINE"], usual, self._limits.seconds)
         self._chains = Chains(self._trust.authorities)
         self._certificates = Recent[bytes]()
         self._sloppy = Recent[bool]()

@@ -19,7 +19,9 @@ _MOST_NAMES = 20_000
 class Resolver:
     """Asks `servers`, or the system's name servers if there are none, and remembers for a while."""
 
-    def __init__(self, servers: Sequence[str], networks: Networks) -> None:
+    def __init__(self, servers: Sequence[str], networks: Networks, seconds: float) -> None:
+        """`seconds` bounds a lookup; 0 leaves that to the system's settings."""
+        self._seconds = seconds or None
         self._dns, self._networks = aiodns.DNSResolver(list(servers) or None), networks
         self._lookups: dict[str, tuple[float, asyncio.Future[list[str]]]] = {}
         self.is_allowed = lru_cache(maxsize=_MOST_NAMES)(partial(is_allowed, networks=networks))
@@ -44,7 +46,10 @@ class Resolver:
 
     async def _look_up(self, name: str) -> list[str]:
         try:
-            answer = await self._dns.getaddrinfo(name, type=socket.SOCK_STREAM)
+            async with asyncio.timeout(self._seconds):
+                answer = await self._dns.getaddrinfo(name, type=socket.SOCK_STREAM)
+        except TimeoutError:
+            raise CannotResolveHostError(f"{name}: no answer within {self._seconds:g} s") from None
         except aiodns.error.DNSError as error:
             is_missing = error.args[0] == aiodns.error.ARES_ENOTFOUND
             kind = NoSuchHost if is_missing else CannotResolveHostError

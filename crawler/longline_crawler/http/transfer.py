@@ -70,6 +70,10 @@ class Transfer:
         self.refused_address: str | None = None
         self._paused_at = self._paused_for = 0.0
 
+    @property
+    def is_paused(self) -> bool:
+        return bool(self._paused_at)
+
     def aim(self, origin: str, target: str, header_lines: list[bytes], most_bytes: int) -> None:
         """The target is given apart from the URL, in which libcurl would change its escapes."""
         setopt, (old_origin, old_lines, old_most) = self.curl.setopt, self._aim
