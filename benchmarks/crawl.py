@@ -17,6 +17,11 @@ from benchmarks.workloads import Workload
 
 _CARELESS = dict.fromkeys(("ROBOTSTXT_OBEY", "COOKIES_ENABLED", "METAREFRESH_ENABLED"), "false")
 """What can be turned off, to show what it costs."""
+_VARIANTS = {
+    "longline-careless": _CARELESS,
+    "longline-extractor": {"BENCHMARK_EXTRACTOR": "longline"},
+}
+"""The environment of each of Longline's other rows."""
 
 _Crawl = Callable[[Workload, Web, Backends], tuple[list[DeliveredPage], Usage]]
 
@@ -36,8 +41,10 @@ def _crawlers(workload: Workload, options: BenchOptions) -> list[tuple[str, _Cra
     for name in workload.crawlers:
         if name not in options.crawlers:
             continue
-        if name == "longline-careless":
-            crawlers.append((name, partial(crawl_with_longline, workers=1, settings=_CARELESS)))
+        if name in _VARIANTS:
+            crawlers.append(
+                (name, partial(crawl_with_longline, workers=1, settings=_VARIANTS[name]))
+            )
             continue
         if name != "longline":
             crawlers.append((name, partial(crawl_with_peer, peer=name)))

@@ -2,15 +2,19 @@
 
 import os
 from collections.abc import AsyncIterator, Iterator
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
 from scrapy.http import Response, TextResponse
 from scrapy.link import Link
-from scrapy.linkextractors import LinkExtractor
 from scrapy.spiders import CrawlSpider, Rule
+
+if TYPE_CHECKING or os.environ.get("BENCHMARK_EXTRACTOR") != "longline":
+    from scrapy.linkextractors import LinkExtractor
+else:
+    from longline import LinkExtractor
 
 SEEDS = os.environ["BENCHMARK_SEEDS"].split()
 

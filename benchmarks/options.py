@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-CRAWLERS = ("longline", "longline-careless", "scrapy-redis", "scrapy", "crawlee", "crawlee-parsel")
+CRAWLERS = (
+    "longline",
+    "longline-careless",
+    "longline-extractor",
+    "scrapy-redis",
+    "scrapy",
+    "crawlee",
+    "crawlee-parsel",
+)
 
 
 @dataclass(frozen=True)

@@ -60,12 +60,13 @@ def follow(options: BenchOptions) -> list[Workload]:
     """Whole manuals from their index pages. The scale sets how many, each on its own address."""
     sites = dict(zip(addresses(options.scaled(3)), cycle(documentation_sites())))
     seeds = [f"{address}/index.html" for address in sites]
-    return [Workload("follow", sites, seeds, CRAWLERS, follow_links=True)]
+    crawlers = tuple(name for name in CRAWLERS if name != "longline-extractor")
+    return [Workload("follow", sites, seeds, crawlers, follow_links=True)]
 
 
 def crawl_spider(options: BenchOptions) -> list[Workload]:
     """`follow`, with a spider that a Scrapy user already has."""
-    crawlers = ("longline", "scrapy-redis")
+    crawlers = ("longline", "longline-extractor", "scrapy-redis")
     return [replace(follow(options)[0], name="crawlspider", crawl_spider=True, crawlers=crawlers)]
 
 

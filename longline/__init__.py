@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from longline.client.client import Client
     from longline.client.crawl import Crawl, Retried
     from longline_crawler.addon import Addon
+    from longline_crawler.links.extractor import LinkExtractor
     from longline_shared.actions.base import Action, Cluster
     from longline_shared.errors import LonglineError, Rejected, Unreachable
     from longline_shared.protocol.messages import Failure, Finished, Info, Page
@@ -24,6 +25,7 @@ _HOMES = {
     "Failure": "longline_shared.protocol.messages",
     "Finished": "longline_shared.protocol.messages",
     "Info": "longline_shared.protocol.messages",
+    "LinkExtractor": "longline_crawler.links.extractor",
     "LonglineError": "longline_shared.errors",
     "Page": "longline_shared.protocol.messages",
     "Rejected": "longline_shared.errors",
@@ -41,6 +43,7 @@ __all__ = [
     "Failure",
     "Finished",
     "Info",
+    "LinkExtractor",
     "LonglineError",
     "Page",
     "Rejected",

@@ -119,6 +119,7 @@ class Addon:
             for path, place in places.items():
                 settings.setdefault_in_component_priority_dict(name, load_object(path), place)
         internals.use_bundled_suffix_list()
+        internals.use_url_shortcuts()
         _allow_many_connections()
 
 

@@ -6,7 +6,9 @@ Nothing here opens a connection. If a new release of Scrapy fails a test, read t
 import asyncio
 import copy
 import gzip
+import random
 from types import SimpleNamespace
+from urllib.parse import urljoin
 
 import pytest
 from scrapy import Request, Spider, signals
@@ -19,16 +21,19 @@ from scrapy.downloadermiddlewares import cookies
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.exceptions import DropItem, IgnoreRequest, StopDownload
 from scrapy.http import Headers, HtmlResponse, Response
+from scrapy.linkextractors import LinkExtractor
 from scrapy.settings import default_settings
 from scrapy.utils._download_handlers import make_response
 from scrapy.utils.defer import ensure_awaitable, maybe_deferred_to_future
 from scrapy.utils.misc import load_object
 from scrapy.utils.test import get_crawler
+from w3lib.url import safe_url_string
 
 from longline_crawler import internals
 from longline_crawler.middlewares.compression import QuickCompressionMiddleware
 from longline_crawler.middlewares.cookies import SharedCookiesMiddleware
 from longline_crawler.spiders.link import LinkSpider
+from tests.support.odd_urls import BASES, odd_href
 
 URL = "http://127.0.0.1:24999/"
 NO_SPIDER_MIDDLEWARES = LinkSpider.longline_components["SPIDER_MIDDLEWARES"]
@@ -486,3 +491,109 @@ def test_a_crawl_gives_the_items_and_signals_that_scrapys_engine_gives(
     assert [repr(error) for error in ours.worker.errors] == ["KeyError('broken')"]
     assert len(ours.worker.reached) == Shop.requests
     assert ours.worker.items == (7 if is_built_in else 6)
+
+
+# From a page's links to the scheduler
+
+
+def outcome_of(function, *arguments):
+    try:
+        return function(*arguments)
+    except ValueError:
+        return ValueError
+
+
+def test_urls_are_joined_and_escaped_as_scrapy_does_it():
+    rng = random.Random(0)
+    for _ in range(10_000):
+        pair = rng.choice(BASES), odd_href(rng)
+        joined = outcome_of(urljoin, *pair)
+        assert joined == outcome_of(internals.join_url, *pair)
+        case = pair[1] if joined is ValueError else joined, rng.choice(["utf-8", "utf-16"])
+        assert outcome_of(internals.safe_url, *case) == outcome_of(safe_url_string, *case)
+
+
+def test_an_extractors_steps_add_up_to_its_links():
+    extractor = LinkExtractor(deny="b$", canonicalize=True)
+    body = f'<a href="{URL}a#top"></a><a href="{URL}b"></a>'
+    steps, response = internals.ExtractorSteps(extractor), HtmlResponse(URL, body=body.encode())
+    assert (steps.are_scrapys, steps.reads_anchors) == (True, True)
+    assert not internals.has_tree(response)
+
+    urls = [steps.filtered(href, response) for _, href in steps.elements(response.selector)]
+
+    assert urls == [*(link.url for link in extractor.extract_links(response)), None]
+    assert internals.has_tree(response)
+
+
+class Marking:
+    async def process_spider_output(self, response, result):
+        async for output in result:
+            output.meta["saw"] = output.meta.get("depth"), output.headers.get("Referer")
+            yield output
+
+    def process_spider_exception(self, response, exception):
+        return [Request(f"{URL}recovered")]
+
+
+def varied_requests(response):
+    yield from map(Request, [f"{URL}a", f"{URL}b", f"{URL}dropped", URL + "long" * 600])
+    yield from map(Request, ["http://other.test/", "http://other.test/", "https://127.0.0.1/"])
+    yield Request("http://other.test/allowed", dont_filter=True)
+    yield Request(f"{URL}own", headers={"referer": "mine"})
+    yield Request(f"{URL}policy", meta={"referrer_policy": "no-referrer", "depth_reset": True})
+    raise KeyError("broken")
+
+
+@pytest.mark.parametrize("heard", [None, "request_scheduled", "request_dropped"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"REFERRER_POLICY": "origin-when-cross-origin", "STICKY_META_KEYS": ["kept"]},
+        {"DEPTH_PRIORITY": 2, "DEPTH_STATS_VERBOSE": True, "SPIDER_MIDDLEWARES": {Marking: 850}},
+    ],
+)
+def test_a_callbacks_requests_reach_the_scheduler_as_under_scrapy(settings, heard):
+    def events_of(is_ours):
+        events = []
+
+        def hear(request):
+            events.append(request.url)
+
+        class Noting(SmallWorker):
+            def open(self, spider):
+                if is_ours:
+                    internals.Engine(self._crawler, self, self._start)
+                self._crawler.engine._start = None
+                self._main = asyncio.ensure_future(self._crawl())
+
+            async def _crawl(self):
+                crawler, engine = self._crawler, self._crawler.engine
+                while not engine.running:
+                    await asyncio.sleep(0)
+                request = Request(URL, varied_requests, meta={"kept": 1})
+                await engine.scraper._scrape(Response(f"{URL}page", request=request), request)
+                stats = crawler.stats.get_stats().items()
+                events.append({k: v for k, v in stats if k.startswith(("req", "off", "url"))})
+                await engine.close_spider_async(reason="finished")
+
+            def enqueue_request(self, request):
+                events.append((request.url, request.meta, {**request.headers}, request.priority))
+                return "dropped" not in request.url
+
+        async def run():
+            runner = AsyncCrawlerRunner(SETTINGS | settings | {"SCHEDULER": Noting})
+            crawler = runner.create_crawler(Shop)
+            if heard:
+                crawler.signals.connect(hear, getattr(signals, heard))
+            crawl = runner.crawl(crawler, events=[], starts=0, allowed_domains=["127.0.0.1"])
+            await asyncio.wait_for(crawl, 20)
+
+        asyncio.run(run())
+        return events
+
+    ours = events_of(True)
+
+    assert ours == events_of(False)
+    assert ours[-1]["offsite/filtered"] == 2

@@ -13,22 +13,29 @@ from longline_crawler.internals.downloads import (
     why_ignored,
 )
 from longline_crawler.internals.engine import Engine
+from longline_crawler.internals.extraction import ExtractorSteps, has_tree
 from longline_crawler.internals.middlewares import DownloaderMiddlewares
 from longline_crawler.internals.signals import has_receivers, send_signal, signal_stops
+from longline_crawler.internals.urls import join_url, safe_url, use_url_shortcuts
 
 __all__ = [
     "DownloaderMiddlewares",
     "Engine",
+    "ExtractorSteps",
     "TitledHeaders",
     "build_response",
     "gunzip",
     "handler_for",
     "has_receivers",
+    "has_tree",
+    "join_url",
     "log_cookies",
     "own_cookie_lines",
     "pop_delay",
+    "safe_url",
     "send_signal",
     "signal_stops",
     "use_bundled_suffix_list",
+    "use_url_shortcuts",
     "why_ignored",
 ]

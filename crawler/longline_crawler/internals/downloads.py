@@ -118,8 +118,10 @@ def handler_for(handlers: DownloadHandlers, request: Request, scheme: str) -> An
 
 def pop_delay(request: Request) -> float:
     """The seconds that are left of the wait that the request's meta `delay` asked for."""
+    if "delay" not in (meta := request.meta) and _DELAY_DEADLINE_META_KEY not in meta:
+        return 0.0
     _start_delay_countdown(request)
-    _, deadline = request.meta.pop(_DELAY_DEADLINE_META_KEY, (0, 0))
+    _, deadline = meta.pop(_DELAY_DEADLINE_META_KEY, (0, 0))
     return max(0.0, float(deadline) - time.time())
 
 

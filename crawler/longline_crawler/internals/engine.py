@@ -15,8 +15,10 @@ from scrapy.http.request import _active_crawler
 from scrapy.utils.log import logformatter_adapter
 from twisted.python.failure import Failure
 
+from longline_crawler.internals.scheduling import QuickScheduling
 from longline_crawler.internals.scraper import ObservedScraper, Observer
 from longline_crawler.internals.signals import send_signal
+from longline_crawler.internals.spider_output import fuse_stock_middlewares
 
 _engine_log = logging.getLogger("scrapy.core.engine")
 
@@ -32,6 +34,8 @@ class Engine:
         self._engine._start_scheduled_request = self._start_next
         scraper = self._engine.scraper
         scraper.__class__, scraper.observer = ObservedScraper, observer
+        scraper.schedule = QuickScheduling(crawler).schedule
+        fuse_stock_middlewares(scraper.spidermw)
         pipelines = list(getattr(scraper.itemproc, "middlewares", ()))
         scraper.only_pipeline = pipelines[0] if len(pipelines) == 1 else None
         is_alone = scraper.only_pipeline and not scraper.spidermw.middlewares

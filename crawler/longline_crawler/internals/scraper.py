@@ -1,7 +1,7 @@
 """Scrapy's scraper, made to say what becomes of each request."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, Protocol, cast
 
 from scrapy import Request, signals
@@ -34,6 +34,7 @@ class ObservedScraper(Scraper):
     """Runs a callback and its output in the request's own task, and tells the observer."""
 
     observer: Observer
+    schedule: Callable[[Request], None]
     only_pipeline: Any
     """Longline's own, if the project has no other."""
     is_bare: bool
@@ -66,7 +67,7 @@ class ObservedScraper(Scraper):
             try:
                 async for output in result:
                     if isinstance(output, Request):
-                        self.crawler.engine.crawl(output)
+                        self.schedule(output)
                     elif output is not None and self.observer.next_item():
                         await self._start_item(output, response, running)
                     if (count := count + 1) % 500 == 0:

@@ -17,7 +17,21 @@ def has_receivers(crawler: Crawler, signal: object) -> bool:
     own = connections.get(id(crawler), _NOBODY)
     if signal in own or _ANY in own:
         return True
-    return _ANY_SENDER in connections and not {signal, _ANY}.isdisjoint(connections[_ANY_SENDER])
+    return _ANY_SENDER in connections and _hears_any_sender(signal)
+
+
+def only_receiver(crawler: Crawler, signal: object) -> Any:
+    """The weak reference to the signal's receiver, if it has exactly one."""
+    connections = dispatcher.connections
+    own = connections.get(id(crawler), _NOBODY)
+    if _ANY in own or (_ANY_SENDER in connections and _hears_any_sender(signal)):
+        return None
+    receivers: Any = own.get(signal, ())
+    return receivers[0] if len(receivers) == 1 else None
+
+
+def _hears_any_sender(signal: object) -> bool:
+    return not {signal, _ANY}.isdisjoint(dispatcher.connections[_ANY_SENDER])
 
 
 def send_signal(crawler: Crawler, signal: object, **arguments: Any) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 from urllib.parse import quote
 
+from longline_crawler.links.memory import HrefMemory
 from longline_crawler.requests.links import FoundLink
 from longline_crawler.requests.options import CrawlOptions
 from longline_crawler.worker.lease_state import LeaseState
@@ -13,13 +14,9 @@ from longline_shared.urls import MAX_URL_LENGTH, fingerprint, resolve
 
 T = TypeVar("T")
 
-_MAX_CACHED_HREF = 300
-_MAX_CACHED = 40_000
 _PATTERN_TIME, _PATTERN_TIME_PER_LINK = 0.25, 0.001
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
-_UNKNOWN = FoundLink("", "", b"", b"")
-
-Known = dict[str, FoundLink | None]
+_NO_LINK = FoundLink("", "", b"", b"")
 
 
 def within_link_limit(state: LeaseState, links: list[T]) -> list[T]:
@@ -47,11 +44,10 @@ class LinkResolver:
 
     def __init__(self, max_url_length: int) -> None:
         self._max_length = max_url_length or float("inf")
-        self.clear()
+        self._memory: HrefMemory[FoundLink] = HrefMemory()
 
     def clear(self) -> None:
-        self._known: dict[tuple[bytes, str, str], Known] = {}
-        self._size = 0
+        self._memory.clear()
 
     def resolve_all(
         self,
@@ -63,44 +59,23 @@ class LinkResolver:
     ) -> tuple[list[FoundLink], list[dict[str, str]]]:
         """Each distinct link that the options allow, and the same for a record, each with its
         first text. Raises TimeoutError."""
-        if self._size > _MAX_CACHED:
-            self.clear()
         page = base.partition("#")[0][:MAX_URL_LENGTH]  # Links below a longer one are too long.
-        folder = page[: page.partition("?")[0].rfind("/") + 1]
-        root = folder[: folder.find("/", 8)]
-        by_folder = self._known.setdefault((options.text, options.scope, folder), {})
-        by_root = self._known.setdefault((options.text, options.scope, root), {})
-        by_page: Known = {}
-        before = len(by_folder) + len(by_root)
         deadline = (
             time.thread_time() + _PATTERN_TIME + _PATTERN_TIME_PER_LINK * min(len(hrefs), 5_000)
         )
-        links, rows, urls, seen = [], [], set(), set()
-        try:
-            for href, text in zip(hrefs, texts, strict=False):
-                if "#" in href:
-                    href = href.partition("#")[0]
-                if href in seen:
-                    continue
-                seen.add(href)
-                known = by_root if href[:1] == "/" else by_folder
-                if (link := known.get(href, _UNKNOWN)) is _UNKNOWN:
-                    if len(href) > _MAX_CACHED_HREF or not href.isascii():
-                        known, href = by_page, _with_encoded_query(href, encoding)
-                    elif href.startswith(("http://", "https://")):
-                        link = (known := by_root).get(href, _UNKNOWN)
-                    elif known is by_folder and (href[:1] <= " " or href[0] == "?" or ":" in href):
-                        known = by_page  # An empty path, as in `?page=2`, takes the page's name.
-                    if link is _UNKNOWN:
-                        link = known[href] = self.resolve(href, page, options, deadline)
-                if link and (url := link.url) not in urls:
-                    urls.add(url)
-                    links.append(link)
-                    rows.append({"url": url, "text": text})
-        finally:
-            self._size += (
-                len(by_folder) + len(by_root) - before + 2 + len(folder) // _MAX_CACHED_HREF
-            )
+
+        def resolve_new(href: str) -> FoundLink:
+            href = href if href.isascii() else _with_encoded_query(href, encoding)
+            return self.resolve(href, page, options, deadline) or _NO_LINK
+
+        hrefs = [href.partition("#")[0] if "#" in href else href for href in hrefs]
+        found = self._memory.recall(hrefs, page, (options.text, options.scope), resolve_new)
+        links, rows, urls = [], [], {_NO_LINK.url}
+        for link, text in zip(found, texts, strict=False):
+            if (url := link.url) not in urls:
+                urls.add(url)
+                links.append(link)
+                rows.append({"url": url, "text": text})
         return links, rows
 
     def resolve(

@@ -63,7 +63,7 @@ def scan(response: HtmlResponse, agent: str) -> Scan:
         html = _RAW_TEXT_TAG.sub(r"<\1svg-\2", html) if is_swallowed else html
         found = selectors.extract(html)
     hrefs = found.get_all("hrefs")
-    texts, is_sure = _texts_in(found.get_all("stream"), hrefs)
+    texts, is_sure = texts_in(found.get_all("stream"), hrefs)
     if not is_sure and not is_deeply_nested(html, encoding, len(hrefs)):
         anchors = [("a[href]", [("text", ".//text()")])]
         texts = [
@@ -87,7 +87,7 @@ def is_deeply_nested(html: bytes | str, encoding: str | None, anchors: int) -> b
     return is_large and bool(frostwork.extract(html, nested, encoding)[0])
 
 
-def _texts_in(stream: list[str], hrefs: list[str]) -> tuple[list[str], bool]:
+def texts_in(stream: list[str], hrefs: list[str]) -> tuple[list[str], bool]:
     """Each link's text, out of a stream in which its pieces follow its href. As in a browser, a
     link's text ends where the next link begins.
 

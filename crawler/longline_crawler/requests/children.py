@@ -3,6 +3,8 @@
 import math
 import random
 import time
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -35,6 +37,7 @@ from longline_shared.urls import FINGERPRINT_SIZE, Url, digest, fingerprint, res
 
 HOP_PENALTY = 10
 _PERMANENT = (301, 308)
+_MAX_CACHED_URL = 300
 
 
 def _dedupes(crawler: Crawler) -> bool:
@@ -72,6 +75,26 @@ def _profile(
     )
 
 
+def _identify(text: str) -> tuple[Url, bytes]:
+    """The URL, and the fingerprint of a plain GET of it. Raises ValueError."""
+    url = resolve(text)
+    return url, fingerprint(url)
+
+
+_identify_again = lru_cache(maxsize=8192)(_identify)
+
+
+@dataclass(slots=True)
+class _Siblings:
+    """What the requests of one callback have in common, worked out for the first of them."""
+
+    state: LeaseState
+    landed_url: str | None
+    options: CrawlOptions
+    depth: int
+    profiles: dict[tuple[object, ...], Profile] = field(default_factory=dict)
+
+
 class Children:
     """Queues the links and requests that leases lead to."""
 
@@ -80,6 +103,7 @@ class Children:
         self._dedupes = _dedupes(crawler)
         own = crawler.request_fingerprinter
         self._fingerprinter = None if type(own) is RequestFingerprinter else own
+        self._latest: _Siblings | None = None
 
     def add_links(
         self,
@@ -118,22 +142,30 @@ class Children:
         return False
 
     def _add(self, state: LeaseState, request: Request, number: int, continues: bool) -> bool:
+        text, meta = request.url, request.meta
+        if "#" in text and (page := text.partition("#")[0])[-1:] > " ":
+            text = page
         try:
-            url = resolve(request.url)
+            url, key = (_identify_again if len(text) <= _MAX_CACHED_URL else _identify)(text)
         except ValueError as error:
             raise Declined("bad_url", f"{request.url[:200]}: {error}") from None
-        is_retry = bool(request.meta.pop("skip_dupefilter_once", False))
-        options, depth = self._lineage(state, continues)
+        is_retry = bool(meta.pop("skip_dupefilter_once", False))
+        siblings = self._siblings(state, continues)
+        options, depth = siblings.options, siblings.depth
         if not is_retry and not self._is_wanted(options, request, url, depth):
             if continues:
                 raise Declined("out_of_scope", f"it redirects to {url}, which is out of scope")
             return False
 
-        profile = self._profile_of(state, request, options, depth, continues, is_retry)
+        delay = internals.pop_delay(request)
+        if continues or is_retry or delay or not isinstance(meta.get("spiderid", ""), str):
+            profile = self._profile_of(siblings, request, delay, continues, is_retry)
+        else:
+            profile = self._shared_profile(siblings, request)
         if continues and is_retry:
             key = state.entry.payload[:FINGERPRINT_SIZE]
         else:
-            key = self._fingerprint(options, request, url, profile.spider)
+            key = self._fingerprint(options, request, url, key, profile.spider)
         known = state.context.seen.known(profile).get(key, math.inf)
         if profile.filtered and not continues and known <= matters_below(profile):
             state.writes.count_duplicate(request.url)
@@ -157,6 +189,14 @@ class Children:
             state.ending.continue_as("retry" if is_retry else "redirect")
         return True
 
+    def _siblings(self, state: LeaseState, continues: bool) -> _Siblings:
+        latest, landed_url = self._latest, state.ending.landed_url
+        if not continues and latest and latest.state is state and latest.landed_url == landed_url:
+            return latest
+        siblings = _Siblings(state, landed_url, *self._lineage(state, continues))
+        self._latest = None if continues else siblings
+        return siblings
+
     def _lineage(self, state: LeaseState, continues: bool) -> tuple[CrawlOptions, int]:
         options, depth = state.options, state.entry.depth
         if continues:
@@ -173,16 +213,27 @@ class Children:
             return False
         return options.allows(url, skip_media=self._is_built_in)
 
+    def _shared_profile(self, siblings: _Siblings, request: Request) -> Profile:
+        """The profile of a new request with no delay. `traits` is all that is read of it."""
+        meta, dont_filter = request.meta, bool(request.dont_filter)
+        traits = (
+            dont_filter,
+            request.priority,
+            request.method,
+            meta.get("spiderid"),
+            "sitemap" in meta,
+        )
+        if (profile := siblings.profiles.get(traits)) is None:
+            profile = siblings.profiles[traits] = self._profile_of(
+                siblings, request, 0.0, False, False
+            )
+        return profile
+
     def _profile_of(
-        self,
-        state: LeaseState,
-        request: Request,
-        options: CrawlOptions,
-        depth: int,
-        continues: bool,
-        is_retry: bool,
+        self, siblings: _Siblings, request: Request, delay: float, continues: bool, is_retry: bool
     ) -> Profile:
-        profile = _profile(state, options, Kind.REQUEST, depth)
+        state = siblings.state
+        profile = _profile(state, siblings.options, Kind.REQUEST, siblings.depth)
         filtered = self._dedupes and not request.dont_filter and not is_retry
         tracked = state.entry.tracked if continues else filtered
         if state.context.settings.queue_order != "priority":
@@ -193,7 +244,6 @@ class Children:
             rank = -request.priority
         if not isinstance(spider := request.meta.get("spiderid") or profile.spider, str):
             raise Unserialisable(f"meta 'spiderid' is a {type(spider).__name__}, and not a name")
-        delay = internals.pop_delay(request)
         if is_retry:
             judged_for = time.monotonic() - (state.fetch.failed_at or time.monotonic())
             wait = retry_delay(request.meta.get("retry_times", 1), random.random())
@@ -210,10 +260,13 @@ class Children:
             is_revisit=continues and state.entry.is_revisit,
         )
 
-    def _fingerprint(self, options: CrawlOptions, request: Request, url: Url, spider: str) -> bytes:
+    def _fingerprint(
+        self, options: CrawlOptions, request: Request, url: Url, key: bytes, spider: str
+    ) -> bytes:
+        """`key` is that of a plain GET of the URL."""
         if self._fingerprinter:
             key = digest(self._fingerprinter.fingerprint(request))
-        else:
+        elif request.method != "GET" or request.body:
             key = fingerprint(url, request.method, request.body)
         # Handing a fetched URL to another spider is no duplicate.
         return key if spider == options.command.spiderid else digest(key + spider.encode())
