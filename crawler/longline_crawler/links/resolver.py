@@ -15,7 +15,9 @@ from longline_shared.urls import MAX_URL_LENGTH, fingerprint, resolve
 T = TypeVar("T")
 
 _PATTERN_TIME, _PATTERN_TIME_PER_LINK = 0.25, 0.001
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_REFERENCE = re.compile(rb"&#(\d+);")
+_LEFT_IN_QUERY = bytes(sorted(set(range(33, 127)) - set(b"\"#<>'")))
 _NO_LINK = FoundLink("", "", b"", b"")
 
 
@@ -32,7 +34,8 @@ def _with_encoded_query(href: str, encoding: str) -> str:
     """A browser writes a query in the page's encoding, and the rest of a URL in UTF-8."""
 
     def escape(match: re.Match[str]) -> str:
-        return quote(match[0].encode(encoding, "xmlcharrefreplace"), safe="")
+        data = match[0].encode(encoding, "xmlcharrefreplace")
+        return quote(_REFERENCE.sub(rb"%26%23\1%3B", data), _LEFT_IN_QUERY)
 
     path, mark, query = href.partition("?")
     is_unicode = encoding.lower().startswith("utf")
