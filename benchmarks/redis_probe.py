@@ -25,11 +25,11 @@ class RedisProbe(ExitStack):
         self.client.config_set("latency-tracking", "no")
 
     def stored_bytes(self) -> int:
-        """Return what Redis has allocated, less the buffers of its clients and its log."""
+        """Return what Redis has allocated, less its scripts and the buffers of clients and the log."""
         memory, clients = self.client.pipeline().info("memory").client_list().execute()
         # INFO has a figure for clients too, but it can be a second old.
         buffers = sum(int(client["tot-mem"]) for client in clients) + memory["mem_aof_buffer"]
-        return int(memory["used_memory"] - buffers)
+        return int(memory["used_memory"] - memory["used_memory_scripts"] - buffers)
 
     def pending(self) -> int:
         """Return how many requests Longline has queued or leased."""

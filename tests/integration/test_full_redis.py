@@ -74,7 +74,7 @@ def test_without_kafka_what_has_no_room_fails_as_frontier_full(crawl, make_site)
     pages = {hub: html(*leaves) for hub, leaves in hubs.items()}
     site = make_site({"/": html(*hubs), **pages}, default="leaf")
 
-    result = crawl(site.url(), "--depth", 2, REDIS_HIGH_WATER=3_000_000)
+    result = crawl(site.url(), "--depth", 2, REDIS_HIGH_WATER=3_600_000)
 
     assert {failure["reason"] for failure in result.failures} == {"frontier_full"}
     assert len(result.pages) > 1 + len(hubs)

@@ -171,7 +171,10 @@ class LocalCrawl:
         if is_resumed:
             # Empty commands, so that `finished` comes even if it came before the interruption.
             empty: dict[str, Any] = self._pass.fields | {"urls": []}
-            await transport.send([(key.appid, to_json(empty | key._asdict())) for key in keys])
+            # Always one source: a run waits for any other that was killed in mid-command.
+            await cursors.forget_source(store, again := f"{source} resumed")
+            await transport.apply(again, [to_json(empty | key._asdict()) for key in keys])
+            await cursors.forget_source(store, again)
         return keys
 
     async def _wait_until_finished(self, transport: RedisTransport, keys: set[CrawlKey]) -> None:
