@@ -25,7 +25,7 @@ class RedisProbe(ExitStack):
         self.client.config_set("latency-tracking", "no")
 
     def stored_bytes(self) -> int:
-        """Return what Redis has allocated, less its scripts and the buffers of clients and the log."""
+        """Return what Redis has allocated, less its scripts and its buffers."""
         memory, clients = self.client.pipeline().info("memory").client_list().execute()
         # INFO has a figure for clients too, but it can be a second old.
         buffers = sum(int(client["tot-mem"]) for client in clients) + memory["mem_aof_buffer"]

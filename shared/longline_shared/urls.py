@@ -130,6 +130,7 @@ def digest(data: bytes, size: int = FINGERPRINT_SIZE) -> bytes:
     return blake2b(data, digest_size=size).digest()
 
 
+@lru_cache(maxsize=16_384)
 def host_of(origin: str) -> str:
     authority = origin[origin.index("/") + 2 :]
     if authority.startswith("["):

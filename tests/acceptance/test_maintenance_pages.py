@@ -54,6 +54,35 @@ def test_urls_that_were_sent_to_a_maintenance_page_are_fetched_after_it(case):
 
 
 @side_by_side
+def test_a_maintenance_page_may_be_out_of_scope(case):
+    status_host = case.site(default=DOWN)
+    targets = {"host": status_host.url(), "image": "/maintenance.png"}
+    outages = {name: Outage(tree(13), redirect(to, 302), 10, 2) for name, to in targets.items()}
+    sites = {name: case.site(default=outage) for name, outage in outages.items()}
+    for name, site in sites.items():
+        case.crawl(site.url("/0"), name=name, maxdepth=9, scope="host")
+    lasting = case.site(default=Outage(tree(13), redirect(status_host.url(), 302), 999, 1))
+    case.crawl(lasting.url("/0"), maxdepth=9, scope="host", patience=4)
+    yield
+    for name, site in sites.items():
+        assert (name, landings(case, name), case.reasons(name)) == (name, whole(site), {})
+    assert set(case.reasons().values()) == {"host_down"}
+    assert (case.finished()["retryable"], status_host.hits) == (len(case.reasons()), [])
+
+
+@side_by_side
+def test_a_healthy_sites_outward_redirects_are_skipped_promptly(case):
+    outward = numbered("/out", 20)
+    site = case.site({"/": html(*outward)}, default=redirect(case.site().url(), 302))
+    case.crawl(site.url(), maxdepth=1, scope="host")
+    yield
+    finished = case.finished()
+    assert case.reasons() == dict.fromkeys(map(site.url, outward), "out_of_scope")
+    assert finished["finished_at"] - finished["started_at"] < 12
+    assert len(site.fetches("/")) < len(outward)  # They share the fetches of the witness.
+
+
+@side_by_side
 def test_a_retry_asks_for_the_urls_and_not_for_the_maintenance_page(case):
     is_down, pages = [True], tree(13)
 
@@ -100,8 +129,13 @@ def test_a_page_that_a_cache_serves_does_not_vouch_for_the_site_behind_it(case):
     cached = Reply(tree(13)["/0"], headers={"Age": "60", "X-Cache": "HIT"})
     site = case.site({"/0": cached}, default=origin)
     case.crawl(site.url("/0"), maxdepth=9)
+    deaf = case.site(
+        default=lambda hit: cached if hit.path.partition("?")[0] == "/0" else origin(hit)
+    )
+    case.crawl(deaf.url("/0"), name="deaf to queries", maxdepth=9)
     yield
     assert landings(case) == whole(site)
+    assert landings(case, "deaf to queries") == whole(deaf)
 
 
 @side_by_side

@@ -66,7 +66,7 @@ class Downloader:
     def connect(self, context: WorkerContext) -> Permits:
         self._context = context
         self._permits = Permits(context, self._crawler.settings, self.download)
-        self._judge = Judge(context, self._crawler.settings, self.download, self._permits.robots)
+        self.judge = Judge(context, self._crawler.settings, self.download, self._permits.robots)
         self._connected.set()
         return self._permits
 
@@ -111,8 +111,8 @@ class Downloader:
             if is_leased and is_outdated(request, permit):
                 self._permits.refund(permit)
                 raise Postponed(has_recovered=True)
-            if self._judge.prefers_witness(request, permit):
-                await self._judge.fetch_witness(url.origin, permit, request)
+            if self.judge.prefers_witness(request, permit):
+                await self.judge.fetch_witness(url.origin, permit, request)
                 judgement = Judgement("site")
             else:
                 try:
@@ -129,14 +129,14 @@ class Downloader:
                         Case(request, url.origin, permit, setback, state, since)
                     )
                     if precedes_request(result):
-                        judgement = self._judge.acquit(request, state, judgement)
+                        judgement = self.judge.acquit(request, state, judgement)
                     doubts += judgement.doubts
                     if judgement.verdict == "final" or doubts > MAX_DOUBTS:
                         request.meta["dont_retry"] = True
                 if (
                     not setback
                     or judgement.verdict == "own"
-                    or not self._judge.may_send_again(request)
+                    or not self.judge.may_send_again(request)
                 ):
                     if isinstance(result, Exception):
                         raise result
@@ -168,7 +168,7 @@ class Downloader:
         self.on_network[case.request] = time.monotonic()
         try:
             with _waiting(case.state):
-                return await self._judge.judge(case)
+                return await self.judge.judge(case)
         finally:
             self.on_network.pop(case.request, None)
 

@@ -2,16 +2,17 @@
 
 import asyncio
 import time
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from scrapy import Request
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
 from longline_crawler.download import setbacks
-from longline_crawler.download.evidence import is_detour, witness_urls
+from longline_crawler.download.evidence import REDIRECTING, report_on_witness, witness_urls
 from longline_crawler.download.own_fetches import Download, fetch_own
 from longline_crawler.download.robots_store import RobotsStore
+from longline_crawler.failures import Declined
 from longline_crawler.recent import Recent
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState
@@ -69,6 +70,8 @@ class Judge:
     async def judge(self, case: Case) -> Judgement:
         request, state, meta = case.request, case.state, case.request.meta
         tries = 1 + meta.get("max_retry_times", self._retries)
+        is_hunch = case.setback is REDIRECTING
+        needed = 1 if is_hunch else setbacks.evidence_needed(tries, meta.get("retry_times", 0))
         shard_client, since = self._context.shard_client_for(case.origin), None
         while not self._context.is_closing():
             waited = None if case.first_tried is None else time.monotonic() - case.first_tried
@@ -79,7 +82,8 @@ class Judge:
                 run=state.lease.run or None if state else None,
                 arrival=state.entry.seed_time if state and waited is None else None,
                 waited=waited,
-                needed=setbacks.evidence_needed(tries, meta.get("retry_times", 0)),
+                needed=needed,
+                is_hunch=is_hunch,
                 since=since,
             )
             if isinstance(answer, Judgement):
@@ -89,6 +93,22 @@ class Judge:
             else:
                 await asyncio.sleep(min(answer.seconds, 1))
         return Judgement("site")
+
+    async def doubt_redirect(self, state: LeaseState) -> None:
+        """For a temporary redirect that may not be followed: it may lead to a maintenance page.
+
+        Raises Postponed while the site's good pages redirect too, and Declined after that.
+        """
+        assert state.request
+        if not self.may_send_again(state.request):
+            return
+        case = Case(state.request, state.lease.origin, state.lease.permit, REDIRECTING, state, None)
+        with state.progress:
+            verdict = (await self.judge(case)).verdict
+        if verdict == "site":
+            raise Postponed
+        if verdict == "final":
+            raise Declined(REDIRECTING.reason, REDIRECTING.detail)
 
     def acquit(self, request: Request, state: LeaseState | None, judgement: Judgement) -> Judgement:
         """For a fetch that failed before the site could learn its URL, which is never to blame.
@@ -128,11 +148,11 @@ class Judge:
         setback = setbacks.setback_in(
             result, has_begun=bool(status), is_retry=False, longest_wait=longest
         )
-        if isinstance(result, Response) and is_detour(result, origin):
-            setback = Setback("host_down", "a page that was good now redirects", 1)
         if setback:
-            return Report(result="setback", setback=setback._asdict(), by_witness=True)
-        kind: Literal["answered", "excused"] = (
-            "answered" if isinstance(result, Response) else "excused"
-        )
-        return Report(result=kind, by_witness=True)
+            report = Report(result="setback", setback=setback._asdict())
+        elif isinstance(result, Response):
+            report = report_on_witness(result, origin)
+        else:
+            report = Report(result="excused")
+        report["by_witness"] = True
+        return report

@@ -21,7 +21,7 @@ from longline_crawler.http.proxies import Proxy
 from longline_crawler.http.tls import Trust
 from longline_crawler.http.transfer import NEW_CONNECTION, Options
 from longline_crawler.recent import Recent
-from longline_shared.urls import Url, resolve
+from longline_shared.urls import Url, host_of, resolve
 
 _HARMLESS = frozenset({"GET", "HEAD", "OPTIONS"})
 _WAIT_FOR_DESCRIPTORS = 0.2
@@ -69,10 +69,13 @@ class HttpHandler:
         await self._connections.close()
 
     async def download_request(self, request: Request) -> Response:
-        url, is_resend = resolve(request.url), False
+        return await self._fetch_now(request, resolve(request.url), trusted=False)
+
+    async def _fetch_now(self, request: Request, url: Url, *, trusted: bool) -> Response:
+        is_resend = False
         while True:
             with contextlib.suppress(SendAgain):
-                return await self.fetch(request, url, [], trusted=False, is_resend=is_resend)
+                return await self.fetch(request, url, [], trusted=trusted, is_resend=is_resend)
             is_resend = True
 
     async def fetch(
@@ -161,6 +164,8 @@ class HttpHandler:
             }
             own = {key: request.headers.get(key) for key in ("User-Agent", "Proxy-Authorization")}
             issuer = Request(location, headers=own, meta=route | _ISSUER_META)
-            return (await self.download_request(issuer)).body
+            url = resolve(location)
+            is_trusted = trusted and host_of(url.origin) == host_of(origin)
+            return (await self._fetch_now(issuer, url, trusted=is_trusted)).body
 
         return await self._chains.complete(origin, chain, fetch)

@@ -1,5 +1,6 @@
 """Meta refresh for the built-in spiders, read in the same pass as the page's links."""
 
+import contextlib
 from typing import Any
 
 from scrapy import Request
@@ -9,6 +10,7 @@ from scrapy.settings import BaseSettings
 
 from longline_crawler.links.scan import Scan, scan
 from longline_crawler.worker.lease_state import LeaseState, current_lease
+from longline_shared.urls import resolve
 
 _latest: list[tuple[HtmlResponse, Scan]] = []
 """A callback usually follows its download at once, so one is enough."""
@@ -37,4 +39,13 @@ class ScanningRefreshMiddleware(MetaRefreshMiddleware):
             response.base_url, response.meta_refresh = found.base_url, found.refresh
         if self._reads_as_with_scripts and not response.meta_refresh:
             return response
-        return super().process_response(request, response)
+        result = super().process_response(request, response)
+        if isinstance(result, Request) and state and not _may_go(state, result.url):
+            return response  # As when a page starts a download: the page is all that there is.
+        return result
+
+
+def _may_go(state: LeaseState, url: str) -> bool:
+    with contextlib.suppress(ValueError, TimeoutError):  # The redirect will say what is wrong.
+        return not state.options.anchor or state.options.allows(resolve(url), skip_media=True)
+    return True

@@ -18,6 +18,12 @@ MASK = "***"
 
 _SECRET_HEADER = re.compile(r"auth|cookie|token|key|secret|session|password|signature", re.I)
 _is_secret = lru_cache(maxsize=1024)(_SECRET_HEADER.search)
+_SIGNATURES = (
+    *(b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b\x08"),
+    *(b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a"),
+)
+"""How documents, archives and images start."""
+_TEXT_TYPE = re.compile(rb"^$|text/|script|xml|json|charset|unknown", re.IGNORECASE)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -43,6 +49,16 @@ class Utf8Text:
             return orjson.Fragment(to_json(self.data.removeprefix(codecs.BOM_UTF8)))
         except PydanticSerializationError:
             return str(self)
+
+
+def _is_text(response: TextResponse) -> bool:
+    """Decoding loses bytes, and neither a server's type nor Scrapy's guess is always right."""
+    if response.body.startswith(_SIGNATURES):
+        return False
+    declared = response.headers.getlist(b"Content-Type")
+    if type(response) is not TextResponse or not declared or _TEXT_TYPE.search(declared[-1]):
+        return True
+    return response.body.decode(errors="ignore").encode() == response.body
 
 
 def _text_of(response: TextResponse, *, is_private: bool) -> str | Utf8Text:
@@ -96,7 +112,7 @@ def page_of(
     """
     assert response.request
     meta, url = response.meta, response.url.partition("#")[0]
-    text = response if isinstance(response, TextResponse) else None
+    text = response if isinstance(response, TextResponse) and _is_text(response) else None
     is_text = text is not None and not as_base64
     redirects = meta.get("redirect_urls", [])
     phrase = meta.get("status_msg") or _PHRASES.get(response.status, "")

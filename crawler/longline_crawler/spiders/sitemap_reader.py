@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import urljoin
 
 from longline_crawler.internals import gunzip
 
@@ -29,7 +30,7 @@ _ENCODING = re.compile(rb"""\s*<\?xml[^<>]*encoding=["']([\w-]+)""")
 _COMMENT_OR_CDATA = re.compile(r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 _ROOT = re.compile(r"<([\w.-]+:)?([\w.-]+)[\s/>]")
 _REFERENCE = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9A-Fa-f]{1,6});")
-_ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
+_ATTRIBUTE = re.compile(r"""\s(href|rel|xml:base)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 _TEXT_START = re.compile(r"\s*https?://", re.IGNORECASE)
 
 
@@ -68,10 +69,24 @@ def _entries(markup: str, tag: str) -> Iterator[str]:
 
 
 def _atom_link(entry: str, prefix: str) -> str:
-    for link in re.findall(rf"<{prefix}link(\s[^<>]*)>", entry):
-        attributes = {name: double or single for name, double, single in _ATTRIBUTE.findall(link)}
+    """A `source` describes the feed that the entry was copied from."""
+    own = re.sub(rf"<{prefix}source[\s>].*?(?:</{prefix}source>|\Z)", "", entry, flags=re.DOTALL)
+    for link in re.findall(rf"<{prefix}link(\s[^<>]*)>", own):
+        attributes = _attributes(link)
         if attributes.get("rel", "alternate") == "alternate":
-            return str(attributes.get("href", ""))
+            return _under(entry, _under(link, attributes.get("href", "")))
+    return ""
+
+
+def _attributes(tag: str) -> dict[str, str]:
+    return {name: double or single for name, double, single in _ATTRIBUTE.findall(tag)}
+
+
+def _under(element: str, reference: str) -> str:
+    """Apply the `xml:base` of the tag that `element` starts in."""
+    base = _attributes(element[:_START_BYTES].partition(">")[0]).get("xml:base")
+    with suppress(ValueError):
+        return urljoin(base, reference) if base and reference else reference
     return ""
 
 
@@ -99,6 +114,10 @@ def read_sitemap(body: bytes) -> Listing:
         raise ValueError("the file is not a sitemap")
     markup, prefix = _markup(body), "" if kind == "item" else root[1] or ""
     entries, pattern = _entries(markup, prefix + kind), re.escape(prefix)
-    locations = [_unescaped(_location(entry, kind, pattern)) for entry in entries]
+    locations = [_location(entry, kind, pattern) for entry in entries]
+    if kind == "entry":
+        feed = start[root.start() :].partition(">")[0]
+        locations = [_under(feed, location) for location in locations]
+    locations = list(map(_unescaped, locations))
     is_closed = f"</{root[1] or ''}{root[2]}" in markup
     return Listing(kind == "sitemap", locations, bool(locations) and not is_closed)

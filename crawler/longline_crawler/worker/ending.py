@@ -33,6 +33,9 @@ class Ending:
         """The first cause stands, since any later one follows from it."""
         self.failure = self.failure or Cause(reason, detail)
 
+    def fail_instead(self, reason: str, detail: str) -> None:
+        self.failure = Cause(reason, detail)
+
     def continue_as(self, successor: Literal["redirect", "retry"]) -> None:
         self.successor = successor
 

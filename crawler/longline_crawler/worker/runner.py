@@ -10,9 +10,9 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from longline_crawler.download.judge import Postponed
+from longline_crawler.download.judge import Judge, Postponed
 from longline_crawler.download.permits import Permits
-from longline_crawler.failures import describe, explain
+from longline_crawler.failures import Declined, describe, explain
 from longline_crawler.internals import Engine
 from longline_crawler.requests import detours
 from longline_crawler.worker.capacity import Capacity
@@ -76,8 +76,9 @@ class Runner:
     """Takes each lease through the downloader, the spider and the pipelines."""
 
     def __init__(
-        self, crawler: Crawler, engine: Engine, permits: Permits, capacity: Capacity
+        self, crawler: Crawler, engine: Engine, permits: Permits, judge: Judge, capacity: Capacity
     ) -> None:
+        self._judge = judge
         self._crawler, self._engine, self._permits, self._capacity = (
             crawler,
             engine,
@@ -146,6 +147,7 @@ class Runner:
                 state.ending.fail(
                     "out_of_scope", f"it leads to {result.url}, which was filtered out"
                 )
+                await self._doubt_refusal(state, result)
             return
         detours.unmark(request)
         if isinstance(result, Response):
@@ -160,6 +162,14 @@ class Runner:
             await self._engine.scrape(result, request)
         finally:
             self._capacity.response_bytes -= size
+
+    async def _doubt_refusal(self, state: LeaseState, redirect: Request) -> None:
+        cause = state.ending.failure
+        if cause and cause.reason == "out_of_scope" and detours.detour_of(redirect):
+            try:
+                await self._judge.doubt_redirect(state)
+            except Declined as error:
+                state.ending.fail_instead(*explain(error))
 
     async def _finish(self, state: LeaseState) -> None:
         """Acknowledge last: only once the children are in Redis and the records in the sink."""

@@ -110,7 +110,7 @@ class Worker:
         )
         downloader = cast(Downloader, crawler.engine.downloader)
         permits, capacity = downloader.connect(context), self._capacity
-        runner = Runner(crawler, self._engine, permits, capacity)
+        runner = Runner(crawler, self._engine, permits, downloader.judge, capacity)
         dispatcher = Dispatcher(context, self._engine, permits, runner, self._codec, capacity)
         leasing = LeaseClient(crawler, context, capacity, dispatcher, downloader.on_network)
         self._dispatcher = dispatcher

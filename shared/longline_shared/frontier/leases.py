@@ -161,8 +161,8 @@ class Setback(NamedTuple):
 
 
 FetchResult = Literal["page", "answered", "detour", "setback", "unused", "excused"]
-"""How a fetch went: a good page; some other answer; a temporary redirect within its origin; a
-setback; there was no fetch after all; or it failed in a way that says nothing of the site."""
+"""How a fetch went: a good page; some other answer; a temporary redirect; a setback;
+there was no fetch after all; or it failed in a way that says nothing of the site."""
 
 
 class Report(TypedDict, total=False):
@@ -175,6 +175,8 @@ class Report(TypedDict, total=False):
     """The path of the good page, if the permit asked for that."""
     weak: bool
     """The request was no GET, so a GET of that path may fail on a healthy site."""
+    leaves: bool
+    """It was a temporary redirect to another origin."""
     by_witness: bool
     """The permit was used for the witness."""
     recovered: bool

@@ -45,3 +45,11 @@ def test_what_is_never_closed_takes_no_longer_to_read(piece):
     started = time.process_time()
     assert read_sitemap(b"<urlset><url>" + piece * 200_000).locations == [""]
     assert time.process_time() - started < 2
+
+
+def test_an_atom_entry_has_its_own_link_under_every_base():
+    feed = (
+        b'<feed xml:base="http://a.test/x/"><entry xml:base="y/">'
+        b'<source><link href="/other"/></source><link href="z?a=1&amp;b=2"/></entry></feed>'
+    )
+    assert read_sitemap(feed).locations == ["http://a.test/x/y/z?a=1&b=2"]

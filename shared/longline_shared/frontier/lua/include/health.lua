@@ -1,7 +1,7 @@
 -- What an origin's fetches say of its health, and whose fault a setback is.
 --
 -- In an origin's record: `served` (it has given a page); `witness` ({path, time, weak}: a page that
--- was good, and `weak` if that was not for a GET); `checking` (the witness is being fetched);
+-- was good, and `weak` if that was for no GET, or a temporary redirect); `checking` (the witness is being fetched);
 -- `goods` (when the latest good fetches began, kept until `watched`); `setbacks` (in a row); `pause`
 -- and `hold` (no fetch before then but the witness's, and none at all); `recoveries`; `shaky` (until
 -- then no URL is blamed, since good ones have failed lately); `trouble`; and `troubled` (when the
@@ -24,6 +24,10 @@ function health.wants_witness(origin)
   -- A home page is the likeliest to be served while the rest is down.
   if not origin.witness or origin.witness.path == '/' then return true end
   return origin.witness.time < now - min(WITNESS_LIFE, origin.memory / 4)
+end
+
+function health.has_witness(origin)
+  return origin.witness and not origin.witness.weak
 end
 
 function health.is_shaky(origin)
@@ -54,7 +58,7 @@ end
 -- Where nothing but the witness can speak for the origin, only its failure is conclusive.
 function health.note_trouble(name, setback, started, by_witness)
   local origin = origins.change(name)
-  local has_witness = origin.witness and not origin.witness.weak
+  local has_witness = health.has_witness(origin)
   local trouble = require('trouble')
   origin.trouble = trouble.note(origin.trouble, name, origin, setback, started, by_witness or not has_witness)
   origin.trouble.confirmed = origin.trouble.confirmed or (by_witness and has_witness)
@@ -105,6 +109,10 @@ end
 -- false if it was no news, as another like it would not be.
 function health.note(permit, report)
   local name, origin = permit.origin, origins.load(permit.origin)
+  if report.leaves and not health.has_witness(origin) then
+    -- Redirecting may be all that the origin does.
+    report = {result = 'page', witness = report.witness, weak = true, by_witness = report.by_witness}
+  end
   -- Every URL may lead to a maintenance page, so such a probe shows nothing until it is followed.
   local is_open = report.result == 'detour' and permit.probe and origin.trouble
   local is_answer = report.result == 'page' or report.result == 'answered' or (report.result == 'detour' and not is_open)

@@ -3,6 +3,7 @@
 --
 -- args: worker; policy; origin; domain; run (if it has one); arrival (of the request's seed) or
 --   waited; setback; started (when the failed fetch began); needed (how many good pages it takes);
+--   is_hunch (nothing has failed, so only the witness can show trouble);
 --   since (from the last answer, if this is not the first call)
 -- result: {verdict, doubts} (see Judgement in ../../leases.py), or {since} with either wait
 --   (milliseconds) or the token and terms for fetching the witness
@@ -33,18 +34,20 @@ end
 
 -- Without the means to tell, the site is taken to be in trouble until a probe shows otherwise.
 local function presume_trouble(doubts)
+  if args.is_hunch then return verdict('own') end
   health.note_trouble(name, args.setback, args.started, false)
   return verdict('site', doubts)
 end
 
 if args.run and not run_shards.accepts(run) then return verdict(args.arrival and 'site' or 'final') end
+if args.is_hunch and not health.has_witness(origin) then return verdict('own') end
 if origin.trouble then
   local is_over = trouble.has_outlasted(origin.trouble, gate.deadline(fetch, origin, origin.trouble), fetch.run)
   return verdict(is_over and 'final' or 'site')
 end
 if (origin.troubled or 0) >= args.started then return verdict('site') end
 
-local is_shaky = health.is_shaky(origin)
+local is_shaky = health.is_shaky(origin) and not args.is_hunch
 local goods, latest = health.goods_since(origin, since)
 if is_shaky and goods > 0 then return verdict('site', 1) end
 if goods >= args.needed then return verdict('own') end
