@@ -199,6 +199,15 @@ def test_a_broken_url_on_a_healthy_site_ends_within_seconds(case):
 
 
 @side_by_side
+def test_a_broken_url_does_not_end_with_a_passing_failure_of_another_kind(case):
+    replies = iter([*[Reply("bad", 500)] * 3, Reply("passing", 502)])
+    site = case.site({"/": html("/bad"), "/bad": lambda _: next(replies, Reply("bad", 500))})
+    case.crawl(site.url(), maxdepth=1)
+    yield
+    assert case.pages()[site.url("/bad")]["status_code"] == 500
+
+
+@side_by_side
 def test_broken_urls_at_the_head_of_a_list_do_not_condemn_a_site_that_is_new(case):
     site = case.site({f"/{n}": Reply("bad", 500) for n in range(30)}, default="page")
     case.rule(site.address, hits=100, window=1)

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.support.faults import Held, counts, distinct_urls, totals
+from tests.support.outages import Outage
 from tests.support.side_by_side import own_cluster
 from tests.support.site import Reply, html
 from tests.support.waiting import wait_for
@@ -148,3 +149,19 @@ def test_a_replayed_command_admits_nothing_twice(cluster, make_site):
 
     assert counts(cluster.finished("replayed", count=2)) == totals(seeds=2, pages=2)
     assert site.paths() == ["/first", "/second"]
+
+
+def test_a_suspect_that_waits_for_its_site_is_not_condemned_for_that(cluster, make_site):
+    site = make_site({"/first": "page"}, default=(held := Held()))
+    cluster.start(LEASE_TIMEOUT=1).crawl(site.url("/first"), crawlid="first")
+    cluster.finished("first")
+    cluster.crawl(site.url("/suspect"))
+    for deaths in (1, 2):
+        wait_for(lambda deaths=deaths: len(site.fetches("/suspect")) == deaths)
+        cluster.running("crawler")[0].kill()
+        if deaths == 2:
+            site.pages, site.default = {}, Outage("page", Reply("bad", 502), 6)
+            held.release()
+        cluster.add_worker()
+
+    assert cluster.finished()["statuses"]["2xx"] == 1

@@ -130,6 +130,8 @@ class Downloader:
                     )
                     if precedes_request(result):
                         judgement = self.judge.acquit(request, state, judgement)
+                    elif judgement.verdict == "own":
+                        judgement = self.judge.compare(request, setback)
                     doubts += judgement.doubts
                     if judgement.verdict == "final" or doubts > MAX_DOUBTS:
                         request.meta["dont_retry"] = True

@@ -14,6 +14,7 @@ from longline_crawler.download.own_fetches import Download, fetch_own
 from longline_crawler.download.robots_store import RobotsStore
 from longline_crawler.failures import Declined
 from longline_crawler.recent import Recent
+from longline_crawler.requests.own_meta import MANNER
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState
 from longline_shared.frontier.leases import Judgement, Permit, Report, Setback
@@ -109,6 +110,16 @@ class Judge:
             raise Postponed
         if verdict == "final":
             raise Declined(REDIRECTING.reason, REDIRECTING.detail)
+
+    def compare(self, request: Request, setback: Setback) -> Judgement:
+        """For a setback that seems the URL's own. A broken URL fails alike each time, so a last
+        try that fails in a new way may have met the site's trouble."""
+        meta, manner = request.meta, setback.detail.partition(":")[0]
+        is_last = meta.get("retry_times", 0) >= meta.get("max_retry_times", self._retries)
+        if is_last and meta.get(MANNER, manner) != manner:
+            return Judgement("site", doubts=1)
+        meta[MANNER] = manner
+        return Judgement("own")
 
     def acquit(self, request: Request, state: LeaseState | None, judgement: Judgement) -> Judgement:
         """For a fetch that failed before the site could learn its URL, which is never to blame.

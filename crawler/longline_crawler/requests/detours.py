@@ -10,11 +10,11 @@ from typing import NamedTuple
 from scrapy import Request
 
 from longline_crawler.download.backoff import retry_delay
+from longline_crawler.requests.own_meta import DETOUR, RECOVERIES, ROUND
 from longline_shared.frontier.leases import Permit
 
 TEMPORARY = (302, 303, 307, "meta refresh")
 
-_KEY, _RECOVERIES, _ROUND = "longline_detour", "longline_recoveries", "longline_round"
 _MOST_RECOVERIES = 5
 """A redirect that is still there after so many of its site's troubles is no part of them."""
 
@@ -30,46 +30,41 @@ class Detour(NamedTuple):
 
 
 def detour_of(request: Request) -> Detour | None:
-    return Detour(*request.meta[_KEY]) if _KEY in request.meta else None
+    return Detour(*request.meta[DETOUR]) if DETOUR in request.meta else None
 
 
 def begins_detour(request: Request, result: Request) -> bool:
     """Whether `result` is a temporary redirect of a request that does no harm if it is repeated."""
     meta = result.meta
     is_redirect = meta.get("redirect_times", 0) > request.meta.get("redirect_times", 0)
-    is_first = is_redirect and _KEY not in meta and meta["redirect_reasons"][-1] in TEMPORARY
+    is_first = is_redirect and DETOUR not in meta and meta["redirect_reasons"][-1] in TEMPORARY
     return is_first and request.method in ("GET", "HEAD")
 
 
 def mark(request: Request, detour: Detour) -> None:
-    request.meta[_KEY] = tuple(detour)
-
-
-def unmark(request: Request) -> None:
-    for key in request.meta.keys() & (_KEY, _RECOVERIES, _ROUND):
-        del request.meta[key]
+    request.meta[DETOUR] = tuple(detour)
 
 
 def outdate(request: Request) -> bool:
     """Have it start over when it is next leased. False if it is on no detour."""
     if detour := detour_of(request):
         mark(request, detour._replace(time=0))
-        request.meta.pop(_RECOVERIES, None)
+        request.meta.pop(RECOVERIES, None)
     return detour is not None
 
 
 def is_outdated(request: Request, permit: Permit, *, shows_recovery: bool = False) -> bool:
     """Whether its site has come out of trouble since the redirect."""
-    if _KEY not in request.meta or request.meta.get(_RECOVERIES, 0) >= _MOST_RECOVERIES:
+    if DETOUR not in request.meta or request.meta.get(RECOVERIES, 0) >= _MOST_RECOVERIES:
         return False
-    return shows_recovery or permit.recovered_at >= request.meta[_KEY][2]
+    return shows_recovery or permit.recovered_at >= request.meta[DETOUR][2]
 
 
 def start_over(first: Request, latest: Request, time: float, *, has_recovered: bool) -> Request:
     """The redirected request `first`, with what its `latest` form has used up."""
     meta = latest.meta
-    first.meta[_RECOVERIES] = meta.get(_RECOVERIES, 0) + has_recovered
-    first.meta[_ROUND] = time  # The frontier admits what follows from one entry only once.
+    first.meta[RECOVERIES] = meta.get(RECOVERIES, 0) + has_recovered
+    first.meta[ROUND] = time  # The frontier admits what follows from one entry only once.
     if "retry_times" in meta:
         first.meta["retry_times"] = meta["retry_times"]
     if meta.get("skip_dupefilter_once"):

@@ -8,6 +8,7 @@ from longline_crawler.download.lease_fetch import LeaseFetch
 from longline_crawler.requests import detours
 from longline_crawler.requests.codec import RequestCodec
 from longline_crawler.requests.options import CrawlOptions
+from longline_crawler.requests.own_meta import MANNER
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.ending import Ending
 from longline_crawler.worker.pending_writes import PendingWrites
@@ -154,7 +155,8 @@ class LeaseState:
         """The request as it was leased, with all its retries, and a new id for its records."""
         entry, options = self.entry, self.options
         request = codec.rebuild(entry, options, self.url, self.packed)
-        request.meta.pop("retry_times", None)
+        for key in ("retry_times", MANNER):
+            request.meta.pop(key, None)
         is_detour = detours.outdate(request)
         packed = codec.pack(request, entry, options, self.url)
         fingerprint, new_id = entry.payload[:FINGERPRINT_SIZE], id_on_retry(self.id)

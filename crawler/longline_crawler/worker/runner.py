@@ -15,6 +15,7 @@ from longline_crawler.download.permits import Permits
 from longline_crawler.failures import Declined, describe, explain
 from longline_crawler.internals import Engine
 from longline_crawler.requests import detours
+from longline_crawler.requests.own_meta import drop_own_meta
 from longline_crawler.worker.capacity import Capacity
 from longline_crawler.worker.lease_state import LeaseState, current_lease, output_number
 from longline_shared.frontier import runs
@@ -149,7 +150,7 @@ class Runner:
                 )
                 await self._doubt_refusal(state, result)
             return
-        detours.unmark(request)
+        drop_own_meta(request)
         if isinstance(result, Response):
             state.ending.answer(result.status)
         size = (

@@ -61,6 +61,10 @@ function entry.with_strike(data)
   return sub(data, 1, STRIKES_AT - 1) .. strikes .. sub(data, STRIKES_AT + 1)
 end
 
+function entry.without_strikes(data)
+  return data:sub(1, STRIKES_AT - 1) .. '\0' .. data:sub(STRIKES_AT + 1)
+end
+
 function entry.options_id(data)
   return sub(data, OPTIONS_ID_AT, OPTIONS_ID_AT + OPTIONS_ID_SIZE - 1)
 end

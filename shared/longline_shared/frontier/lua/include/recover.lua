@@ -8,7 +8,7 @@ local recover = {}
 
 local DOUBTED_WAIT, AT_ONCE = 1000, 64
 
--- `how` may have blame (its worker died) or doubts (see Judgement in ../../leases.py).
+-- `how` may have blame (its worker died), or postponed and doubts (see Judgement in ../../leases.py).
 function recover.lease(stored, how)
   local lease, data = unpacked(stored)
   local run = run_shards.load(names.run_of(lease.lane))
@@ -24,6 +24,8 @@ function recover.lease(stored, how)
   if how.blame and entry.is_whole(data) and entry.strikes(data) < SUSPECT_STRIKES then
     data = entry.with_strike(data)
   end
+  -- A suspect's strike is for a run that does not come back, and this one has.
+  if how.postponed and entry.is_whole(data) then data = entry.without_strikes(data) end
   local _, _, domain = names.parse_lane(lease.lane)
   run_shards.count_queued(run, domain, 1)
   if how.doubts then
