@@ -1,8 +1,9 @@
 """Proxies from the environment, from `meta` and from a middleware."""
 
+import socket
+
 import pytest
 
-from longline.local.processes.child import free_port
 from tests.support.proxy import Proxy
 from tests.support.side_by_side import begun, own_cluster, side_by_side  # noqa: F401
 from tests.support.site import Reply, redirect
@@ -80,6 +81,13 @@ def shared_cluster(kafka_hosts, folder, certificates, proxy):
         yield cluster
 
 
+def dead_address(case):
+    """It refuses connections, and no other test's server can take it."""
+    held = case.stack.enter_context(socket.socket())
+    held.bind(("127.0.0.1", 0))
+    return "{}:{}".format(*held.getsockname())
+
+
 def crawl_with(case, urls, name="", **attrs):
     start = case.site(default="start")
     case.crawl(start.url(), name=name, spiderid="proxied", attrs={"urls": urls, **attrs})
@@ -141,7 +149,7 @@ def test_a_broken_proxy_fails_its_own_requests_and_leaves_the_site_as_it_was(
     case, proxy, certificates
 ):
     broken = {
-        "dead": f"http://user:hush-hush@127.0.0.1:{free_port()}",
+        "dead": f"http://user:hush-hush@{dead_address(case)}",
         "no-login": f"http://{proxy.address}",
         "bad-login": f"http://user:wrong@{proxy.address}",
         "untrusted": certificates.site(case.site, issued_to=FORBIDDEN).origin,
@@ -172,7 +180,7 @@ def test_a_rotating_middleware_gets_past_a_dead_proxy_without_slowing_the_site(c
     site = case.site(default="page")
     urls = [site.url(f"/{n}") for n in range(40)]
     case.rule(site.address, concurrency=1)
-    rotate = [f"http://127.0.0.1:{free_port()}", *[proxy.url] * 3]
+    rotate = [f"http://{dead_address(case)}", *[proxy.url] * 3]
     crawl_with(case, urls, rotate=rotate)
     yield
     assert set(case.pages()) | set(case.failures()) == set(urls)
@@ -195,7 +203,7 @@ def test_a_robots_txt_that_a_middleware_keeps_turning_down_does_not_count_as_mis
 @side_by_side
 def test_a_proxys_password_is_in_no_log_or_failure_record(case, proxy):
     site = case.site(default="page")
-    crawl_with(case, [site.url()], proxy=f"http://user:hush-hush@127.0.0.1:{free_port()}")
+    crawl_with(case, [site.url()], proxy=f"http://user:hush-hush@{dead_address(case)}")
     yield
     texts = [case.failures()[site.url()]["detail"], *(s.log for s in case.cluster.services)]
     assert not any("hush-hush" in text or "dXNlcjpodXNoLWh1c2g" in text for text in texts)

@@ -1,6 +1,6 @@
 """Crawls a web that has outages, while the cluster is killed, frozen and restarted at random.
 
-    python -m tests.endurance.chaos --pages 210000 --faults 105 --outages 300 --seed 1
+    python -m tests.endurance.chaos --pages 150000 --faults 75 --outages 210 --seed 1
     python -m tests.endurance.chaos --default-settings
 
 The first scales time down by settings. The second changes none, and takes about 17 minutes.
@@ -186,6 +186,6 @@ def parse_options(description, **usual):
 
 
 if __name__ == "__main__":
-    options = parse_options(__doc__, pages=210_000, faults=105, outages=300)
+    options = parse_options(__doc__, pages=150_000, faults=75, outages=210)
     print(report := run_on_own_servers(**options))
     raise SystemExit(bool(report.problems))

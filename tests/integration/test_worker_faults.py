@@ -151,7 +151,10 @@ def test_a_replayed_command_admits_nothing_twice(cluster, make_site):
     assert site.paths() == ["/first", "/second"]
 
 
-def test_a_suspect_that_waits_for_its_site_is_not_condemned_for_that(cluster, make_site):
+def test_a_suspect_that_waits_for_its_site_is_not_condemned_for_that(
+    make_cluster, kafka_hosts, redis_url, make_site
+):
+    cluster = make_cluster(kafka_hosts, redis_url)
     site = make_site({"/first": "page"}, default=(held := Held()))
     cluster.start(LEASE_TIMEOUT=1).crawl(site.url("/first"), crawlid="first")
     cluster.finished("first")

@@ -31,7 +31,8 @@ class _Lent(socket.socket):
     """A socket for pycurl, which takes a copy of its descriptor and drops the object."""
 
     def __del__(self) -> None:
-        self.close()
+        if self.fileno() >= 0:  # It is not, if there was no descriptor to be had.
+            self.close()
 
 
 class Transfer:
