@@ -27,6 +27,8 @@ function trouble.note(known, name, origin, setback, started, is_conclusive)
     hopeless = true, final = true,
   }
   trouble.put_off(t, setback.jitter)
+  -- A trouble that was only presumed may have been one URL's, and uses up no patience.
+  if is_conclusive and t.failed == 0 and origin.served then t.since = now end
   t.failed = is_conclusive and started or t.failed
   t.asked = setback.retry_after and now + setback.retry_after
   t.next = max(t.next, t.asked or 0)
