@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import socket
 import time
+from functools import partial
 from typing import Any
 
 from scrapy import Request, signals
@@ -23,7 +24,7 @@ from longline_crawler.download.setbacks import MAX_DOUBTS, precedes_request
 from longline_crawler.failures import Declined
 from longline_crawler.http.addresses import check_address, literal_address
 from longline_crawler.http.errors import SendAgain
-from longline_crawler.http.handler import HttpHandler
+from longline_crawler.http.handler import HttpHandler, resending
 from longline_crawler.requests.detours import is_outdated
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState, current_lease
@@ -101,7 +102,7 @@ class Downloader:
         state = current_lease.get()
         url = _url_of(request, state)
         if (statuses := request.meta.get(STATUSES)) is not None:
-            return await self._fetch_own(request, url, statuses)
+            return await resending(partial(self._fetch, request, url, statuses))
         is_leased = bool(state and request is state.request and url.origin == state.lease.origin)
         first_tried, doubts = time.monotonic(), state.entry.doubts if state and is_leased else 0
         is_resend = False
@@ -173,13 +174,6 @@ class Downloader:
                 return await self.judge.judge(case)
         finally:
             self.on_network.pop(case.request, None)
-
-    async def _fetch_own(self, request: Request, url: Url, statuses: list[int]) -> Response:
-        is_resend = False
-        while True:
-            with contextlib.suppress(SendAgain):
-                return await self._fetch(request, url, statuses, is_resend)
-            is_resend = True
 
     async def _fetch(
         self, request: Request, url: Url, statuses: list[int], is_resend: bool

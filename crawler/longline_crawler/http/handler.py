@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -39,6 +40,15 @@ def _method_options(request: Request) -> Options:
     return options
 
 
+async def resending(send: Callable[[bool], Awaitable[Response]]) -> Response:
+    """For a fetch that needs no new permit to be sent again. `send` is told if it is a resend."""
+    is_resend = False
+    while True:
+        with contextlib.suppress(SendAgain):
+            return await send(is_resend)
+        is_resend = True
+
+
 class HttpHandler:
     """Fetches HTTP and HTTPS, directly or through a proxy, which may have any address."""
 
@@ -72,11 +82,9 @@ class HttpHandler:
         return await self._fetch_now(request, resolve(request.url), trusted=False)
 
     async def _fetch_now(self, request: Request, url: Url, *, trusted: bool) -> Response:
-        is_resend = False
-        while True:
-            with contextlib.suppress(SendAgain):
-                return await self.fetch(request, url, [], trusted=trusted, is_resend=is_resend)
-            is_resend = True
+        return await resending(
+            lambda is_resend: self.fetch(request, url, [], trusted=trusted, is_resend=is_resend)
+        )
 
     async def fetch(
         self, request: Request, url: Url, statuses: list[int], *, trusted: bool, is_resend: bool
