@@ -53,8 +53,6 @@ def _settings(workload: Workload, web: Web) -> dict[str, str]:
         "DOWNLOAD_TIMEOUT": str(workload.timeout),
         "RETRY_TIMES": "0",
         "HOST_DOWN_AFTER": str(workload.timeout),
-        # A few of the manuals' pages pass Kafka's usual 1 MB, and the peers write those whole.
-        "KAFKA_PRODUCER_MAX_REQUEST_SIZE": "16000000",
     }
     return settings | web.crawler_environment()
 

@@ -26,5 +26,6 @@ while ends is None or any(consumer.position(part) < end for part, end in ends.it
                 ends = consumer.end_offsets(list(consumer.assignment()))
         elif message["record_id"] not in seen:  # A record can come twice after a crash.
             seen.add(message["record_id"])
+            # If a page is `truncated`, "Large records" in docs/commands.md shows how to get it all.
             print(message["status_code" if record.topic == pages else "reason"], message["url"])
 consumer.close()

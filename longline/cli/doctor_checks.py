@@ -4,15 +4,19 @@ import difflib
 import os
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any, Literal, NamedTuple
 
 from longline.cli.topic_dump import topic_names
 from longline.client.client import Client
+from longline.transport.kafka import reaching_kafka
 from longline.transport.redis import with_store
 from longline_shared.actions.plugins import load_actions
 from longline_shared.errors import LonglineError
 from longline_shared.frontier.redis import connection
 from longline_shared.frontier.store import Store
+from longline_shared.kafka import clients
+from longline_shared.kafka.topics import CRAWLED_RECORD_LIMIT, record_limit
 from longline_shared.settings import Settings
 from longline_shared.status.overview import Overview, read_overview
 
@@ -93,6 +97,19 @@ def _kafka(settings: Settings) -> Iterator[Finding]:
         yield Finding("FAIL", "Topics", f"Missing: {', '.join(missing)}. {advice}")
     else:
         yield Finding("ok", "Topics", ", ".join(needed))
+        yield from _record_size(settings, found)
+
+
+def _record_size(settings: Settings, found: list[str]) -> Iterator[Finding]:
+    name, parts = settings.topic("crawled"), settings.parts_topic
+    with reaching_kafka(settings), closing(clients.open_admin(settings)) as admin:
+        limit = record_limit(admin, name)
+    if limit < (settings.kafka_producer_max_request_size or CRAWLED_RECORD_LIMIT):
+        text = f"Records over {limit:,} bytes go in parts on {parts}, which a plain consumer"
+        text += f" must put together. To avoid that, raise max.message.bytes on {name}."
+        if parts not in found:
+            text += f" If Longline may not create topics, have {parts} created."
+        yield Finding("warn", "Topics", text)
 
 
 def _round_trip(settings: Settings, timeout: float) -> Finding:

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 from kafka import TopicPartition
 from pydantic_core import to_json
 
+from longline.terminal import note, printable
 from longline.transport.base import object_in
 from longline.transport.kafka import reaching_kafka
 from longline_shared.errors import LonglineError
 from longline_shared.kafka import clients
+from longline_shared.kafka.parts_reader import PartsMissing, PartsReader
 from longline_shared.kafka.tail import Tail
 from longline_shared.kafka.topics import describe_topic, partitions_of
+from longline_shared.protocol.parts import parts_of
 from longline_shared.settings import Settings, did_you_mean
 
 _TIMEOUT = 30
@@ -29,11 +32,17 @@ class Format(NamedTuple):
     pretty: bool
     decode: bool
 
-    def render(self, value: bytes | None) -> bytes | None:
+    def render(self, value: bytes | None, reader: PartsReader) -> bytes | None:
         """A record that is no JSON object becomes a JSON string. None if it is not wanted."""
         message = object_in(value)
         if any(message.get(name) != wanted for name, wanted in self.wanted.items()):
             return None
+        if parts := parts_of(message):
+            try:
+                message = object_in(value := reader.whole(parts))
+            except PartsMissing as why:
+                name = printable(str(message.get("record_id")))
+                note(f"Warning: The record {name} stays truncated: {why}.")
         if not message:
             return to_json((value or b"").decode(errors="backslashreplace"))
         if self.decode and message.get("body_encoding") == "base64":
@@ -83,7 +92,11 @@ class Dump:
     ) -> int:
         """Returns how many records were written."""
         settings, group, count = self._settings, self._group, 0
-        with reaching_kafka(settings), closing(Tail(settings, _TIMEOUT, group_id=group)) as tail:
+        with (
+            reaching_kafka(settings),
+            closing(Tail(settings, _TIMEOUT, group_id=group)) as tail,
+            closing(PartsReader(settings, _TIMEOUT)) as parts_reader,
+        ):
             ends = tail.ends(self._partitions)
             positions = tail.beginnings(ends) if self._from_beginning else dict(ends)
             if group:
@@ -93,7 +106,7 @@ class Dump:
                 for record in (records := tail.poll(0.2)):
                     if count == limit:
                         break
-                    if (line := shape.render(record.value)) is not None:
+                    if (line := shape.render(record.value, parts_reader)) is not None:
                         write(line)
                         count += 1
                     positions[TopicPartition(self.topic, record.partition)] = record.offset + 1

@@ -15,8 +15,10 @@ from longline.terminal import printable
 from longline.transport.base import object_in
 from longline.transport.kafka import reaching_kafka
 from longline_shared.errors import LonglineError, Unreachable
+from longline_shared.kafka.parts_reader import PartsMissing, PartsReader
 from longline_shared.kafka.tail import Offsets, Tail
 from longline_shared.protocol.messages import Failure, Finished, Info, Page
+from longline_shared.protocol.parts import parts_of
 
 
 class Crawl:
@@ -59,7 +61,7 @@ class Crawl:
             yield page
 
     def items(self) -> Iterator[dict[str, Any]]:
-        """Any spider's records as they were published, each once."""
+        """Any spider's records as they were published, each once and whole."""
         yield from self._read("crawled")
         self._explain_if_empty()
 
@@ -135,6 +137,7 @@ class Crawl:
         with (
             reaching_kafka(settings),
             closing(Tail(settings, timeout, fetch_max_wait_ms=100)) as tail,
+            closing(PartsReader(settings, timeout)) as parts_reader,
         ):
             tail.seek(self._starts[stream])
             while not (stream in self._ends and tail.has_reached(self._ends[stream])):
@@ -153,7 +156,17 @@ class Crawl:
                     # The key is the `record_id`, even if an item has its own field of that name.
                     if ids == (self.appid, self.crawlid) and record.key not in seen:
                         seen.add(record.key)
-                        yield message
+                        yield _whole(message, parts_reader)
+
+
+def _whole(message: dict[str, Any], reader: PartsReader) -> dict[str, Any]:
+    if parts := parts_of(message):
+        try:
+            return object_in(reader.whole(parts))
+        except PartsMissing as why:
+            name = printable(str(message.get("url") or message.get("record_id")))
+            log.warning("The record of %s stays truncated: %s.", name, why)
+    return message
 
 
 @dataclass(frozen=True)

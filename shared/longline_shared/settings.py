@@ -186,6 +186,10 @@ class Settings(BaseModel):
     def overflow_topic(self) -> str:
         return f"{self.kafka_topic_prefix}.overflow"
 
+    @property
+    def parts_topic(self) -> str:
+        return f"{self.kafka_topic_prefix}.parts"
+
     def topic(self, stream: str, appid: str = "firehose") -> str:
         """The topic of a stream (`crawled`, `failed` or `outbound`), for all apps or for one."""
         return f"{self.kafka_topic_prefix}.{stream}_{appid}"

@@ -102,12 +102,13 @@ def test_what_the_broker_refuses_is_reported_and_stalls_nothing(cluster, make_si
         options = {"num_partitions": 1, "replication_factor": 1, "configs": configs}
         admin.create_topics({f"{cluster.prefix}.{name}": options})
 
-    create("crawled_firehose", **{"max.message.bytes": "20000"})
+    create("parts", **{"max.message.bytes": "1000"})  # Too small to be of use.
     create("crawled_a_b")  # Kafka takes `.` and `_` in a topic's name for the same.
-    site = make_site(default="fine")
-    worker = cluster.start(KAFKA_APPID_TOPICS=True).running("crawler")[0]
+    site = make_site({"/heavy": "x" * 300_000}, default="fine")
+    cluster.start(KAFKA_APPID_TOPICS=True, KAFKA_PRODUCER_MAX_REQUEST_SIZE=200_000)
+    worker = cluster.running("crawler")[0]
 
-    cluster.crawl(site.url(), crawlid="heavy", attrs={"notes": "x" * 30_000})
+    cluster.crawl(site.url("/heavy"), crawlid="heavy")
     cluster.crawl(site.url(), crawlid="barred", appid="a.b")
 
     assert counts(cluster.finished("heavy")) == totals(failed=1)

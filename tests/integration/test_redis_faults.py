@@ -138,7 +138,7 @@ def test_seeds_that_redis_forgets_while_their_reply_is_on_its_way_are_admitted_a
             await process.close()
 
     process = ServiceProcess("kafka-monitor", Settings(redis_url=server.url))
-    intake = Intake(process, LosingSink(0), load_actions(process.settings))
+    intake = Intake(process, LosingSink(process, 0), load_actions(process.settings))
 
     ((_, _, found),) = asyncio.run(main())
 

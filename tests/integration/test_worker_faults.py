@@ -111,21 +111,6 @@ def test_an_unreadable_entry_is_reported_and_its_neighbours_are_fetched(cluster,
     assert [(f["crawlid"], f["reason"]) for f in cluster.failures] == [(crawlid, "unreadable")]
 
 
-def test_a_page_too_large_for_the_broker_is_truncated_and_later_pages_flow(cluster, make_site):
-    body = html("/next") + 'é"' * 1_000_000
-    reply = Reply(body, headers={"Content-Type": "text/html; charset=utf-8"})
-    site = make_site({"/": reply, "/next": "small"})
-
-    cluster.crawl(site.url(), crawlid="large", maxdepth=1)
-
-    assert counts(cluster.finished("large")) == totals(pages=2)
-    large, small = sorted(cluster.pages, key=lambda page: page["url"])
-    assert (large["truncated"], large["body_size"]) == (True, len(body.encode()))
-    assert len(large["body"]) > 300_000
-    assert body.startswith(large["body"])
-    assert (small["truncated"], small["body"]) == (False, "small")
-
-
 def test_a_pattern_that_backtracks_is_reported_and_the_worker_goes_on(cluster, make_site):
     site = make_site({"/": html(*(f"/{'a' * 60}!{n}" for n in range(50)))}, default="fine")
 

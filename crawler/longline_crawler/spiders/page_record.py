@@ -1,4 +1,4 @@
-"""The page record, and cutting one down to what a sink will take."""
+"""The page record."""
 
 import base64
 import codecs
@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Any
 
 import orjson
-from pydantic_core import PydanticSerializationError, from_json, to_json
+from pydantic_core import PydanticSerializationError, to_json
 from scrapy.http import Headers, Response, TextResponse
 
 from longline_shared.protocol.commands import Options
@@ -135,20 +135,3 @@ def page_of(
         if text and is_text
         else base64.b64encode(response.body).decode(),
     )
-
-
-def shortened(record: bytes, limit: int) -> bytes | None:
-    """The page with as much of its body as fits in `limit` bytes, or None if nothing would.
-
-    Links may take up to half of the room.
-    """
-    page = from_json(record) | {"truncated": True}
-    body, links = page.get("body", ""), page.get("links", [])
-    while links and (size := len(orjson.dumps(links))) > limit // 2:
-        page["links"] = links = links[: len(links) * (limit // 2) // size]
-    room = limit - len(to_json(page | {"body": ""}))
-    if room < 0:
-        return None
-    while (size := len(orjson.dumps(body)) - 2) > room:
-        body = body[: len(body) * room // size // 4 * 4]  # Whole groups, in case it is base64.
-    return to_json(page | {"body": body})

@@ -7,7 +7,6 @@ from functools import partial
 
 import structlog
 
-from longline_crawler.spiders.page_record import shortened
 from longline_crawler.worker.context import WorkerContext
 from longline_shared.frontier.admission import AdmitBatch
 from longline_shared.frontier.entries import AdmitResult, Group, Profile, split_payload
@@ -112,7 +111,7 @@ class PendingWrites:
                 try:
                     await delivery
                 except Refused as refusal:
-                    self._redeliver(record, refusal, report)
+                    self._report_refusal(record, refusal, report)
 
     async def _read_results(
         self, groups: list[Group], results: list[bytes], report: Reporter
@@ -148,16 +147,13 @@ class PendingWrites:
                     report("duplicate", f"it redirects to {url}, which the crawl already has", None)
         return None
 
-    def _redeliver(self, record: Record, refusal: Refused, report: Reporter) -> None:
+    def _report_refusal(self, record: Record, refusal: Refused, report: Reporter) -> None:
         if record.stream == "failed":
             log.error("failure_record_refused", record_id=record.key, why=str(refusal))
             return self._context.process.count("records_refused")
         self.count("items", -1)
         part = str(record.key).partition("-")[2] or None
         is_too_large = isinstance(refusal, RecordTooLarge)
-        limit = refusal.limit if isinstance(refusal, RecordTooLarge) and not part else 0
-        if limit and (smaller := shortened(record.value, limit)):
-            return self.publish(record._replace(value=smaller))
         self._context.process.count("records_refused")
         self.has_lost_page |= not part
         return report("too_large" if is_too_large else "refused", str(refusal), part)

@@ -1,14 +1,28 @@
 """Longline's topics: describing and creating them."""
 
+import time
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kafka import TopicPartition, errors
-from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
 
 from longline_shared.settings import Settings
 
 DEFAULT_RECORD_LIMIT = 1_048_576
+CRAWLED_RECORD_LIMIT = 99_000_000
+"""With its framing, this fits the 100,000,000 bytes that consumers receive by default."""
 RESULT_PARTITIONS = 6
+
+_DEFAULT_REQUEST_LIMIT = 104_857_600
+_REQUEST_FRAMING = 4_096
+_LIMIT = "max.message.bytes"
+_DISLIKED = (
+    errors.PolicyViolationError,
+    errors.InvalidConfigurationError,
+    errors.InvalidRequestError,
+)
+"""How brokers refuse a topic's settings."""
 
 
 class Topic(NamedTuple):
@@ -40,18 +54,27 @@ def ensure_topic(admin: Any, settings: Settings, name: str) -> Topic:
         return topic
     # Commands and replies keep their order only within a partition.
     ordered = name in (settings.incoming_topic, settings.overflow_topic) or ".outbound_" in name
-    configs = {}
-    if limit := settings.kafka_producer_max_request_size:
-        configs["max.message.bytes"] = str(max(limit, DEFAULT_RECORD_LIMIT))
+    needed = {}
     if name == settings.overflow_topic:
-        configs["retention.ms"] = "-1"  # The Kafka monitor deletes what it has read.
+        needed["retention.ms"] = "-1"  # The Kafka monitor deletes what it has read.
+    preferred = {}
+    if limit := _wanted_limit(settings, name):
+        preferred[_LIMIT] = str(limit)
+    if name == settings.parts_topic:
+        needed["cleanup.policy"] = "delete"  # A record's parts all have its key.
+        if kept := _config(admin, "topic", settings.topic("crawled"), "retention.ms"):
+            preferred["retention.ms"] = kept
     wanted = {
         "num_partitions": 1 if ordered else settings.kafka_partitions or RESULT_PARTITIONS,
         "replication_factor": settings.kafka_replication_factor or -1,
-        "configs": configs,
     }
     try:
-        admin.create_topics({name: wanted})
+        try:
+            admin.create_topics({name: wanted | {"configs": needed | preferred}})
+        except _DISLIKED:
+            if not preferred:
+                raise
+            admin.create_topics({name: wanted | {"configs": needed}})
     except errors.TopicAlreadyExistsError:
         pass
     except (errors.AuthorizationError, errors.PolicyViolationError) as error:
@@ -67,11 +90,56 @@ def ensure_topic(admin: Any, settings: Settings, name: str) -> Topic:
     return ensure_topic(admin, settings, name)
 
 
+def _wanted_limit(settings: Settings, name: str) -> int | None:
+    if own := settings.kafka_producer_max_request_size:
+        return max(own, DEFAULT_RECORD_LIMIT)
+    return CRAWLED_RECORD_LIMIT if name.startswith(settings.topic("crawled", "")) else None
+
+
+def raise_record_limit(admin: Any, settings: Settings, name: str) -> None:
+    """Let a topic of pages take what a new one would, if the broker allows it."""
+    wanted = name.startswith(settings.topic("crawled", "")) and _wanted_limit(settings, name)
+    if not wanted or record_limit(admin, name) >= wanted:
+        return
+    change = ConfigResource(ConfigResourceType.TOPIC, name, {_LIMIT: str(wanted)})
+    with suppress(errors.IncompatibleBrokerVersion, errors.UnsupportedVersionError):
+        answer = admin.alter_configs([change], raise_on_unknown=False, incremental=True)
+        for _ in range(50 if answer["topic"][name] == "OK" else 0):
+            if record_limit(admin, name) >= wanted:  # Brokers hear of it a moment later.
+                break
+            time.sleep(0.1)
+
+
 def record_limit(admin: Any, name: str) -> int:
     """The size of the largest batch that the topic takes, or the usual one if it is kept secret."""
-    resource = ConfigResource(ConfigResourceType.TOPIC, name, ["max.message.bytes"])
-    try:
-        found = admin.describe_configs([resource], config_filter="all")
-        return int(found["topic"][name]["max.message.bytes"]["value"])
-    except (errors.AuthorizationError, KeyError):
-        return DEFAULT_RECORD_LIMIT
+    return int(_config(admin, "topic", name, _LIMIT) or DEFAULT_RECORD_LIMIT)
+
+
+def request_limit(admin: Any) -> int:
+    """How many bytes of records every broker takes in one request, as far as they will say."""
+    brokers = [str(broker["broker_id"]) for broker in admin.describe_cluster()["brokers"]]
+    stated = []
+    for broker in brokers:
+        with suppress(errors.KafkaError):  # One that is down must not keep a service waiting.
+            stated.append(_config(admin, "broker", broker, "socket.request.max.bytes"))
+    return min(map(int, filter(None, stated)), default=_DEFAULT_REQUEST_LIMIT) - _REQUEST_FRAMING
+
+
+def log_ends(admin: Any, partitions: list[Any]) -> dict[Any, int]:
+    """The next offset of each partition, less the topics that are gone or cannot say just now."""
+    ends: dict[Any, int] = {}
+    for name in {partition.topic for partition in partitions}:
+        wanted = {p: OffsetSpec.LATEST for p in partitions if p.topic == name}
+        with suppress(errors.KafkaError):
+            found = admin.list_partition_offsets(wanted, timeout_ms=1_000)
+            ends |= {partition: end.offset for partition, end in found.items()}
+    return ends
+
+
+def _config(admin: Any, kind: str, name: str, key: str) -> str | None:
+    """A setting of a topic or a broker, or None if it is kept secret."""
+    with suppress(errors.AuthorizationError, KeyError):
+        found = admin.describe_configs([ConfigResource(kind, name, [key])], config_filter="all")
+        value: str | None = found[kind][name][key]["value"]
+        return value
+    return None

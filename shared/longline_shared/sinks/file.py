@@ -96,8 +96,8 @@ class FileSink(BatchingSink):
     """Writes results to files. Replies have none, and go to whoever listens in Redis."""
 
     def __init__(self, process: ServiceProcess, linger: float) -> None:
-        super().__init__(linger)
-        self._process, settings = process, process.settings
+        super().__init__(process, linger)
+        settings = process.settings
         self._paths = {"crawled": settings.result_file, "failed": settings.failure_file}
         self._durable = settings.result_file_sync
         self._files: dict[str, LinesFile] = {}

@@ -7,7 +7,6 @@ from redis.exceptions import ResponseError
 
 from longline_shared.frontier import replies
 from longline_shared.protocol.records import Record
-from longline_shared.service.process import ServiceProcess
 from longline_shared.sinks.base import BatchingSink
 
 _REPLIES_KEY = "longline:replies"
@@ -16,10 +15,6 @@ _REPLIES_KEPT = 1_000
 
 class RedisSink(BatchingSink):
     """Writes to lists, and also keeps replies for polls and for listeners."""
-
-    def __init__(self, process: ServiceProcess, linger: float) -> None:
-        super().__init__(linger)
-        self._process = process
 
     def _key(self, record: Record) -> str:
         if record.stream == "crawled":
