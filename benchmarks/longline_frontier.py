@@ -17,6 +17,7 @@ from longline_shared.frontier.admission import AdmitBatch
 from longline_shared.frontier.entries import AdmitResult, Entry, Kind, Profile, id_of, split_payload
 from longline_shared.frontier.leases import Lease, Outcome
 from longline_shared.frontier.policy import Policy
+from longline_shared.frontier.questions import Questions
 from longline_shared.frontier.shard_client import ShardClient
 from longline_shared.frontier.store import HOME, Store
 from longline_shared.service.tasks import run_together
@@ -62,7 +63,7 @@ class InstantWorker:
             self.shard_client.wake()
             await self._has_all.wait()
         # Calls go out in order, so the acknowledgements are in once this is answered.
-        await self.shard_client.read_robots("", b"")
+        await Questions(self.shard_client).read_robots("", b"")
         return await admission.pending(self._store)
 
     # The shard client's side. See `LeaseReceiver`.
@@ -76,7 +77,9 @@ class InstantWorker:
         for lease in leases:
             token = lease.permit.token
             if lease.permit.fetch_robots:
-                self._tasks.create_task(self.shard_client.store_robots(token, **_NO_RULES))
+                self._tasks.create_task(
+                    Questions(self.shard_client).store_robots(token, **_NO_RULES)
+                )
                 continue
             entry = Entry.decode(lease.data)
             id_of(lease.run, entry.kind, entry.seed_time, entry.payload)

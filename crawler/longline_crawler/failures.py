@@ -47,6 +47,18 @@ class Unserialisable(Exception):
     """A request holds a value that cannot be stored in the queue."""
 
 
+class Postponed(BaseException):
+    """The lease's request goes back to its queue, to wait for its site.
+
+    It is no Exception, so that no middleware, errback or retry count ever learns of the setback.
+    """
+
+    def __init__(self, doubts: int | None = None, *, has_recovered: bool = False) -> None:
+        """`doubts` is the entry's new count of them, if that has grown. If the site
+        `has_recovered`, the request goes back only because its redirect is out of date."""
+        self.doubts, self.has_recovered = doubts, has_recovered
+
+
 _REASONS: list[tuple[type[BaseException], str]] = [
     (ProxyError, "proxy_error"),
     (TlsError, "tls"),

@@ -278,3 +278,14 @@ def test_a_backlogged_domain_gets_its_whole_rate_and_no_window_holds_more(case):
     assert len(case.pages("a")) == len(case.pages("b")) == 40
     assert most_within(4, times(site)) <= 20 * 1.05 + 1
     assert rate(times(site)) >= 5 * 0.97
+
+
+@side_by_side
+def test_requests_that_wait_for_one_slow_lookup_do_not_arrive_together(case, dns):
+    site = case.site(default="page")
+    origin = dns.name("slow-name.test", site)
+    dns.delays["slow-name.test"] = 1.5  # It is asked for again every ten seconds.
+    case.crawl(*numbered(origin, 130))
+    yield
+    assert len(case.pages()) == len(site.fetches()) == 130
+    assert most_within(1, times(site)) <= 10 * (1 + LATE)

@@ -59,3 +59,14 @@ def test_a_worker_with_no_descriptor_to_spare_waits_for_one(fetcher, make_site):
             resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
     assert fetch.run(while_short()).text == "page"
+
+
+def test_time_in_which_the_worker_stood_still_is_not_held_against_a_site(fetcher, make_site):
+    fetch = fetcher(DOWNLOAD_TIMEOUT=0.5)
+    site = make_site({"/": Reply(b"x" * 5_000_000, delay=0.2)})
+
+    async def with_a_stall():
+        asyncio.get_running_loop().call_later(0.1, time.sleep, 1)
+        return await fetch.handler.download_request(Request(site.url()))
+
+    assert len(fetch.run(with_a_stall()).body) == 5_000_000

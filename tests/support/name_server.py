@@ -13,12 +13,16 @@ _A = 1
 SERVER_FAILURE, NO_SUCH_NAME = 2, 3
 
 
-class NameServer(socketserver.UDPServer):
+class NameServer(socketserver.ThreadingUDPServer):
     """`names` maps a name to its IPv4 addresses, and may change. No other name exists."""
+
+    daemon_threads = True
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.names, self.asked, self.outages = {}, set(), {}
+        self.delays = {}
+        """By name, the seconds that an answer takes."""
         self.address = "{}:{}".format(*self.server_address)
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -58,6 +62,7 @@ class _Handler(socketserver.BaseRequestHandler):
             at += size + 1
         name, (kind,) = ".".join(labels), struct.unpack_from("!H", query, at + 1)
         self.server.asked.add(name)
+        time.sleep(self.server.delays.get(name, 0))
         error = self.server.error_for(name)
         found = self.server.names[name] if kind == _A and not error else []
         flags = 0x8180 | error

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import socket
 import time
 from functools import partial
@@ -17,13 +18,14 @@ from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.defer import Deferred
 
 from longline_crawler import internals
-from longline_crawler.download.judge import Case, Judge, Postponed
+from longline_crawler.download.judge import Case, Judge
 from longline_crawler.download.own_fetches import STATUSES
 from longline_crawler.download.permits import Permits
 from longline_crawler.download.setbacks import MAX_DOUBTS, precedes_request
-from longline_crawler.failures import Declined
+from longline_crawler.failures import Declined, Postponed
 from longline_crawler.http.addresses import check_address, literal_address
-from longline_crawler.http.errors import SendAgain
+from longline_crawler.http.attempt import Attempt
+from longline_crawler.http.errors import Overdue, SendAgain
 from longline_crawler.http.handler import HttpHandler, resending
 from longline_crawler.requests.detours import is_outdated
 from longline_crawler.worker.context import WorkerContext
@@ -33,6 +35,8 @@ from longline_shared.frontier.trusted_hosts import is_trusted
 from longline_shared.urls import Url, host_of, resolve
 
 _NO_LEASE = contextlib.nullcontext()
+_MOST_LAPSES = 3
+"""After so many permits have lapsed, a request goes however late it is."""
 
 
 def _waiting(state: LeaseState | None) -> contextlib.AbstractContextManager[None]:
@@ -102,10 +106,10 @@ class Downloader:
         state = current_lease.get()
         url = _url_of(request, state)
         if (statuses := request.meta.get(STATUSES)) is not None:
-            return await resending(partial(self._fetch, request, url, statuses))
-        is_leased = bool(state and request is state.request and url.origin == state.lease.origin)
+            return await resending(partial(self._fetch, request, url), Attempt(statuses))
+        is_leased = bool(state and state.is_leased(request, url.origin))
         first_tried, doubts = time.monotonic(), state.entry.doubts if state and is_leased else 0
-        is_resend = False
+        is_resend, lapses = False, 0
         while True:
             with _waiting(state):
                 permit = await self._permits.enter(request, url, state, first_tried)
@@ -116,8 +120,14 @@ class Downloader:
                 await self.judge.fetch_witness(url.origin, permit, request)
                 judgement = Judgement("site")
             else:
+                attempt = Attempt(
+                    [], is_resend, permit.use_by if lapses < _MOST_LAPSES else math.inf
+                )
                 try:
-                    result, setback = await self._send(request, url, permit, is_resend)
+                    result, setback = await self._send(request, url, permit, attempt)
+                except Overdue:
+                    lapses += 1
+                    continue
                 except SendAgain:
                     is_resend = True
                     continue
@@ -148,14 +158,15 @@ class Downloader:
                 raise Postponed(doubts if judgement.doubts else None)
 
     async def _send(
-        self, request: Request, url: Url, permit: Permit, is_resend: bool
+        self, request: Request, url: Url, permit: Permit, attempt: Attempt
     ) -> tuple[Response | Exception, Setback | None]:
-        send, statuses = internals.send_signal, list[int]()
+        send = internals.send_signal
         send(self._crawler, signals.request_reached_downloader, request=request)
         try:
-            response = await self._fetch(request, url, statuses, is_resend)
+            response = await self._fetch(request, url, attempt)
         except BaseException as error:
-            setback = self._permits.leave(permit, request, url, error, has_begun=bool(statuses))
+            has_begun = bool(attempt.statuses)
+            setback = self._permits.leave(permit, request, url, error, has_begun=has_begun)
             if not (setback and isinstance(error, Exception)):
                 raise
             return error, setback
@@ -175,12 +186,9 @@ class Downloader:
         finally:
             self.on_network.pop(case.request, None)
 
-    async def _fetch(
-        self, request: Request, url: Url, statuses: list[int], is_resend: bool
-    ) -> Response:
+    async def _fetch(self, request: Request, url: Url, attempt: Attempt) -> Response:
         try:
-            trusted = url.origin in self._trusted
-            return await self._fetch_checked(request, url, statuses, is_resend, trusted=trusted)
+            return await self._fetch_checked(request, url, attempt)
         except Declined as error:
             if error.reason != "forbidden_address" or not self._settings.trust_seed_hosts:
                 raise
@@ -191,26 +199,23 @@ class Downloader:
             if not await process.persist(lambda: is_trusted(process.store, host, is_seed=is_seed)):
                 raise
         self._trusted.add(url.origin)
-        return await self._fetch_checked(request, url, statuses, is_resend, trusted=True)
+        return await self._fetch_checked(request, url, attempt)
 
-    async def _fetch_checked(
-        self, request: Request, url: Url, statuses: list[int], is_resend: bool, *, trusted: bool
-    ) -> Response:
+    async def _fetch_checked(self, request: Request, url: Url, attempt: Attempt) -> Response:
+        attempt.is_trusted = url.origin in self._trusted
         handler = internals.handler_for(self.handlers, request, url.origin.partition(":")[0])
         has_proxy = bool(request.meta.get("proxy"))
         if type(handler) is not HttpHandler:
-            if not trusted:
+            if not attempt.is_trusted:
                 await self._check_in_advance(host_of(url.origin), look_up=not has_proxy)
             response = await self.handlers.download_request_async(request)
-            statuses.append(response.status)
+            attempt.statuses.append(response.status)
             return response
         if not has_proxy:
             self.on_network[request] = time.monotonic()
         try:
             with _waiting(current_lease.get()):
-                return await handler.fetch(
-                    request, url, statuses, trusted=trusted, is_resend=is_resend
-                )
+                return await handler.fetch(request, url, attempt)
         finally:
             self.on_network.pop(request, None)
 

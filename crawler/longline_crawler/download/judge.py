@@ -12,7 +12,7 @@ from longline_crawler.download import setbacks
 from longline_crawler.download.evidence import REDIRECTING, report_on_witness, witness_urls
 from longline_crawler.download.own_fetches import Download, fetch_own
 from longline_crawler.download.robots_store import RobotsStore
-from longline_crawler.failures import Declined
+from longline_crawler.failures import Declined, Postponed
 from longline_crawler.recent import Recent
 from longline_crawler.requests.own_meta import MANNER
 from longline_crawler.worker.context import WorkerContext
@@ -22,18 +22,6 @@ from longline_shared.frontier.leases import Judgement, Permit, Report, Setback
 _WITNESS_BYTES = 1_000_000
 _OWN_ROUTE = ("proxy", "bindaddress", "download_handler")
 _NO_CACHE = {"Cache-Control": "no-cache"}
-
-
-class Postponed(BaseException):
-    """The lease's request goes back to its queue, to wait for its site.
-
-    It is no Exception, so that no middleware, errback or retry count ever learns of the setback.
-    """
-
-    def __init__(self, doubts: int | None = None, *, has_recovered: bool = False) -> None:
-        """`doubts` is the entry's new count of them, if that has grown. If the site
-        `has_recovered`, the request goes back only because its redirect is out of date."""
-        self.doubts, self.has_recovered = doubts, has_recovered
 
 
 class Case(NamedTuple):
@@ -73,10 +61,10 @@ class Judge:
         tries = 1 + meta.get("max_retry_times", self._retries)
         is_hunch = case.setback is REDIRECTING
         needed = 1 if is_hunch else setbacks.evidence_needed(tries, meta.get("retry_times", 0))
-        shard_client, since = self._context.shard_client_for(case.origin), None
+        questions, since = self._context.ask_about(case.origin), None
         while not self._context.is_closing():
             waited = None if case.first_tried is None else time.monotonic() - case.first_tried
-            answer, since = await shard_client.judge(
+            answer, since = await questions.judge(
                 case.origin,
                 case.permit,
                 case.setback,

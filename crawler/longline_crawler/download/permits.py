@@ -13,7 +13,8 @@ from longline_crawler.download.evidence import report_on_answer
 from longline_crawler.download.own_fetches import Download
 from longline_crawler.download.robots_store import RobotsStore
 from longline_crawler.download.setbacks import is_setback, setback_in
-from longline_crawler.failures import Declined, ProxyError
+from longline_crawler.failures import Declined, Postponed, ProxyError
+from longline_crawler.http.errors import Overdue
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.frontier.leases import Permit, Report, Setback, Wait
@@ -94,7 +95,7 @@ class Permits:
         self, request: Request, url: Url, state: LeaseState, obeys: bool
     ) -> Permit | None:
         permit = state.fetch.permit
-        if permit and request is state.request and url.origin == state.lease.origin:
+        if permit and state.is_leased(request, url.origin):
             if permit.failure and (obeys or permit.failure.reason != "robots_unreachable"):
                 state.fetch.permit = None
                 return permit
@@ -119,12 +120,14 @@ class Permits:
     ) -> Permit:
         """For a fetch that did not come through the queue. One at a time asks for each origin."""
         context, run = self._context, state.lease.run or None if state else None
-        shard_client = context.shard_client_for(origin)
+        questions = context.ask_about(origin)
         async with self._queues.setdefault(f"{run} {origin}", asyncio.Lock()):
             while True:
                 waited = time.monotonic() - since
-                answer = await shard_client.ask_permit(origin, robots=obeys, run=run, waited=waited)
+                answer = await questions.ask_permit(origin, robots=obeys, run=run, waited=waited)
                 if isinstance(answer, Wait):
+                    if answer.in_trouble and state and state.is_leased(request, origin):
+                        raise Postponed  # Its permit has lapsed, so it can wait in its queue.
                     if answer.in_trouble and context.is_closing():
                         if state:
                             state.writes.abandon()
@@ -146,7 +149,7 @@ class Permits:
     ) -> Setback | None:
         """Report how the fetch went. Returns the setback that it met, if any."""
         context, meta, state = self._context, request.meta, current_lease.get()
-        setback = None
+        setback, is_unsent = None, isinstance(result, Declined | Overdue)
         if not isinstance(result, Response) or is_setback(result.status):
             is_retry, longest = bool(meta.get("retry_times")), context.settings.retry_after_max
             setback = setback_in(
@@ -154,7 +157,7 @@ class Permits:
             )
         has_failed_before = bool(meta.get("retry_times"))
         if state and request is state.request:
-            state.fetch.was_sent = not isinstance(result, Declined)
+            state.fetch.was_sent = not is_unsent
             state.fetch.failed_at = time.monotonic() if setback else None
             has_failed_before |= bool(state.entry.doubts)
         if setback:
@@ -162,7 +165,7 @@ class Permits:
         elif isinstance(result, Response):
             report = report_on_answer(permit, request, url, result, has_failed_before)
         else:
-            report = Report(result="unused" if isinstance(result, Declined) else "excused")
+            report = Report(result="unused" if is_unsent else "excused")
         if isinstance(result, Response):
             self._add_delays(report, permit, request, result)
         context.shard_clients[permit.shard].release(permit, None if report == _PAGE else report)

@@ -46,7 +46,7 @@ class RobotsStore:
 
     async def load(self, origin: str, stamp: bytes) -> Rules | None:
         """The rules that another worker fetched, or None if Redis has let go of them."""
-        stored = await self._context.shard_client_for(origin).read_robots(origin, stamp)
+        stored = await self._context.ask_about(origin).read_robots(origin, stamp)
         return None if stored is None else await self._remember(zlib.decompress(stored))
 
     async def _remember(self, body: bytes) -> Rules:
@@ -71,7 +71,7 @@ class RobotsStore:
         """
         result = await self._follow(origin, permit, like)
         error: Exception | None = result.pop("error", None)
-        await self._context.shard_clients[permit.shard].store_robots(permit.token, **result)
+        await self._context.ask_about(origin).store_robots(permit.token, **result)
         return error
 
     async def _follow(self, origin: str, permit: Permit, like: Request | None) -> dict[str, Any]:
@@ -103,9 +103,9 @@ class RobotsStore:
             return None
         self._hops_waiting[domain] += 1
         try:
-            shard_client = self._context.shard_client_for(url.origin)
+            questions = self._context.ask_about(url.origin)
             while not self._context.is_closing():
-                answer = await shard_client.ask_permit(url.origin, is_hop=True)
+                answer = await questions.ask_permit(url.origin, is_hop=True)
                 if isinstance(answer, Permit):
                     return answer
                 if time.monotonic() + answer.seconds > deadline:

@@ -26,6 +26,10 @@ class SendAgain(Exception):
     """The request may have reached its site, and will do better if it is sent once more."""
 
 
+class Overdue(Exception):
+    """The request's turn passed before it could be sent, as while its name was looked up."""
+
+
 class NotSent(Exception):
     """The worker had no descriptor for the request."""
 

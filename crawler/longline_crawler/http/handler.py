@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -14,9 +16,10 @@ from scrapy.http import Response
 
 from longline_crawler.failures import BadCertificate
 from longline_crawler.http import lenient
+from longline_crawler.http.attempt import Attempt
 from longline_crawler.http.chains import HANDSHAKE_ONLY, LACKS_ISSUER, Chains, chain_of
 from longline_crawler.http.connections import Connections
-from longline_crawler.http.errors import NotSent, SendAgain, SloppyHeaders
+from longline_crawler.http.errors import NotSent, Overdue, SendAgain, SloppyHeaders
 from longline_crawler.http.exchange import Exchange, Limits
 from longline_crawler.http.proxies import Proxy
 from longline_crawler.http.tls import Trust
@@ -40,13 +43,12 @@ def _method_options(request: Request) -> Options:
     return options
 
 
-async def resending(send: Callable[[bool], Awaitable[Response]]) -> Response:
-    """For a fetch that needs no new permit to be sent again. `send` is told if it is a resend."""
-    is_resend = False
+async def resending(send: Callable[[Attempt], Awaitable[Response]], attempt: Attempt) -> Response:
+    """For a fetch that needs no new permit to be sent again."""
     while True:
         with contextlib.suppress(SendAgain):
-            return await send(is_resend)
-        is_resend = True
+            return await send(attempt)
+        attempt.is_resend = True
 
 
 class HttpHandler:
@@ -82,26 +84,20 @@ class HttpHandler:
         return await self._fetch_now(request, resolve(request.url), trusted=False)
 
     async def _fetch_now(self, request: Request, url: Url, *, trusted: bool) -> Response:
-        return await resending(
-            lambda is_resend: self.fetch(request, url, [], trusted=trusted, is_resend=is_resend)
-        )
+        return await resending(partial(self.fetch, request, url), Attempt(is_trusted=trusted))
 
-    async def fetch(
-        self, request: Request, url: Url, statuses: list[int], *, trusted: bool, is_resend: bool
-    ) -> Response:
-        """`url` is the request's own as a browser sends it. A `trusted` host is not checked.
-
-        The status is added to `statuses` whatever becomes of the body. After SendAgain, call this
-        with `is_resend`.
-        """
-        origin, connections = url.origin, self._connections
+    async def fetch(self, request: Request, url: Url, attempt: Attempt) -> Response:
+        """`url` is the request's own as a browser sends it."""
+        origin, connections, trusted = url.origin, self._connections, attempt.is_trusted
         proxy = Proxy.of(request, origin) if request.meta.get("proxy") else None
         exchange = Exchange(self._crawler, request, url, proxy, self._limits)
         while True:
-            special = self._special(request, origin, proxy, is_resend)
+            special = self._special(request, origin, proxy, attempt.is_resend)
             transfer = await connections.transfer_to(origin, proxy, special, trusted=trusted)
             try:
-                response = await exchange.run(transfer, connections.pool_for(origin), statuses)
+                if time.monotonic() > attempt.use_by:
+                    raise Overdue
+                response = await exchange.run(transfer, connections.pool_for(origin), attempt)
                 if self._keeps_certificates and origin.startswith("https:"):
                     response.certificate = self._certificate(origin, transfer.curl)
                 return response

@@ -1,6 +1,7 @@
 """Finding the addresses that a host may be reached at. libcurl looks nothing up by itself."""
 
 import asyncio
+import math
 import socket
 import time
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from scrapy.exceptions import CannotResolveHostError
 
 from longline_crawler.failures import NoSuchHost
 from longline_crawler.http.addresses import Networks, check_address, is_allowed
+from longline_crawler.http.transfer import STALL
 
 _LIFE = 10
 _MOST_NAMES = 20_000
@@ -32,17 +34,32 @@ class Resolver:
     async def addresses(self, name: str, *, trusted: bool) -> list[str]:
         """Those that the address rule allows, or all for a `trusted` name. Never empty."""
         expiry, lookup = self._lookups.get(name, (0, None))
-        if lookup is None or (lookup.done() and (expiry < time.monotonic() or lookup.exception())):
+        if lookup is None or expiry < time.monotonic():
             if len(self._lookups) >= _MOST_NAMES:
                 self._lookups.clear()
-            lookup = asyncio.ensure_future(self._look_up(name))
-            lookup.add_done_callback(lambda done: done.cancelled() or done.exception())
-            self._lookups[name] = time.monotonic() + _LIFE, lookup
+            lookup = asyncio.ensure_future(self._look_up_fairly(name))
+            lookup.add_done_callback(partial(self._remember, name))
+            self._lookups[name] = math.inf, lookup
         found = await asyncio.shield(lookup)
         allowed = found if trusted else list(filter(self.is_allowed, found))
         if not allowed:
             check_address(found[0], self._networks)
         return allowed
+
+    def _remember(self, name: str, lookup: asyncio.Future[list[str]]) -> None:
+        self._lookups[name] = time.monotonic() + _LIFE, lookup
+        if lookup.cancelled() or lookup.exception():
+            del self._lookups[name]
+
+    async def _look_up_fairly(self, name: str) -> list[str]:
+        """A lookup that failed while the worker stood still says nothing of the name."""
+        due = time.monotonic() + (self._seconds or math.inf)
+        try:
+            return await self._look_up(name)
+        except CannotResolveHostError:
+            if time.monotonic() < due + STALL:
+                raise
+        return await self._look_up(name)
 
     async def _look_up(self, name: str) -> list[str]:
         try:

@@ -24,7 +24,9 @@ _EVERY_REQUEST: Options = {
     pycurl.DNS_CACHE_TIMEOUT: 2,
 }
 NEW_CONNECTION: Options = {pycurl.FRESH_CONNECT: True, pycurl.FORBID_REUSE: True}
-_ABORT = -1
+STALL = 0.25
+"""A timer that is later than this shows that the worker stood still."""
+_ABORT, _MOST_STALLS = -1, 3
 
 
 class _Lent(socket.socket):
@@ -60,7 +62,7 @@ class Transfer:
     def reset(self) -> None:
         self.lines.clear()
         self.chunks.clear()
-        self.size = 0
+        self.size = self._stalls = 0
         self.write: Callable[[bytes], bool | None] = self.chunks.append
         """Takes each piece of the body, and returns true to end the transfer there."""
         self.may_connect: Callable[[str], bool] | None = None
@@ -90,7 +92,7 @@ class Transfer:
     def start(self, pool: Pool, seconds: float) -> asyncio.Future[tuple[int, str]]:
         """The result is libcurl's error code and message. Call `stop` in any case."""
         self._pool, self._done = pool, self._loop.create_future()
-        self._timer = self._loop.call_later(seconds, self._on_timeout)
+        self._set_timer(seconds)
         if not pool.add(self.curl, self._end):
             self.lacks_descriptors = True
             self._end(pycurl.E_FAILED_INIT, "")
@@ -108,12 +110,20 @@ class Transfer:
         if not self._done.done():
             self._done.set_result((code, message))
 
+    def _set_timer(self, seconds: float) -> None:
+        self._due = self._loop.time() + seconds
+        self._timer = self._loop.call_later(seconds, self._on_timeout)
+
     def _on_timeout(self) -> None:
-        """Time for which the worker held the body up is not the site's."""
-        owed = self._paused_for + (self._loop.time() - self._paused_at if self._paused_at else 0)
+        """Time for which the worker held the body up, or stood still, is not the site's."""
+        now = self._loop.time()
+        owed = self._paused_for + (now - self._paused_at if self._paused_at else 0)
         if owed > 0.01:
             self._paused_for -= owed
-            self._timer = self._loop.call_later(owed, self._on_timeout)
+            self._set_timer(owed)
+        elif now > self._due + STALL and self._stalls < _MOST_STALLS:
+            self._stalls += 1
+            self._set_timer(now - self._due)
         else:
             self._end(pycurl.E_OPERATION_TIMEDOUT, "")
 

@@ -53,9 +53,7 @@ class SharedCookiesMiddleware(CookiesMiddleware):
         self, state: LeaseState, request: Request, origin: str, name: str
     ) -> None:
         with state.progress:
-            stored = await state.context.shard_client_for(origin).read_cookies(
-                state.lease.run, name
-            )
+            stored = await state.context.ask_about(origin).read_cookies(state.lease.run, name)
         state.jars.setdefault(name, stored)
         self._add_header(state, request, name)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from longline_crawler.worker.seen_cache import SeenCache
+from longline_shared.frontier.questions import Questions
 from longline_shared.frontier.shard_client import ShardClient
 from longline_shared.service.process import ServiceProcess
 from longline_shared.sinks import Sink
@@ -29,6 +30,9 @@ class WorkerContext:
         self.shard_clients: list[ShardClient] = []
         """One for each shard, made by the lease client."""
         self.seen = SeenCache()
+
+    def ask_about(self, origin: str) -> Questions:
+        return Questions(self.shard_client_for(origin))
 
     def shard_client_for(self, origin: str) -> ShardClient:
         return self.shard_clients[self.store.shard_of(domain_of(origin))]

@@ -25,6 +25,7 @@ from longline_crawler.worker.runner import Runner
 from longline_shared.frontier import runs
 from longline_shared.frontier.entries import Entry, Kind
 from longline_shared.frontier.leases import Lease
+from longline_shared.frontier.questions import Questions
 from longline_shared.protocol.commands import CrawlKey
 from longline_shared.urls import FINGERPRINT_SIZE, digest
 
@@ -136,7 +137,9 @@ class Dispatcher:
 
     async def _begin_trial(self, state: LeaseState) -> None:
         permit = state.lease.permit
-        await self._context.shard_clients[permit.shard].strike(permit.token, state.entry.strikes)
+        await Questions(self._context.shard_clients[permit.shard]).strike(
+            permit.token, state.entry.strikes
+        )
         log.warning("running_suspect", url=state.url, strikes=state.entry.strikes)
         state.progress.note()
         self._prepare(state)

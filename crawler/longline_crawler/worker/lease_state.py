@@ -72,6 +72,10 @@ class LeaseState:
             return True
         return self.entry.depth < (limit or 0)
 
+    def is_leased(self, request: Request, origin: str) -> bool:
+        """Whether this is the fetch that the lease was given for."""
+        return request is self.request and origin == self.lease.origin
+
     def rebuild_request(self, codec: RequestCodec) -> None:
         self._codec = codec
         self.request = codec.rebuild(self.entry, self.options, self.url, self.packed)

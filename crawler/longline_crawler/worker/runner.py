@@ -10,9 +10,9 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from longline_crawler.download.judge import Judge, Postponed
+from longline_crawler.download.judge import Judge
 from longline_crawler.download.permits import Permits
-from longline_crawler.failures import Declined, describe, explain
+from longline_crawler.failures import Declined, Postponed, describe, explain
 from longline_crawler.internals import Engine
 from longline_crawler.requests import detours
 from longline_crawler.requests.own_meta import drop_own_meta

@@ -10,13 +10,10 @@ from typing import Any, Protocol
 from longline_shared.frontier.admission import MAX_CALL_COST, AdmitBatch
 from longline_shared.frontier.entries import admit_arguments
 from longline_shared.frontier.leases import (
-    Judgement,
     Lease,
     Outcome,
     Permit,
     Report,
-    Setback,
-    Wait,
     acknowledge_arguments,
     decode_leases,
 )
@@ -24,7 +21,6 @@ from longline_shared.frontier.policy import Policy
 from longline_shared.frontier.redis.connection import OUTAGES
 from longline_shared.frontier.store import Call, Store
 from longline_shared.service.tasks import Alarm
-from longline_shared.urls import domain_of
 
 LINGER = 0.01
 """How long news that nobody is waiting for may gather before it is sent."""
@@ -54,8 +50,8 @@ class ShardClient:
     def __init__(
         self, store: Store, shard: int, worker: str, policy: Policy, receiver: LeaseReceiver
     ) -> None:
-        self._store, self._shard, self._worker = store, shard, worker
-        self._policy, self._receiver = asdict(policy), receiver
+        self.store, self.shard, self._worker = store, shard, worker
+        self.policy, self._receiver = asdict(policy), receiver
         self._alarm = Alarm()
         self._leases: set[bytes] = set()
         self._permits: set[bytes] = set()
@@ -109,67 +105,12 @@ class ShardClient:
         self._cookies.append({"run": run, "jar": jar, "cookies": changes})
         self._alarm.ring()
 
-    async def read_cookies(self, run: str, jar: str) -> bytes:
-        jars: list[bytes] = await self._ask(
-            "worker/cookies", changes=[], reads=[{"run": run, "jar": jar}]
-        )
-        return jars[0]
-
-    async def ask_permit(
-        self,
-        origin: str,
-        *,
-        robots: bool = False,
-        run: str | None = None,
-        waited: float = 0,
-        is_hop: bool = False,
-    ) -> Permit | Wait:
-        """Leave to fetch outside the queue, for a request that has `waited` so many seconds."""
-        policy = {**self._policy, "robots": robots and not is_hop}
-        about = {"origin": origin, "domain": domain_of(origin), "run": run, "is_hop": is_hop}
-        answer = await self._ask("worker/permit", policy=policy, waited=waited * 1000, **about)
-        return self._permit_or_wait(answer)
-
-    async def judge(
-        self, origin: str, permit: Permit, setback: Setback, *, waited: float | None, **case: Any
-    ) -> tuple[Judgement | Permit | Wait, float | None]:
-        """See judge.lua. Returns its answer, and the `since` for the next call."""
-        answer = await self._ask(
-            "worker/judge",
-            policy=self._policy,
-            origin=origin,
-            domain=domain_of(origin),
-            setback=setback._asdict(),
-            started=permit.issued_at,
-            waited=waited and waited * 1000,
-            **case,
-        )
-        if verdict := answer.get(b"verdict"):
-            return Judgement(verdict.decode(), answer[b"doubts"]), None
-        return self._permit_or_wait(answer), answer[b"since"]
-
-    def _permit_or_wait(self, answer: dict[bytes, Any]) -> Permit | Wait:
-        if b"wait" in answer:
-            return Wait(answer[b"wait"] / 1000, bool(answer.get(b"in_trouble")))
-        return Permit.decode(answer[b"token"], self._shard, answer[b"terms"], time.monotonic())
-
-    async def store_robots(self, token: bytes, **result: Any) -> None:
-        """See store_robots.lua."""
-        ttl = self._store.settings.robotstxt_cache_time * 1000
-        common = {"policy": self._policy, "room": self._store.room, "ttl": ttl}
-        await self._ask("worker/store_robots", token=token, **common, **result)
+    def forget_permit(self, token: bytes) -> None:
+        """For one that a script other than release.lua has ended."""
         self._permits.discard(token)
 
-    async def read_robots(self, origin: str, stamp: bytes) -> bytes | None:
-        body: bytes | None = (
-            await self._ask("worker/read_robots", origin=origin, stamp=stamp) or None
-        )
-        return body
-
-    async def strike(self, token: bytes, strikes: int) -> bool:
-        return bool(await self._ask("worker/strike", token=token, strikes=strikes))
-
-    def _ask(self, script: str, **arguments: Any) -> asyncio.Future[Any]:
+    def ask(self, script: str, **arguments: Any) -> asyncio.Future[Any]:
+        """Run a script in the next round trip. See `questions.py`."""
         future = asyncio.get_running_loop().create_future()
 
         def answered(result: Any) -> None:
@@ -203,20 +144,20 @@ class ShardClient:
                 if not pause:
                     self._forget_unsafe_outcomes()
                 self._next_heartbeat = 0
-                self._receiver.connected(self._shard, error)
+                self._receiver.connected(self.shard, error)
                 await asyncio.sleep(pause := min(max(pause * 2, 0.05), 1))
                 continue
             if pause:
                 pause = 0
-                self._receiver.connected(self._shard, None)
+                self._receiver.connected(self.shard, None)
             if wait > 0 and not self._admits:
                 await self._alarm.sleep(max(wait, LINGER))
 
     async def _say_goodbye(self) -> None:
         has_more = True
         while has_more:
-            has_more = await self._store.run(
-                self._shard, "worker/heartbeat", worker=self._worker, leaving=True
+            has_more = await self.store.run(
+                self.shard, "worker/heartbeat", worker=self._worker, leaving=True
             )
 
     def _has_news(self) -> bool:
@@ -242,7 +183,7 @@ class ShardClient:
             ended = {
                 "tokens": [token for token, _ in releases],
                 "reports": {token: report for token, report in releases if report},
-                "policy": self._policy,
+                "policy": self.policy,
             }
             calls.append(("worker/release", common | ended))
         if outcomes:
@@ -256,7 +197,7 @@ class ShardClient:
         if admits:
             groups = [group for batch, _ in admits for group in batch.groups]
             calls.append(
-                ("worker/admit", {**common, **admit_arguments(groups), "room": self._store.room})
+                ("worker/admit", {**common, **admit_arguments(groups), "room": self.store.room})
             )
         if want:
             load = {
@@ -264,13 +205,13 @@ class ShardClient:
                 "load": len(self._permits),
                 "is_crowded": self._receiver.is_crowded,
             }
-            calls.append(("worker/take", {**common, **load, "policy": self._policy}))
+            calls.append(("worker/take", {**common, **load, "policy": self.policy}))
 
         leases: list[Lease] = []
         asked_at = time.monotonic()
-        wait = min(1.0, self._store.settings.lease_timeout / 4)
+        wait = min(1.0, self.store.settings.lease_timeout / 4)
         try:
-            results = await self._store.run_all(self._shard, calls, binary=True) if calls else []
+            results = await self.store.run_all(self.shard, calls, binary=True) if calls else []
             del self._cookies[: len(cookies)], self._questions[: len(questions)]
             del self._releases[: len(releases)], self._outcomes[: len(outcomes)]
             self._permits.difference_update([token for token, _ in releases])
@@ -280,7 +221,7 @@ class ShardClient:
             if admits:
                 self._answer_admits(admits, results[first_question + len(questions)][b"results"])
             if want:
-                leases = self._hold(decode_leases(self._shard, results[-1], asked_at))
+                leases = self._hold(decode_leases(self.shard, results[-1], asked_at))
                 wait = min(wait, results[-1][b"wait"] / 1000)
             if has_heartbeat and results[first_question - 1]:
                 self._next_heartbeat = wait = 0  # It has more to take back.
@@ -310,12 +251,12 @@ class ShardClient:
     def _heartbeat_is_due(self) -> bool:
         if time.monotonic() < self._next_heartbeat:
             return False
-        self._next_heartbeat = time.monotonic() + self._store.settings.lease_timeout / 4
+        self._next_heartbeat = time.monotonic() + self.store.settings.lease_timeout / 4
         return True
 
     def _held(self) -> dict[str, Any]:
         held = {"leases": list(self._leases), "permits": list(self._permits)}
-        timeout = self._store.settings.lease_timeout * 1000
+        timeout = self.store.settings.lease_timeout * 1000
         return {"held": held, "lease_timeout": timeout}
 
     def _hold(self, leases: list[Lease]) -> list[Lease]:
