@@ -20,7 +20,7 @@ _FINGERPRINTER = blake2b(digest_size=FINGERPRINT_SIZE)
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d+(?:[/?#]|$))")
 _START = r"https?://[a-z0-9.:-]+"
 _PLAIN_START = re.compile(_START + "/")
-_PLAIN_URL = re.compile(rf"({_START})?(/(?!/)[\w.~/+,;=&:@!$()*?%-]{{0,2000}})", re.ASCII)
+_PLAIN_URL = re.compile(rf"({_START})?(/(?!/)[0-9A-Za-z_.~/+,;=&:@!$()*?%-]{{0,2000}})")
 """Most links. The standard leaves such a path as it is, unless it has dot segments."""
 _ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
 # An escape of one of these means the same as the character itself, wherever it stands.
@@ -45,18 +45,15 @@ def resolve(reference: str, base: str = "about:blank") -> Url:
     """Resolve by the WHATWG standard. Raises ValueError unless the result is an HTTP(S) URL."""
     if plain := _PLAIN_URL.fullmatch(reference):
         start, path = plain.groups()
-        if (
-            "/." not in path
-            and "/%2" not in path
-            and (origin := _origin_of(start or _start_of(base)))
-        ):
+        is_as_it_stands = "/." not in path and ("%" not in path or "/%2" not in path)
+        if is_as_it_stands and (origin := _origin_of(start) if start else _origin_below(base)):
             return _new_tuple(Url, (origin, path))
     return _parsed(reference, base)
 
 
 @lru_cache(maxsize=64)
-def _start_of(url: str) -> str:
-    return url[: url.find("/", 8)] if _PLAIN_START.match(url) else ""
+def _origin_below(base: str) -> str | None:
+    return _origin_of(base[: base.find("/", 8)]) if _PLAIN_START.match(base) else None
 
 
 @lru_cache(maxsize=16_384)

@@ -272,8 +272,9 @@ def test_a_retry_that_cannot_be_is_an_error_that_changes_nothing(
 
 
 def test_an_errbacks_item_is_no_reason_to_replace_the_corpus(crawl, make_site, corpus, tmp_path):
-    spider = SPIDER.replace("(self.seed)", "(self.seed, errback=self.failed)").replace("True", "False")
-    (tmp_path / "own.py").write_text(spider + "\n    def failed(self, _):\n        yield {'down': 1}\n")
+    spider = SPIDER.replace("(self.seed)", "(self.seed, errback=self.failed)")
+    errback = "    def failed(self, _):\n        yield {'down': 1}\n"
+    (tmp_path / "own.py").write_text(spider.replace("True", "False") + errback)
     site = make_site(ALL_DOWN)
 
     result = crawl("--spider", "own.py", "-a", f"seed={site.url()}", *NIGHTLY, *HASTY)

@@ -12,6 +12,7 @@ from longline_crawler.http.body_budget import BodyBudget
 from longline_crawler.http.names import Resolver
 from longline_crawler.http.pool import Pool
 from longline_crawler.http.proxies import Proxy
+from longline_crawler.http.sockets import Sockets
 from longline_crawler.http.transfer import Options, Transfer
 from longline_shared.settings import Settings
 
@@ -49,12 +50,14 @@ class Connections:
         self._networks, self._usual = settings.allowed_networks, usual
         self._resolver = Resolver(settings.dns_servers, settings.allowed_networks, seconds)
         most = min(most_fetches(), _MOST_IDLE_CONNECTIONS) // _POOLS
-        self._pools = [Pool(most) for _ in range(_POOLS)]
+        self._sockets = Sockets()
+        self._pools = [Pool(most, self._sockets) for _ in range(_POOLS)]
         self._budget, self._spare = BodyBudget(), list[Transfer]()
 
     async def close(self) -> None:
         for pool in self._pools:
             pool.close()
+        self._sockets.close()
         self._spare.clear()
         await self._resolver.close()
 

@@ -9,6 +9,7 @@ from scrapy.http import Headers
 
 from longline_crawler.internals import TitledHeaders
 
+_SHORT_LINE = 200
 _BLANK = (b"\r\n", b"\n")
 _PROTOCOLS = {b"HTTP/1.0": "HTTP/1.0", b"HTTP/2": "h2"}
 _STATUS_LINE = re.compile(rb"\s*(\S+)\s+(\d+)[ \t]*(.*?)\s*", re.DOTALL)
@@ -42,6 +43,14 @@ def _status_in(line: bytes) -> tuple[int, str, str]:
     return int(status), reason.decode(errors="replace"), _PROTOCOLS.get(version, "HTTP/1.1")
 
 
+def _field_in(line: bytes) -> tuple[bytes | None, bytes]:
+    name, colon, value = line.partition(b":")
+    return name.rstrip().title() if colon else None, value.strip()
+
+
+_known_field_in = lru_cache(maxsize=1024)(_field_in)
+
+
 def head_in(lines: Iterable[bytes]) -> Head | None:
     """The final response's, past any 1xx and without trailers. None if it is not complete."""
     start, fields, values = None, dict[bytes, list[bytes]](), [b""]
@@ -55,9 +64,9 @@ def head_in(lines: Iterable[bytes]) -> Head | None:
         elif line[0] in b" \t":
             values[-1] += b" " + line.strip()
         else:
-            name, colon, value = line.partition(b":")
-            if colon:
-                (values := fields.setdefault(name.rstrip().title(), [])).append(value.strip())
+            name, value = (_known_field_in if len(line) < _SHORT_LINE else _field_in)(line)
+            if name is not None:
+                (values := fields.setdefault(name, [])).append(value)
     return None
 
 

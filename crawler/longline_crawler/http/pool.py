@@ -3,8 +3,11 @@
 import asyncio
 import math
 from collections.abc import Callable
+from functools import partial
 
 import pycurl
+
+from longline_crawler.http.sockets import Sockets
 
 IDLE_SECONDS = 15
 
@@ -15,11 +18,11 @@ OnDone = Callable[[int, str], None]
 class Pool:
     """One multi handle. It closes its connections when it has been idle for a while."""
 
-    def __init__(self, most_connections: int) -> None:
+    def __init__(self, most_connections: int, sockets: Sockets) -> None:
         self._loop, self._most_connections = asyncio.get_running_loop(), most_connections
         self._multi: pycurl.CurlMulti | None = None
         self._running: dict[pycurl.Curl, OnDone] = {}
-        self._watched: dict[int, int] = {}
+        self._sockets = sockets
         self._timer: asyncio.TimerHandle | None = None
         self._due, self._last_used = math.inf, 0.0
 
@@ -30,7 +33,7 @@ class Pool:
                 self._multi = pycurl.CurlMulti()
             except pycurl.error:
                 return False
-            self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._watch)
+            self._multi.setopt(pycurl.M_SOCKETFUNCTION, partial(self._sockets.watch, self.act))
             self._multi.setopt(pycurl.M_MAXCONNECTS, self._most_connections)
             self._loop.call_later(IDLE_SECONDS, self._close_if_idle)
         self._running[curl] = on_done
@@ -47,8 +50,7 @@ class Pool:
     def close(self) -> None:
         for curl in list(self._running):
             self.remove(curl)
-        for descriptor in list(self._watched):
-            self._watch(pycurl.POLL_REMOVE, descriptor)
+        self._sockets.forget(self.act)
         if self._multi:
             self._multi.close()
         self._multi = None
@@ -72,23 +74,6 @@ class Pool:
     def _on_timer(self) -> None:
         self._due, self._timer = math.inf, None
         self.act()
-
-    def _watch(self, wanted: int, descriptor: int, *_: object) -> None:
-        loop, before = self._loop, self._watched.pop(descriptor, 0)
-        if wanted == pycurl.POLL_REMOVE:
-            wanted = 0
-        else:
-            self._watched[descriptor] = wanted
-        if (wanted ^ before) & pycurl.POLL_IN:
-            if wanted & pycurl.POLL_IN:
-                loop.add_reader(descriptor, self.act, descriptor, pycurl.CSELECT_IN)
-            else:
-                loop.remove_reader(descriptor)
-        if (wanted ^ before) & pycurl.POLL_OUT:
-            if wanted & pycurl.POLL_OUT:
-                loop.add_writer(descriptor, self.act, descriptor, pycurl.CSELECT_OUT)
-            else:
-                loop.remove_writer(descriptor)
 
     def _close_if_idle(self) -> None:
         if self._running or self._loop.time() < self._last_used + IDLE_SECONDS / 2:

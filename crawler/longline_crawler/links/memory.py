@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 _MAX_HREF = 300
-_MAX_SIZE = 40_000
+_MAX_SIZE = 20_000
 # Any other href may have an empty path, as `?page=2` has, and so take the page's own name.
-_NEEDS_ONLY = re.compile(r"(?P<root>(?:https?:)?//[\w\[]|/(?![/\x00- ]))|[^/?#;:\x00- ][^:]*\Z")
+_needs_only = re.compile(r"((?:https?:)?//[\w\[]|/(?![/\x00- ]))|[^/?#;:\x00- ][^:]*\Z").match
 
 
 class HrefMemory(Generic[T]):
@@ -39,9 +39,9 @@ class HrefMemory(Generic[T]):
         self._size += 1 + weight
 
         def learn(href: str) -> T:
-            if len(href) <= _MAX_HREF and href.isascii() and (needs := _NEEDS_ONLY.match(href)):
+            if len(href) <= _MAX_HREF and href.isascii() and (needs := _needs_only(href)):
                 self._size += weight
-                return (by_root if needs["root"] else by_folder).setdefault(href, resolve(href))
+                return (by_root if needs[1] else by_folder).setdefault(href, resolve(href))
             return by_page.get(href) or by_page.setdefault(href, resolve(href))
 
         in_folder, in_root = by_folder.get, by_root.get

@@ -59,40 +59,38 @@ class LinkResolver:
         base: str,
         encoding: str,
         options: CrawlOptions,
+        *,
+        are_followed: bool = True,
     ) -> tuple[list[FoundLink], list[dict[str, str]]]:
-        """Each distinct link that the options allow, and the same for a record, each with its
-        first text. Raises TimeoutError."""
+        """The distinct links to follow that the options allow, and all that they allow for a
+        record, each with its first text. Raises TimeoutError."""
         page = base.partition("#")[0][:MAX_URL_LENGTH]  # Links below a longer one are too long.
         deadline = (
             time.thread_time() + _PATTERN_TIME + _PATTERN_TIME_PER_LINK * min(len(hrefs), 5_000)
         )
+        longest, allows = self._max_length, options.allows
 
         def resolve_new(href: str) -> FoundLink:
-            href = href if href.isascii() else _with_encoded_query(href, encoding)
-            return self.resolve(href, page, options, deadline) or _NO_LINK
+            try:
+                url = resolve(href if href.isascii() else _with_encoded_query(href, encoding), page)
+            except ValueError:
+                return _NO_LINK
+            origin, path = url
+            text = origin + path
+            if len(text) > longest or not allows(url, skip_media=True, deadline=deadline):
+                return _NO_LINK
+            if not are_followed:
+                return FoundLink(text, origin, b"", b"")
+            key = fingerprint(url)
+            return FoundLink(text, origin, key, key + path.encode())
 
         hrefs = [href.partition("#")[0] if "#" in href else href for href in hrefs]
-        found = self._memory.recall(hrefs, page, (options.text, options.scope), resolve_new)
+        rules = options.text, options.scope, are_followed
+        found = self._memory.recall(hrefs, page, rules, resolve_new)
         links, rows, urls = [], [], {_NO_LINK.url}
         for link, text in zip(found, texts, strict=False):
             if (url := link.url) not in urls:
                 urls.add(url)
                 links.append(link)
                 rows.append({"url": url, "text": text})
-        return links, rows
-
-    def resolve(
-        self, href: str, base: str, options: CrawlOptions, deadline: float
-    ) -> FoundLink | None:
-        try:
-            url = resolve(href, base)
-        except ValueError:
-            return None
-        origin, path = url
-        text = origin + path
-        if len(text) > self._max_length or not options.allows(
-            url, skip_media=True, deadline=deadline
-        ):
-            return None
-        key = fingerprint(url)
-        return FoundLink(text, origin, key, key + path.encode())
+        return links if are_followed else [], rows

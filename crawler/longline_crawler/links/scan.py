@@ -95,13 +95,19 @@ def texts_in(stream: list[str], hrefs: list[str]) -> tuple[list[str], bool]:
     """
     starts = list(compress(count(1), map(set(hrefs).__contains__, stream)))
     if not (is_sure := len(starts) == len(hrefs)):
-        starts = list(accumulate(hrefs, lambda at, href: stream.index(href, at) + 1, initial=0))[1:]
+        starts, from_the_end = _earliest(stream, hrefs), _earliest(stream[::-1], hrefs[::-1])
+        is_sure = starts == [len(stream) + 1 - start for start in reversed(from_the_end)]
     starts.append(len(stream) + 1)
     texts = [
         stream[start] if end - start == 2 else "".join(stream[start : end - 1])
         for start, end in pairwise(starts)
     ]
     return texts, is_sure
+
+
+def _earliest(stream: list[str], hrefs: list[str]) -> list[int]:
+    """Where each href's text starts, if each is at the first place where it could be."""
+    return list(accumulate(hrefs, lambda at, href: stream.index(href, at) + 1, initial=0))[1:]
 
 
 def _without_templates(html: str) -> str:

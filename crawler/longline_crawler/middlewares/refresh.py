@@ -1,6 +1,7 @@
 """Meta refresh for the built-in spiders, read in the same pass as the page's links."""
 
 import contextlib
+import re
 from typing import Any
 
 from scrapy import Request
@@ -12,6 +13,8 @@ from longline_crawler.links.scan import Scan, scan
 from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.urls import resolve
 
+_REFRESH_HINT = re.compile(rb"""-[eE][qQ][uU][iI][vV]\s*=[\s"']*[rR&]""")
+
 _latest: list[tuple[HtmlResponse, Scan]] = []
 """A callback usually follows its download at once, so one is enough."""
 
@@ -20,6 +23,11 @@ def scan_of(response: HtmlResponse, state: LeaseState) -> Scan:
     """For the callback, which is the last to need it."""
     scanned, result = _latest.pop() if _latest else (None, None)
     return result if result and scanned is response else scan(response, state.context.agent)
+
+
+def _may_refresh(response: HtmlResponse) -> bool:
+    """A search of the bytes is several times as quick as a pass over the markup."""
+    return response.encoding.startswith("utf-16") or bool(_REFRESH_HINT.search(response.body))
 
 
 class ScanningRefreshMiddleware(MetaRefreshMiddleware):
@@ -37,6 +45,8 @@ class ScanningRefreshMiddleware(MetaRefreshMiddleware):
         if state and request is state.request and state.has_links:
             _latest[:] = [(response, found := scan(response, state.context.agent))]
             response.base_url, response.meta_refresh = found.base_url, found.refresh
+        elif not _may_refresh(response):
+            return response
         if self._reads_as_with_scripts and not response.meta_refresh:
             return response
         result = super().process_response(request, response)

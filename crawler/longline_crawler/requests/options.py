@@ -91,7 +91,7 @@ class CrawlOptions:
         denied = self._extensions
         if denied is None and skip_media:
             denied = _IGNORED_EXTENSIONS
-        if denied and path.partition("?")[0].rpartition(".")[2].lower() in denied:
+        if denied and "." in path and path.partition("?")[0].rpartition(".")[2].lower() in denied:
             return False
         allow, deny = self._allow, self._deny
         if not (allow or deny):

@@ -135,16 +135,16 @@ class LinkSpider(SitemapFollowing):
         )
         if target := refresh_target(response.headers):
             hrefs = hrefs + list(map(str, _resolved([target], response.url)))
-        texts = chain(found.texts, repeat(""))
+        hrefs, texts = within_link_limit(state, hrefs), chain(found.texts, repeat(""))
+        agent = state.context.agent
+        is_barred = self._obeys and forbids_following(found.robots_tags, response.headers, agent)
+        # A site's error page links to places that the healthy site does not.
+        are_followed = not (is_barred or is_setback(response.status))
         try:
-            links, rows = self.resolver.resolve_all(
-                within_link_limit(state, hrefs), texts, found.base_url, encoding, options
+            return self.resolver.resolve_all(
+                hrefs, texts, found.base_url, encoding, options, are_followed=are_followed
             )
         except TimeoutError:
             detail = "the crawl's patterns took too long on its links"
             state.report("slow_pattern", detail, part="links")
             return [], []
-        agent = state.context.agent
-        is_barred = self._obeys and forbids_following(found.robots_tags, response.headers, agent)
-        # A site's error page links to places that the healthy site does not.
-        return [] if is_barred or is_setback(response.status) else links, rows

@@ -1,7 +1,7 @@
 """Adding the URLs of a site's sitemaps, and of the sitemaps that its indexes list."""
 
-import time
 from collections.abc import Iterator
+from itertools import repeat
 
 from scrapy import Request, Spider
 from scrapy.http import Response
@@ -16,7 +16,6 @@ from longline_crawler.worker.worker import Worker
 from longline_shared.urls import resolve, site_of
 
 MAX_LEVELS = 4
-_PATTERN_TIME = 5
 _ROBOTS_LEVEL = 0
 
 
@@ -125,10 +124,10 @@ class SitemapFollowing(Spider):
 
     def _add_urls(self, worker: Worker, state: LeaseState, locations: list[str]) -> None:
         """They count as the seed's links, also in a crawl that follows none."""
-        options, deadline = link_options(state), time.thread_time() + _PATTERN_TIME
-        found = (self.resolver.resolve(text, state.url, options, deadline) for text in locations)
+        options = link_options(state)
         depth = min(1, options.command.maxdepth or 0)
         try:
-            worker.children.add_links(state, options, list(filter(None, found)), depth)
+            links, _ = self.resolver.resolve_all(locations, repeat(""), state.url, "utf-8", options)
+            worker.children.add_links(state, options, links, depth)
         except TimeoutError:
             state.ending.fail("slow_pattern", "the crawl's patterns took too long on its URLs")
