@@ -24,9 +24,9 @@ from longline_crawler.download.permits import Permits
 from longline_crawler.download.setbacks import MAX_DOUBTS, precedes_request
 from longline_crawler.failures import Declined, Postponed
 from longline_crawler.http.addresses import check_address, literal_address
-from longline_crawler.http.attempt import Attempt
 from longline_crawler.http.errors import Overdue, SendAgain
 from longline_crawler.http.handler import HttpHandler, resending
+from longline_crawler.http.sending import Sending
 from longline_crawler.requests.detours import is_outdated
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState, current_lease
@@ -106,7 +106,7 @@ class Downloader:
         state = current_lease.get()
         url = _url_of(request, state)
         if (statuses := request.meta.get(STATUSES)) is not None:
-            return await resending(partial(self._fetch, request, url), Attempt(statuses))
+            return await resending(partial(self._fetch, request, url), Sending(statuses))
         is_leased = bool(state and state.is_leased(request, url.origin))
         first_tried, doubts = time.monotonic(), state.entry.doubts if state and is_leased else 0
         is_resend, lapses = False, 0
@@ -120,11 +120,11 @@ class Downloader:
                 await self.judge.fetch_witness(url.origin, permit, request)
                 judgement = Judgement("site")
             else:
-                attempt = Attempt(
+                sending = Sending(
                     [], is_resend, permit.use_by if lapses < _MOST_LAPSES else math.inf
                 )
                 try:
-                    result, setback = await self._send(request, url, permit, attempt)
+                    result, setback = await self._send(request, url, permit, sending)
                 except Overdue:
                     lapses += 1
                     continue
@@ -158,14 +158,14 @@ class Downloader:
                 raise Postponed(doubts if judgement.doubts else None)
 
     async def _send(
-        self, request: Request, url: Url, permit: Permit, attempt: Attempt
+        self, request: Request, url: Url, permit: Permit, sending: Sending
     ) -> tuple[Response | Exception, Setback | None]:
         send = internals.send_signal
         send(self._crawler, signals.request_reached_downloader, request=request)
         try:
-            response = await self._fetch(request, url, attempt)
+            response = await self._fetch(request, url, sending)
         except BaseException as error:
-            has_begun = bool(attempt.statuses)
+            has_begun = bool(sending.statuses)
             setback = self._permits.leave(permit, request, url, error, has_begun=has_begun)
             if not (setback and isinstance(error, Exception)):
                 raise
@@ -186,9 +186,9 @@ class Downloader:
         finally:
             self.on_network.pop(case.request, None)
 
-    async def _fetch(self, request: Request, url: Url, attempt: Attempt) -> Response:
+    async def _fetch(self, request: Request, url: Url, sending: Sending) -> Response:
         try:
-            return await self._fetch_checked(request, url, attempt)
+            return await self._fetch_checked(request, url, sending)
         except Declined as error:
             if error.reason != "forbidden_address" or not self._settings.trust_seed_hosts:
                 raise
@@ -199,23 +199,23 @@ class Downloader:
             if not await process.persist(lambda: is_trusted(process.store, host, is_seed=is_seed)):
                 raise
         self._trusted.add(url.origin)
-        return await self._fetch_checked(request, url, attempt)
+        return await self._fetch_checked(request, url, sending)
 
-    async def _fetch_checked(self, request: Request, url: Url, attempt: Attempt) -> Response:
-        attempt.is_trusted = url.origin in self._trusted
+    async def _fetch_checked(self, request: Request, url: Url, sending: Sending) -> Response:
+        sending.is_trusted = url.origin in self._trusted
         handler = internals.handler_for(self.handlers, request, url.origin.partition(":")[0])
         has_proxy = bool(request.meta.get("proxy"))
         if type(handler) is not HttpHandler:
-            if not attempt.is_trusted:
+            if not sending.is_trusted:
                 await self._check_in_advance(host_of(url.origin), look_up=not has_proxy)
             response = await self.handlers.download_request_async(request)
-            attempt.statuses.append(response.status)
+            sending.statuses.append(response.status)
             return response
         if not has_proxy:
             self.on_network[request] = time.monotonic()
         try:
             with _waiting(current_lease.get()):
-                return await handler.fetch(request, url, attempt)
+                return await handler.fetch(request, url, sending)
         finally:
             self.on_network.pop(request, None)
 

@@ -15,12 +15,12 @@ from scrapy.http import Response
 from longline_crawler import internals
 from longline_crawler.failures import ResponseTooLarge
 from longline_crawler.http import lenient
-from longline_crawler.http.attempt import Attempt
 from longline_crawler.http.body_reader import BodyReader, needs_reader
 from longline_crawler.http.errors import NotSent, SendAgain, SloppyHeaders, exception_for
 from longline_crawler.http.head import Head, head_in, header_lines
 from longline_crawler.http.pool import Pool
 from longline_crawler.http.proxies import Proxy, own_error_in
+from longline_crawler.http.sending import Sending
 from longline_crawler.http.transfer import Transfer
 from longline_shared.urls import Url
 
@@ -60,7 +60,7 @@ class Exchange:
         self._is_forwarded = bool(proxy and not proxy.is_socks and url.origin.startswith("http:"))
         self._target = url.origin * self._is_forwarded + target_of(request, url)
 
-    async def run(self, transfer: Transfer, pool: Pool, attempt: Attempt) -> Response:
+    async def run(self, transfer: Transfer, pool: Pool, sending: Sending) -> Response:
         request, meta, curl = self._request, self._request.meta, transfer.curl
         size = 0 if request.method == "HEAD" else self._size
         transfer.aim(self._origin, self._target, header_lines(request.headers), size)
@@ -83,7 +83,7 @@ class Exchange:
         meta["download_latency"], meta["status_msg"] = latency, head.reason
         if self._is_forwarded and (own := own_error_in(head)):
             raise own
-        attempt.statuses.append(head.status)
+        sending.statuses.append(head.status)
         if reader and reader.error:
             raise reader.error
         flags = self._flags_after(transfer, head, code, message) if code else None

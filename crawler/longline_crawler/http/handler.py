@@ -16,12 +16,12 @@ from scrapy.http import Response
 
 from longline_crawler.failures import BadCertificate
 from longline_crawler.http import lenient
-from longline_crawler.http.attempt import Attempt
 from longline_crawler.http.chains import HANDSHAKE_ONLY, LACKS_ISSUER, Chains, chain_of
 from longline_crawler.http.connections import Connections
 from longline_crawler.http.errors import NotSent, Overdue, SendAgain, SloppyHeaders
 from longline_crawler.http.exchange import Exchange, Limits
 from longline_crawler.http.proxies import Proxy
+from longline_crawler.http.sending import Sending
 from longline_crawler.http.tls import Trust
 from longline_crawler.http.transfer import NEW_CONNECTION, Options
 from longline_crawler.recent import Recent
@@ -43,12 +43,12 @@ def _method_options(request: Request) -> Options:
     return options
 
 
-async def resending(send: Callable[[Attempt], Awaitable[Response]], attempt: Attempt) -> Response:
+async def resending(send: Callable[[Sending], Awaitable[Response]], sending: Sending) -> Response:
     """For a fetch that needs no new permit to be sent again."""
     while True:
         with contextlib.suppress(SendAgain):
-            return await send(attempt)
-        attempt.is_resend = True
+            return await send(sending)
+        sending.is_resend = True
 
 
 class HttpHandler:
@@ -84,20 +84,20 @@ class HttpHandler:
         return await self._fetch_now(request, resolve(request.url), trusted=False)
 
     async def _fetch_now(self, request: Request, url: Url, *, trusted: bool) -> Response:
-        return await resending(partial(self.fetch, request, url), Attempt(is_trusted=trusted))
+        return await resending(partial(self.fetch, request, url), Sending(is_trusted=trusted))
 
-    async def fetch(self, request: Request, url: Url, attempt: Attempt) -> Response:
+    async def fetch(self, request: Request, url: Url, sending: Sending) -> Response:
         """`url` is the request's own as a browser sends it."""
-        origin, connections, trusted = url.origin, self._connections, attempt.is_trusted
+        origin, connections, trusted = url.origin, self._connections, sending.is_trusted
         proxy = Proxy.of(request, origin) if request.meta.get("proxy") else None
         exchange = Exchange(self._crawler, request, url, proxy, self._limits)
         while True:
-            special = self._special(request, origin, proxy, attempt.is_resend)
+            special = self._special(request, origin, proxy, sending.is_resend)
             transfer = await connections.transfer_to(origin, proxy, special, trusted=trusted)
             try:
-                if time.monotonic() > attempt.use_by:
+                if time.monotonic() > sending.use_by:
                     raise Overdue
-                response = await exchange.run(transfer, connections.pool_for(origin), attempt)
+                response = await exchange.run(transfer, connections.pool_for(origin), sending)
                 if self._keeps_certificates and origin.startswith("https:"):
                     response.certificate = self._certificate(origin, transfer.curl)
                 return response

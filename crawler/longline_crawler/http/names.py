@@ -16,6 +16,9 @@ from longline_crawler.http.transfer import STALL
 
 _LIFE = 10
 _MOST_NAMES = 20_000
+_TRIES = 6
+"""c-ares starts with the wait that the server's usual answers need, and doubles it for each try.
+With its own three, a name that takes a second or two would never be found."""
 
 
 class Resolver:
@@ -24,7 +27,10 @@ class Resolver:
     def __init__(self, servers: Sequence[str], networks: Networks, seconds: float) -> None:
         """`seconds` bounds a lookup; 0 leaves that to the system's settings."""
         self._seconds = seconds or None
-        self._dns, self._networks = aiodns.DNSResolver(list(servers) or None), networks
+        self._dns, self._networks = (
+            aiodns.DNSResolver(list(servers) or None, tries=_TRIES),
+            networks,
+        )
         self._lookups: dict[str, tuple[float, asyncio.Future[list[str]]]] = {}
         self.is_allowed = lru_cache(maxsize=_MOST_NAMES)(partial(is_allowed, networks=networks))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
-class Attempt:
+class Sending:
     """One try. After SendAgain or Overdue, the same request has another."""
 
     statuses: list[int] = field(default_factory=list)
