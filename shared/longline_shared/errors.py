@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_IDS = ("appid", "crawlid", "spiderid", "uuid")
+IDS = ("appid", "crawlid", "spiderid", "uuid")
 
 
 class LonglineError(Exception):
@@ -13,9 +13,11 @@ class Rejected(LonglineError):
     """A command that is refused. The message names the field and the rule that it breaks."""
 
     def __init__(self, error: str, command: dict[str, Any] | None = None) -> None:
-        super().__init__(error[:1_000])
+        super().__init__(_encodable(error[:1_000]))
         given = command or {}
-        self.ids = {key: given[key][:200] for key in _IDS if isinstance(given.get(key), str)}
+        self.ids = {
+            key: _encodable(given[key][:200]) for key in IDS if isinstance(given.get(key), str)
+        }
         """Whichever of the command's ids could be read."""
 
     @property
@@ -25,3 +27,15 @@ class Rejected(LonglineError):
 
 class Unreachable(LonglineError):
     """A server could not be reached, or no monitor answered in time."""
+
+
+def describe_error(error: BaseException) -> str:
+    """The type and the message of an exception, however badly it is written."""
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:
+        return type(error).__name__
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

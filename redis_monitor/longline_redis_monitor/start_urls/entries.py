@@ -7,11 +7,12 @@ from pydantic_core import from_json, to_json
 
 from longline_shared.errors import Rejected
 from longline_shared.protocol.commands import MAX_COMMAND_BYTES, SeedRequest, default_crawl
-from longline_shared.protocol.parsing import Seed, Seeds, parse_message
+from longline_shared.protocol.parsing import Seed, Seeds, parse_message, rejecting
 
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 
+@rejecting()
 def parse_entry(spider: str, entry: bytes) -> Seeds:
     """A seed of the spider's default crawl. Raises Rejected."""
     if len(entry) > MAX_COMMAND_BYTES:

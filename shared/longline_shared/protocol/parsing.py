@@ -2,14 +2,18 @@
 
 import base64
 import codecs
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
 from longline_shared.actions.base import Action, Actions
-from longline_shared.errors import Rejected
+from longline_shared.errors import IDS, Rejected, describe_error
 from longline_shared.protocol.commands import (
     MAX_COMMAND_BYTES,
     MAX_LOGIN_BYTES,
@@ -26,6 +30,14 @@ C = TypeVar("C", bound=Command)
 
 _CRAWL_KEYS = frozenset({"url", "urls", "crawlid", "spiderid"})
 _STORED = set(Options.model_fields)
+_OPEN_STRING = rb'"(?:[^"\\]++|\\.)*+'
+_TOKEN = re.compile(
+    rb'"(%b)"\s*+:\s*+(%b")|%b"?|[][{}]' % ("|".join(IDS).encode(), _OPEN_STRING, _OPEN_STRING),
+    re.DOTALL,
+)
+"""An id with its value, any other string, or a bracket."""
+_DEPTH_CHANGE = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
+_MOST_SCANNED, _MOST_TOKENS = 20 * MAX_COMMAND_BYTES, MAX_COMMAND_BYTES
 
 
 class Seed(NamedTuple):
@@ -47,11 +59,25 @@ class Seeds(NamedTuple):
 
 def parse_command(data: bytes | None, actions: Actions) -> Seeds | Action:
     """Raises Rejected."""
-    message = _parse_object(data)
+    message = None
     try:
-        return parse_message(message, actions)
+        with rejecting():
+            message = _parse_object(data)
+            return parse_message(message, actions)
     except Rejected as error:
-        raise Rejected(str(error), message) from None
+        raise Rejected(str(error), message or _readable_ids(data or b"")) from None
+
+
+def _readable_ids(data: bytes) -> dict[str, str]:
+    """The ids at the top level of a command that cannot be parsed as a whole."""
+    ids, depth = {}, 0
+    for token in islice(_TOKEN.finditer(data, 0, _MOST_SCANNED), _MOST_TOKENS):
+        if not token[1]:
+            depth += _DEPTH_CHANGE.get(data[token.start()], 0)
+        elif depth == 1:
+            with suppress(ValueError):
+                ids[token[1].decode()] = from_json(token[2])
+    return ids
 
 
 def _parse_object(data: bytes | None) -> dict[str, Any]:
@@ -70,6 +96,17 @@ def _parse_object(data: bytes | None) -> dict[str, Any]:
     if not isinstance(message, dict):
         raise Rejected("a command is a JSON object, and this is another kind of JSON value")
     return message
+
+
+@contextmanager
+def rejecting() -> Iterator[None]:
+    """Make a Rejected of whatever input provokes: a plugin's `sys.exit` and a Rust panic too."""
+    try:
+        yield
+    except (Rejected, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        raise Rejected(f"validation raised {describe_error(error)}") from None
 
 
 def parse_message(message: dict[str, Any], actions: Actions) -> Seeds | Action:
@@ -91,8 +128,6 @@ def _validate(model: type[C], given: dict[str, Any]) -> C:
     except ValidationError as error:
         problems = error.errors(include_input=False)[:5]
         raise Rejected("; ".join(_describe(model, problem) for problem in problems)) from None
-    except Exception as error:  # A plugin's validator may raise anything.
-        raise Rejected(f"validation raised {type(error).__name__}: {error}") from None
 
 
 def _describe(model: type[Command], problem: Any) -> str:

@@ -6,6 +6,7 @@ import tracemalloc
 
 import pytest
 
+from longline_redis_monitor.start_urls.entries import parse_entry
 from longline_shared.actions.plugins import load_actions
 from longline_shared.errors import Rejected
 from longline_shared.patterns import any_matches, compile_pattern
@@ -127,3 +128,42 @@ def test_ten_times_the_size_costs_about_ten_times_as_much(name):
 
     assert more_seconds < 30 * seconds + 0.05
     assert more_memory < 20 * memory + 1_000_000
+
+
+BROKEN = {
+    "NaN": b"NaN",
+    "a lone surrogate": b'"\\ud800"',
+    "deep": b"[" * 320 + b"]" * 320,
+    "not UTF-8": b'"\xff"',
+    "too large": b'"' + b"x" * 2_000_000 + b'"',
+    "ids within": b'{"uuid": "inner", "a": "}\\"uuid\\": \\"quoted\\"", "b": NaN}',
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_commands_rejection_has_the_ids_that_can_be_read(name):
+    data = b'{"uuid":"\\u00e9","attrs":%b, "appid" : "app", "crawlid":"\\ud800", "spiderid":"cu'
+
+    with pytest.raises(Rejected) as raised:
+        parse_command(data % BROKEN[name], ACTIONS)
+
+    assert raised.value.ids == {"uuid": "é", "appid": "app"}
+
+
+@pytest.mark.parametrize("part", [b'"\\', b'\\"', b'"uuid":"', b'"uuid" ', b"[]"])
+def test_the_search_for_ids_is_quick_whatever_it_is_given(part):
+    data, started = b'{"' + part * 2_000_000, time.process_time()
+    with pytest.raises(Rejected):
+        parse_command(data, ACTIONS)
+    assert time.process_time() - started < 2
+
+
+def test_a_panic_in_a_parser_rejects_one_command_or_entry(monkeypatch):
+    def panic(text):
+        raise BaseException("\ud800")
+
+    monkeypatch.setattr("longline_shared.protocol.parsing.parse_seed", panic)
+
+    for parse in (lambda: parse_command(encoded(), ACTIONS), lambda: parse_entry("s", b"a.test")):
+        with pytest.raises(Rejected, match=r"raised BaseException: \\ud800"):
+            parse()
