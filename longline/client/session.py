@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
 from longline.client.replies import Expected, Outstanding, ReplyTracker
@@ -32,6 +33,8 @@ class Session:
 
             transport = RedisTransport(ServiceProcess("client", settings), actions, timeout)
         self.tracker = ReplyTracker(transport, timeout)
+        self._running: set[Future[Any]] = set()
+        self._is_closed, self._lock = False, threading.Lock()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -42,13 +45,21 @@ class Session:
             raise
 
     def run(self, function: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
-        if self._loop.is_closed():
-            raise LonglineError("The client is closed: wait for a crawl inside its `with` block.")
-        running = asyncio.run_coroutine_threadsafe(function(*arguments), self._loop)
+        with self._lock:
+            if self._is_closed:
+                raise LonglineError(
+                    "The client is closed: wait for a crawl inside its `with` block."
+                )
+            running = asyncio.run_coroutine_threadsafe(function(*arguments), self._loop)
+            self._running.add(running)
         try:
             return running.result()
+        except CancelledError:
+            raise LonglineError("The client is closed: another thread has closed it.") from None
         finally:
             running.cancel()  # After Ctrl-C.
+            with self._lock:
+                self._running.discard(running)
 
     def send(self, commands: Iterable[bytes], outstanding: Outstanding | None) -> None:
         chunk, size = list[bytes](), 0
@@ -65,7 +76,16 @@ class Session:
         return expected.result() if expected.done() else self.run(self.tracker.reply, expected)
 
     def close(self) -> None:
-        self.run(self.tracker.close)
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        """Any thread may call this. One that is waiting gets a LonglineError."""
+        with self._lock:
+            if self._is_closed:
+                return
+            self._is_closed = True
+            for running in self._running:
+                running.cancel()
+        try:
+            asyncio.run_coroutine_threadsafe(self.tracker.close(), self._loop).result()
+        finally:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()

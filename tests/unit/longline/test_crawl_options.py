@@ -6,7 +6,7 @@ import pytest
 import typer
 
 from longline import LonglineError
-from longline.cli import app
+from longline.cli.application import app
 from longline.local.crawl import launch
 from longline.local.crawl.retry_plan import completed
 from longline.local.crawl.seeds import LocalSeeds
