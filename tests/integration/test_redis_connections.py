@@ -108,6 +108,7 @@ def test_scripts_run_in_order_whichever_of_them_redis_already_knows(master):
     async def check():
         async with opened(REDIS_URL=master.url) as store:
             ask(master, "SET", store.home + "seven", "\x07")
+            ask(master, "CONFIG", "RESETSTAT")
             read = ("status/read_records", {"names": ["seven"]})
             await store.run_all(HOME, [read], binary=False)
             ask(master, "SCRIPT", "FLUSH")

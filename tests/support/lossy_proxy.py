@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback that can lose a server's replies."""
+"""A TCP proxy on loopback that can lose a server's replies, or change what passes."""
 
 import contextlib
 import socket
@@ -16,6 +16,7 @@ class LossyProxy(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Connection)
         self.server_port, self.port = server_port, self.server_address[1]
         self.loses = lambda request: False
+        self.rewrite_request = self.rewrite_reply = lambda data: data
         self.lost = 0
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -34,12 +35,12 @@ class _Connection(socketserver.BaseRequestHandler):
             threading.Thread(target=self._pass_replies, args=(upstream,), daemon=True).start()
             while request := self.request.recv(1 << 20):
                 self._is_doomed |= bool(self.server.loses(request))
-                upstream.sendall(request)
+                upstream.sendall(self.server.rewrite_request(request))
             upstream.shutdown(socket.SHUT_RDWR)
 
     def _pass_replies(self, upstream):
         with contextlib.suppress(OSError):
             while (reply := upstream.recv(1 << 20)) and not self._is_doomed:
-                self.request.sendall(reply)
+                self.request.sendall(self.server.rewrite_reply(reply))
             self.server.lost += self._is_doomed
             self.request.shutdown(socket.SHUT_RDWR)

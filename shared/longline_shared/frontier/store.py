@@ -11,6 +11,7 @@ On every shard:
     state                 hash    turn counter, entries pending, when leases were last swept
     run:RUN               record  the run's state as last copied, and this shard's counters
     due                   zset    runs by the time of their next review
+    overdue               zset    runs that wait for it, by turn; `:apps` has each app's last turn
     lane:LANE             list    entries
     lanes:TRACK:BUDGET    zset    the track's lanes under a budget, by rank and then by turn
     claims:SPIDER:BUDGET  zset    the tracks with work for a budget, by priority and then by turn
@@ -89,10 +90,9 @@ from typing import Any, Self
 import msgpack
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
-from longline_shared.errors import LonglineError
 from longline_shared.frontier import formats
-from longline_shared.frontier.redis import connection
-from longline_shared.frontier.redis.script_connection import ScriptConnection
+from longline_shared.frontier.redis import connection, requirements
+from longline_shared.frontier.redis.script_connection import Script, ScriptConnection
 from longline_shared.frontier.scripts import script
 from longline_shared.settings import Settings
 
@@ -124,7 +124,10 @@ def unpack(data: bytes, *, binary: bool = False) -> Any:
 class Store:
     """A checked connection. Any method may raise one of `connection.OUTAGES`."""
 
-    def __init__(self, redis: Any, settings: Settings, shards: int) -> None:
+    def __init__(
+        self, redis: Any, settings: Settings, shards: int, *, scripts_see_memory: bool
+    ) -> None:
+        self._scripts_see_memory = scripts_see_memory
         self.redis = redis
         self.settings = settings
         self.prefixes = [shard_prefix(shard, shards) for shard in range(shards)]
@@ -144,11 +147,12 @@ class Store:
         redis, info = await connection.connect(settings)
         store = None
         try:
-            _check_server(info)
+            requirements.check_server(info, settings)
             default = CLUSTER_SHARDS if info.get("cluster_enabled") else 1
             home = shard_prefix(HOME, 1)
+            sees_memory = await requirements.scripts_see_memory(redis, home, info)
             version, shards = await formats.read_format(redis, home, settings.redis_shards, default)
-            store = cls(redis, settings, shards)
+            store = cls(redis, settings, shards, scripts_see_memory=sees_memory)
             if version < formats.FORMAT:
                 await formats.migrate(redis, store.prefixes, store.run)
         except BaseException:
@@ -178,7 +182,14 @@ class Store:
         return unpack(await self._reply(shard, name, args), binary=True)
 
     async def _reply(self, shard: int, name: str, args: dict[str, Any]) -> bytes:
-        return (await self._connections[shard].run([(script(name), pack(args))]))[0]
+        return (await self._connections[shard].run(await self._packed(shard, [(name, args)])))[0]
+
+    async def _packed(self, shard: int, calls: Sequence[Call]) -> list[tuple[Script, bytes]]:
+        if not self._scripts_see_memory and any("room" in args for _, args in calls):
+            info = await connection.memory_info(self.redis, self.prefixes[shard])
+            memory = {name: info.get(name) for name in requirements.MEMORY_FIELDS}
+            calls = [(name, args | {"memory": memory}) for name, args in calls]
+        return [(script(name), pack(args)) for name, args in calls]
 
     async def run_all(self, shard: int, calls: Sequence[Call], *, binary: bool) -> list[Any]:
         """Run scripts in order, in one round trip. Strings come back as bytes if `binary`.
@@ -186,21 +197,8 @@ class Store:
         This has a connection of its own, so a worker's shard client hears of every
         restart and failover, whoever else has heard of it first.
         """
-        packed = [(script(name), pack(args)) for name, args in calls]
-        replies = await self._worker_connections[shard].run(packed)
+        replies = await self._worker_connections[shard].run(await self._packed(shard, calls))
         return [unpack(reply, binary=binary) for reply in replies]
 
     async def on_every_shard(self, call: Callable[[int], Awaitable[Any]]) -> list[Any]:
         return await asyncio.gather(*map(call, self.shards))
-
-
-def _check_server(info: dict[str, Any]) -> None:
-    if int(str(info["redis_version"]).partition(".")[0]) < 7:
-        raise LonglineError(
-            f"Redis {info['redis_version']} is too old: Longline needs 7.0 or later."
-        )
-    if info.get("maxmemory") and info["maxmemory_policy"] != "noeviction":
-        raise LonglineError(
-            f"Redis has maxmemory-policy {info['maxmemory_policy']}, and would drop Longline's "
-            "keys when it fills. Run: redis-cli config set maxmemory-policy noeviction"
-        )

@@ -102,6 +102,14 @@ async def to_master(client: Any, key: str) -> Any:
     return node.connection_class(**node.connection_kwargs)
 
 
+async def memory_info(client: Any, key: str) -> dict[str, Any]:
+    """INFO's section on memory, from the master that holds `key`."""
+    is_cluster = isinstance(client, RedisCluster)
+    target = {"target_nodes": client.get_node_from_key(key)} if is_cluster else {}
+    info: dict[str, Any] = await client.info("memory", **target)
+    return info
+
+
 @contextlib.asynccontextmanager
 async def subscriber(client: Any) -> AsyncIterator[PubSub]:
     async with contextlib.AsyncExitStack() as stack:

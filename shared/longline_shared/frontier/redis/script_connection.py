@@ -7,18 +7,23 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple, Self
 
+import structlog
 from redis import exceptions
 from redis.asyncio.connection import AbstractConnection
 
 from longline_shared.frontier.redis.connection import OUTAGES
+
+log = structlog.get_logger(__name__)
 
 _REPLICA_WAIT = 1.0
 _REPLICA_CHECK_INTERVAL = 1.0
 _MOVE_WAIT = 2.0
 """How long a call waits for a shard that is moving, before that counts as an outage."""
 
-_HISTORY = re.compile(rb"role:master\b.*master_replid:(\w+)", re.DOTALL)
+_HISTORY = re.compile(rb"\bmaster_replid:(0*[^\W0]\w*)")
+_REPLICA = re.compile(rb"\brole:(slave|replica)\b")
 _LIVE_REPLICA = re.compile(rb"state=online,offset=\d+,lag=[01]\b")
+_NO_LONGER_MASTER = re.compile("UNBLOCKED|replica instances")
 # MovedError is a kind of AskError.
 _NOT_RUN = (exceptions.AskError, exceptions.NoScriptError)
 
@@ -49,8 +54,11 @@ class ScriptConnection:
         self._lock = asyncio.Lock()
         self._connection: AbstractConnection | None = None
         self._loaded: set[bytes] = set()
-        self._history: bytes | None = None
-        """The server's replication id, which a restart or a failover changes."""
+        self._history: bytes | int | None = None
+        """The server's replication id, which a restart or a failover changes. If it hides that,
+        the connection's number, since any new connection may then follow one of those."""
+        self._connections_made = 0
+        self._can_wait = True
         self._replicated = False
         self._next_replica_check = 0.0
         self._moving_since: float | None = None
@@ -113,6 +121,7 @@ class ScriptConnection:
         fresh = await self._find(self._prefix)
         connection: AbstractConnection = fresh
         self._connection = connection
+        self._connections_made += 1
         await fresh.connect()
         fresh.socket_timeout = None  # One timer for a round trip is cheaper than one a reply.
         self._loaded.clear()
@@ -121,14 +130,17 @@ class ScriptConnection:
 
     async def _inspect(self, connection: AbstractConnection) -> None:
         (info,) = await self._round_trip(connection, [(b"INFO", b"replication")])
-        if isinstance(info, Exception):
-            raise info
-        history = _HISTORY.search(info)
-        if history is None:
+        if not isinstance(info, bytes):  # It refuses this section.
+            info = b""
+        if _REPLICA.search(info):
             raise exceptions.ReadOnlyError("this Redis is a replica")
-        if self._history not in (None, history[1]):
-            raise exceptions.ConnectionError("Redis has restarted or failed over")
-        self._history, self._replicated = history[1], bool(_LIVE_REPLICA.search(info))
+        named = _HISTORY.search(info)
+        history = named[1] if named else self._connections_made
+        if self._history not in (None, history):
+            has = "has" if named else "may have"
+            raise exceptions.ConnectionError(f"Redis {has} restarted or failed over")
+        self._history = history
+        self._replicated = self._can_wait and bool(_LIVE_REPLICA.search(info))
         self._next_replica_check = time.monotonic() + _REPLICA_CHECK_INTERVAL
 
     async def _attempt(
@@ -150,8 +162,11 @@ class ScriptConnection:
         commands.append((b"WAIT", b"1", int(min(_REPLICA_WAIT, self._timeout / 2) * 1000) or 1))
         *replies, copies = await self._round_trip(connection, commands)
         if isinstance(copies, Exception):
-            raise exceptions.ConnectionError(f"no replica confirmed the write: {copies}")
-        if not copies:
+            if _NO_LONGER_MASTER.search(str(copies)):
+                raise exceptions.ConnectionError(f"no replica confirmed the write: {copies}")
+            log.warning("redis_refuses_wait", effect="a failover can lose the last writes")
+            self._can_wait = self._replicated = False
+        elif not copies:
             self._replicated = False
             self._next_replica_check = time.monotonic() + _REPLICA_CHECK_INTERVAL
         return replies

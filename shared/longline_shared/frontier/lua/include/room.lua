@@ -1,6 +1,7 @@
 -- How full Redis is, and making room in it. What is kept for `retry` goes first, then the cache.
 --
--- `args.room` has high_water (bytes, or 0 for a share of Redis's memory) and shards.
+-- `args.room` has high_water (bytes, or 0 for a share of Redis's memory) and shards. Where
+-- Redis keeps INFO from scripts, `args.memory` has its figures from just before the call.
 
 local archive, cache, seen = require('archive'), require('cache'), require('seen')
 local run_shards, shelves = require('run_shards'), require('shelves')
@@ -11,10 +12,13 @@ local RECORD_SIZE, BUCKET_SIZE, SHELVED_SIZE, MOST_STEPS = 600, 1000, 250, 500
 
 -- Returns the bytes in use, and the high-water mark.
 local function measure()
-  local info, mark = call('INFO', 'memory'), args.room.high_water
-  if mark == 0 then mark = info:match('\nmaxmemory:(%d+)') * 0.7 end
-  if mark == 0 then mark = info:match('\ntotal_system_memory:(%d+)') * 0.4 end
-  return tonumber(info:match('\nused_memory:(%d+)')), mark
+  local info, mark = not args.memory and call('INFO', 'memory'), args.room.high_water
+  local function figure(name)
+    return tonumber(info and info:match('\n' .. name .. ':(%d+)') or args.memory[name])
+  end
+  if mark == 0 then mark = figure('maxmemory') * 0.7 end
+  if mark == 0 then mark = figure('total_system_memory') * 0.4 end
+  return figure('used_memory'), mark
 end
 
 -- Forget the oldest archived runs. Only the home shard has any. Returns about how much that freed.
