@@ -7,6 +7,7 @@ from pydantic import Field
 
 from longline_shared.actions.base import Cluster
 from longline_shared.actions.control import CrawlAction
+from longline_shared.actions.reply_size import MAX_REPLY_BYTES, fitted, size_of
 from longline_shared.frontier import backlog, processes
 from longline_shared.frontier.runs import find_crawl
 from longline_shared.frontier.store import Store
@@ -58,33 +59,44 @@ class InfoAction(CrawlAction):
         statuses = (await read_snapshot(store, await self.runs(cluster))).statuses
         running = {process.get("spider") for process in await processes.live_processes(store)}
         reply = {"total_pending": _pending(statuses), **_progress(statuses)}
-        if self.crawlid is not None:
+        if self.crawlid is None:
+            fields, spiders = await self._of_app(store, statuses)
+            last = [crawl["domains"] for crawl in fields["crawlids"].values()][-1:]
+            listings = [*last, fields["crawlids"]]
+        else:
             count, domains, spiders = await _domains(store, statuses, self.max_domains)
-            reply |= {"total_domains": count, "domains": domains}
+            fields, listings = {"total_domains": count, "domains": domains}, [domains]
             if deadline := _deadline(statuses):
-                reply["expires"] = str(deadline)
-            return reply | {"spiders_without_workers": sorted(spiders - running)}
+                fields["expires"] = str(deadline)
+        idle = sorted(spiders - running)
+        return fitted(reply | fields | {"spiders_without_workers": idle}, *listings, idle)
 
+    async def _of_app(
+        self, store: Store, statuses: list[RunStatus]
+    ) -> tuple[dict[str, Any], set[str]]:
+        """Describes the largest crawls, until they overfill a reply. Also gives their spiders."""
         by_crawlid: dict[str, list[RunStatus]] = defaultdict(list)
         for status in statuses:
             by_crawlid[status.run.crawlid].append(status)
-        waiting = {crawlid: own for crawlid, own in by_crawlid.items() if _pending(own)}
-        # The crawls share the list of domains, so that the reply fits in a record.
+        waiting = sorted(filter(_pending, by_crawlid.values()), key=_pending, reverse=True)
         share = -(-self.max_domains // max(len(waiting), 1))
-        described, wanted = {}, set()
-        for crawlid, own in waiting.items():
+        described: dict[str, Any] = {}
+        wanted, size = set[str](), 0
+        for own in waiting:
+            if size > MAX_REPLY_BYTES:
+                wanted.update(status.run.spiderid for status in own if status.pending)
+                continue
             count, domains, spiders = await _domains(store, own, share)
             wanted |= spiders
             summary = {"total": _pending(own), "distinct_domains": count, "domains": domains}
-            described[crawlid] = summary | _progress(own)
+            summary |= _progress(own)
             if deadline := _deadline(own):
-                described[crawlid]["expires"] = deadline
-        return reply | {
-            "total_domains": await backlog.distinct_domains(store, _waiting_runs(statuses)),
-            "total_crawlids": len(described),
-            "crawlids": described,
-            "spiders_without_workers": sorted(wanted - running),
-        }
+                summary["expires"] = deadline
+            described[own[0].run.crawlid] = summary
+            size += size_of(summary) + len(own[0].run.crawlid)
+        count = await backlog.distinct_domains(store, _waiting_runs(statuses))
+        fields = {"total_domains": count, "total_crawlids": len(waiting), "crawlids": described}
+        return fields, wanted
 
 
 async def _domains(
@@ -93,8 +105,10 @@ async def _domains(
     runs, count = _waiting_runs(statuses), 0
     domains: dict[str, dict[str, int]] = {}
     spiders: set[str] = set()
-    for run in runs:
-        found = await backlog.read_backlog(store, run, limit)
+    for status in statuses:
+        if not status.pending:
+            continue
+        found = await backlog.read_backlog(store, status.run.id, limit, shards=status.queued_on)
         count, spiders = found.domain_count, spiders | found.spiders
         for row in found.largest:
             high, low = row.high_priority or 0, row.low_priority or 0
@@ -105,4 +119,4 @@ async def _domains(
             domain["low_priority"] = min(domain["low_priority"], low)
     if len(runs) > 1:
         count = await backlog.distinct_domains(store, runs)
-    return count, domains, spiders
+    return count, dict(sorted(domains.items(), key=lambda item: -item[1]["total"])), spiders

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any, ClassVar, Literal
 
 from longline_shared.actions.base import Action, Cluster
+from longline_shared.actions.reply_size import MAX_REPLY_BYTES, Listing, fitted, size_of
 from longline_shared.frontier import backlog, processes
 from longline_shared.frontier.store import Store
 from longline_shared.status.snapshot import read_snapshot
@@ -37,15 +38,19 @@ class Stats(Action):
             "spider": {"spiders": _spiders(counters, live)},
             "machine": {"machines": _machines(counters, live)},
         }
+        listings: list[Listing] = [kinds["machine"]["machines"], kinds["spider"]["spiders"]]
         if self.stats in ("queue", "crawler", "all"):
             queues = await _queues(cluster.store)
+            domains = [queue["domains"] for queue in queues.values() if isinstance(queue, dict)]
+            listings = [*reversed(domains), queues, *listings]
             kinds["queue"] = {"queues": queues}
             kinds["crawler"] = (
                 kinds["spider"] | kinds["machine"] | kinds["queue"] | {"queue": queues}
             )
         if self.stats == "all":
-            return {k: kinds[k] for k in ("kafka-monitor", "redis-monitor", "crawler", "rest")}
-        return dict(kinds[self.stats])
+            parts = ("kafka-monitor", "redis-monitor", "crawler", "rest")
+            return fitted({part: kinds[part] for part in parts}, *listings)
+        return fitted(dict(kinds[self.stats]), *listings)
 
 
 def _windows(*counters: processes.WindowedCount) -> dict[str, int]:
@@ -98,17 +103,18 @@ def _machines(counters: Counters, live: Processes) -> dict[str, Any]:
 
 
 async def _queues(store: Store) -> dict[str, Any]:
-    queues: dict[str, Any] = {"total_backlog": 0}
-    for spider, statuses in (await read_snapshot(store)).pending_by_spider().items():
-        ids, queued = [s.run.id for s in statuses], sum(s.totals.queued for s in statuses)
-        domains: Counter[str] = Counter()
-        for run in ids:
-            found = await backlog.read_backlog(store, run, _MAX_DOMAINS)
-            domains.update({row.domain: row.total for row in found.largest})
-        queues["total_backlog"] += queued
-        queues[f"queue_{spider}"] = {
-            "spider_backlog": queued,
-            "num_domains": await backlog.distinct_domains(store, ids),
-            "domains": [{"domain": d, "backlog": n} for d, n in domains.most_common(_MAX_DOMAINS)],
-        }
+    """Each spider's, the largest first, until they overfill a reply even without their domains."""
+    by_spider = (await read_snapshot(store)).pending_by_spider()
+    queued = Counter({name: sum(s.totals.queued for s in own) for name, own in by_spider.items()})
+    queues: dict[str, Any] = {"total_backlog": queued.total()}
+    size = 0
+    for spider, count in queued.most_common():
+        ids = [status.run.id for status in by_spider[spider]]
+        queue = queues[f"queue_{spider}"] = dict[str, Any](spider_backlog=count)
+        queue["num_domains"] = await backlog.distinct_domains(store, ids)
+        size += len(spider) + size_of(queue)
+        largest = await backlog.largest_domains(store, ids, _MAX_DOMAINS)
+        queue["domains"] = [{"domain": domain, "backlog": total} for domain, total in largest]
+        if size > MAX_REPLY_BYTES:
+            break
     return queues

@@ -1,15 +1,18 @@
 """Reading what is queued and why it waits. Nothing here changes the frontier."""
 
 import asyncio
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from longline_shared.frontier.entries import NO_ORIGIN, spider_key
 from longline_shared.frontier.leases import issue_time
+from longline_shared.frontier.runs import in_chunks
 from longline_shared.frontier.store import Store, unpack
 
 _PAGE = 100
+_RUNS_AT_ONCE = 500
 
 
 @dataclass(slots=True)
@@ -66,22 +69,47 @@ async def read_backlog(
     return backlog
 
 
+async def _read_domains(
+    store: Store, shard: int, runs: list[str], limit: int
+) -> AsyncIterator[tuple[str, int, dict[str, int]]]:
+    """Each run, how many domains it has on the shard, and the backlogs of the `limit` largest."""
+    start = 0
+    while part := runs[start : start + _RUNS_AT_ONCE]:
+        rows = await store.run(shard, "status/read_domains", runs=part, limit=limit)
+        for run, row in zip(part, rows, strict=False):
+            names, totals = row["largest"][::2], map(int, row["largest"][1::2])
+            yield run, row["count"], dict(zip(names, totals, strict=True))
+        start += len(rows)
+
+
+async def largest_domains(store: Store, runs: list[str], limit: int) -> list[tuple[str, int]]:
+    """The runs' largest backlogs together, as far as they are among the largest of one run."""
+    totals: Counter[str] = Counter()
+    for shard in store.shards:
+        async for _, _, largest in _read_domains(store, shard, runs, limit):
+            totals.update(largest)
+    del totals[NO_ORIGIN]
+    return totals.most_common(limit)
+
+
 async def distinct_domains(store: Store, runs: list[str]) -> int:
     """How many domains have a backlog in any of the runs. Reads all but the largest run's names."""
     total = 0
-    for prefix in store.prefixes:
-        keys = [f"{prefix}domains:{run}" for run in runs]
-        sizes = [await store.redis.zcard(key) for key in keys]
-        filled = sorted((size, key) for size, key in zip(sizes, keys, strict=True) if size)
-        if not filled:
+    for shard, prefix in enumerate(store.prefixes):
+        names, wide = {NO_ORIGIN}, []
+        async for run, count, largest in _read_domains(store, shard, runs, _PAGE):
+            if count > len(largest):
+                wide.append((count, f"{prefix}domains:{run}"))
+            else:
+                names.update(largest)
+        if not wide:
+            total += len(names) - 1
             continue
-        size, largest = filled.pop()
-        names = {NO_ORIGIN.encode()}
-        for _, key in filled:
-            names.update([name async for name, _ in store.redis.zscan_iter(key, count=1_000)])
-        others = list(names)
-        for start in range(0, len(others), 1_000):
-            size += (await store.redis.zmscore(largest, others[start : start + 1_000])).count(None)
+        *others, (size, widest) = sorted(wide)
+        for _, key in others:
+            names.update([n.decode() async for n, _ in store.redis.zscan_iter(key, count=1_000)])
+        for part in in_chunks(list(names), 1_000):
+            size += (await store.redis.zmscore(widest, part)).count(None)
         total += size - 1
     return total
 

@@ -160,7 +160,7 @@ async def stop_run(store: Store, run_id: str) -> None:
 
 
 _COPIED = {"id", "opened", "version", "state", "expires", "max_pages", "domain_max_pages", "full"}
-_COPIED |= {"patience", "retries"}
+_COPIED |= {"appid", "patience", "retries"}
 
 
 async def copy_to_shards(store: Store, runs: Sequence[Run], *, create: bool = False) -> None:

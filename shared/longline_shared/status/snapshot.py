@@ -10,11 +10,14 @@ from longline_shared.frontier.runs import (
     RunShard,
     Totals,
     find_runs,
+    in_chunks,
     read_run_shards,
     read_runs,
     totals_of,
 )
 from longline_shared.frontier.store import Store
+
+_AT_ONCE = 500
 
 
 class RunStatus(NamedTuple):
@@ -63,6 +66,10 @@ class Snapshot(NamedTuple):
 
 async def read_snapshot(store: Store, ids: Sequence[str] | None = None) -> Snapshot:
     """Of these runs, or of every crawl's latest. Each costs one small record a shard."""
-    now, _, runs = await read_runs(store, await find_runs(store) if ids is None else ids)
-    pairs = zip(runs, await read_run_shards(store, [run.id for run in runs]), strict=True)
-    return Snapshot(now, [RunStatus(run, shards, totals_of(run, shards)) for run, shards in pairs])
+    statuses: list[RunStatus] = []
+    # In parts, so that the event loop is never held for long.
+    for part in list(in_chunks(await find_runs(store) if ids is None else ids, _AT_ONCE)) or [[]]:
+        now, _, runs = await read_runs(store, part)
+        pairs = zip(runs, await read_run_shards(store, [run.id for run in runs]), strict=True)
+        statuses += [RunStatus(run, shards, totals_of(run, shards)) for run, shards in pairs]
+    return Snapshot(now, statuses)

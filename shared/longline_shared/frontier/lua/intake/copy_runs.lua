@@ -12,7 +12,7 @@ for _, record in ipairs(args.runs) do
     if record.version > run.version then
       run.version, run.state, run.expires = record.version, record.state, record.expires
       run.max_pages, run.domain_max_pages = record.max_pages, record.domain_max_pages
-      run.patience = record.patience
+      run.appid, run.patience = record.appid, record.patience
       if record.retries > (run.retries or 0) then
         run.retries = record.retries
         retries.begin(run)
