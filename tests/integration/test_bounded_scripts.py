@@ -1,17 +1,22 @@
 """Work that is too much for one script is done in parts, and all of it is done."""
 
 import asyncio
+import json
+import re
 from contextlib import asynccontextmanager
 from dataclasses import asdict
 
+from longline import Client
+from longline.local.servers.redis import RedisServer
 from longline_shared.frontier import admission, backlog, cursors, reviews, runs
 from longline_shared.frontier.entries import Entry, Group, Kind, Profile
 from longline_shared.frontier.leases import Outcome, acknowledge_arguments, decode_leases
 from longline_shared.frontier.policy import Policy
 from longline_shared.frontier.shard_client import ShardClient
-from longline_shared.frontier.store import HOME, Store
+from longline_shared.frontier.store import HOME, Store, shard_prefix
 from longline_shared.settings import Settings
 from longline_shared.urls import digest
+from tests.support.redis_cluster import ask
 
 WORKER = "link one"
 
@@ -107,3 +112,22 @@ def test_domains_with_many_lanes_are_all_read_and_all_purged(redis_url):
             assert await store.redis.keys(store.home + "lane*") == []
 
     asyncio.run(check())
+
+
+def test_seeds_go_in_small_calls_while_redis_saves_and_each_once(tmp_path):
+    urls = [f"http://a.example/{number}" for number in range(3_000)]
+    command = {"appid": "app", "crawlid": "c", "urls": urls, "dont_filter": True}
+
+    def calls_for_seeds():
+        ask(server, "CONFIG", "RESETSTAT")
+        assert list(client.send([json.dumps(command).encode()])) == []
+        return int(re.search(r"cmdstat_rpush:calls=(\d+)", ask(server, "INFO", "commandstats"))[1])
+
+    with (
+        RedisServer(tmp_path, options=["--rdb-key-save-delay", "1000000"]) as server,
+        Client(settings={"REDIS_URL": server.url, "KAFKA_HOSTS": ""}) as client,
+    ):
+        assert calls_for_seeds() == 4
+        ask(server, "BGSAVE")
+        assert calls_for_seeds() >= 3_000 / admission.FORKED_CALL_COST
+        assert ask(server, "HGET", shard_prefix(HOME, 1) + "state", "pending") == "6000"

@@ -1,7 +1,8 @@
 """Writing requests to the frontier in calls of a bounded size."""
 
+import time
 from collections import Counter
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import msgpack
 
@@ -9,6 +10,10 @@ from longline_shared.frontier.entries import Group, Kind, Profile, admit_argumen
 from longline_shared.frontier.store import Store
 
 MAX_CALL_COST = 1_000
+FORKED_CALL_COST = 150
+"""While Redis has a child that saves its data, it must copy each page of memory that it writes to.
+Fingerprints are spread over all pages, so an entry then takes up to ten times as long."""
+_FORKED_FOR = 0.5
 GROUP_COST = 6
 """Opening a lane costs Redis about as much as this many entries."""
 MAX_CALL_BYTES = 150_000
@@ -18,12 +23,16 @@ MAX_CALL_BYTES = 150_000
 class AdmitBatch:
     """Requests for one shard, gathered by lane. Send it once it `is_full`."""
 
-    __slots__ = ("_groups", "_options", "_size", "cost")
+    __slots__ = ("_groups", "_limit", "_options", "_size", "cost")
+
+    small_until: ClassVar = 0.0
+    """Until this time, Redis is taken to have a child."""
 
     def __init__(self) -> None:
         self._groups: dict[tuple[Profile, str], Group] = {}
         self._options: set[bytes] = set()
         self._size = 0
+        self._limit = FORKED_CALL_COST if time.monotonic() < self.small_until else MAX_CALL_COST
         self.cost = 0
 
     def add(
@@ -48,7 +57,7 @@ class AdmitBatch:
 
     @property
     def is_full(self) -> bool:
-        return self.cost >= MAX_CALL_COST or self._size >= MAX_CALL_BYTES
+        return self.cost >= self._limit or self._size >= MAX_CALL_BYTES
 
     @property
     def groups(self) -> list[Group]:
@@ -67,7 +76,7 @@ class Admission(NamedTuple):
     """Why a span was not admitted, if it was not."""
 
     done: int | None
-    """The shard already has every position up to this one."""
+    """The shard already has every position up to this one. Batch those after it afresh."""
     is_full: bool
 
 
@@ -75,6 +84,8 @@ async def admit_once(
     store: Store, shard: int, span: Span, groups: list[Group], *, from_overflow: bool = False
 ) -> Admission:
     """Follow a batch without room by `record_overflow`, unless it is `from_overflow`."""
+    cost = sum(GROUP_COST + len(group.payloads) for group in groups)
+    can_split = span.first < span.last and not from_overflow
     result = await store.run(
         shard,
         "worker/admit",
@@ -82,7 +93,11 @@ async def admit_once(
         **span._asdict(),
         from_overflow=from_overflow,
         room=store.room,
+        unless_forked=can_split and cost > FORKED_CALL_COST + GROUP_COST,
     )
+    if "is_forked" in result:
+        AdmitBatch.small_until = time.monotonic() + _FORKED_FOR
+        return Admission(span.first - 1, False)
     return Admission(result.get("done"), "is_full" in result)
 
 

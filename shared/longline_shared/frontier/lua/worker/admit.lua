@@ -2,15 +2,21 @@
 --
 -- args: groups and options (see admit_arguments in ../../entries.py); room (see
 --   ../include/room.lua); from a worker, its name; from an intake, source with the first and last
---   position of these requests, and from_overflow
+--   position of these requests, from_overflow and unless_forked
 -- result: {results}, one string a group and one AdmitResult a request. From an intake, it may
---   instead be {done (the last position that was admitted before)} or {is_full}.
+--   instead be {done (the last position that was admitted before)}, {is_full} or {is_forked}.
 
 local names, entry, room = require('names'), require('entry'), require('room')
 local lanes, seen = require('lanes'), require('seen')
 local run_shards, references = require('run_shards'), require('references')
 
 local FOR_EVER = 2 ^ 50
+
+if args.unless_forked then
+  local info = redis.pcall('INFO', 'persistence')
+  if type(info) == 'string' and info:find('_in_progress:1', 1, true) then return commit({is_forked = true}) end
+end
+
 local source, is_full = args.source, room.make() > 1
 if source then
   local done, is_overflowing = unpack(call('HMGET', P .. 'marks', source, 'spilling ' .. source))
