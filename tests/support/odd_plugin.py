@@ -1,13 +1,42 @@
 """A plugin that goes wrong in the way that its command names."""
 
+import asyncio
+import sys
+import time
 from typing import Literal
 
+from pydantic import field_validator
+
 import longline
+
+
+class Unprintable(BaseException):
+    def __str__(self):
+        raise ValueError
+
+
+RAISED = {
+    "answer_is_interrupted": KeyboardInterrupt(),
+    "answer_is_cancelled": asyncio.CancelledError(),
+    "answer_is_unprintable": Unprintable(),
+    "answer_has_a_surrogate": ValueError("\ud800"),
+}
+
+
+async def leave():
+    sys.exit(3)
 
 
 class Odd(longline.Action):
     action: Literal["odd"]
     fault: str
+
+    @field_validator("fault")
+    @classmethod
+    def check(cls, fault):
+        if fault == "validator_exits":
+            sys.exit(3)
+        return fault
 
     async def apply(self, cluster):
         if self.fault == "apply_raises":
@@ -17,5 +46,30 @@ class Odd(longline.Action):
     async def answer(self, cluster):
         if self.fault == "answer_raises":
             raise KeyError(self.fault)
+        if self.fault == "answer_exits":
+            await leave()
+        if self.fault == "answers_task_exits":
+            await asyncio.create_task(leave())
+        if self.fault in RAISED:
+            raise RAISED[self.fault]
         applied = (await cluster.redis.get("odd")).decode()
         return {"applied": object() if self.fault == "answer_is_not_json" else applied}
+
+
+class Gated(longline.Action):
+    """Answers after `seconds`, and once the key `gate` is there. It counts how often it begins."""
+
+    action: Literal["gated"]
+    gate: str = ""
+    seconds: float = 0
+    blocks: bool = False
+
+    async def answer(self, cluster):
+        await cluster.redis.hincrby(f"begun:{self.gate}", self.uuid)
+        if self.blocks:
+            time.sleep(self.seconds)
+        else:
+            await asyncio.sleep(self.seconds)
+        while self.gate and not await cluster.redis.exists(self.gate):
+            await asyncio.sleep(0.05)
+        return {}

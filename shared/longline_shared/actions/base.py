@@ -1,9 +1,14 @@
 """The contract of an action."""
 
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from longline_shared.errors import Rejected, describe_error
 from longline_shared.frontier.cursors import Change
+from longline_shared.frontier.redis.connection import OUTAGES
 from longline_shared.frontier.store import Store
 from longline_shared.protocol.commands import Command, ShortId
 from longline_shared.settings import Settings
@@ -57,3 +62,25 @@ class Action(Command):
 
 Actions = dict[str, type[Action]]
 """Each action's class by its name."""
+
+
+class ActionFailed(Rejected):
+    """An action's own code has raised the exception that is the cause of this one."""
+
+
+@contextmanager
+def blaming(action: Action) -> Iterator[None]:
+    """Let whatever the action raises end its command alone, as ActionFailed.
+
+    Only an outage of Redis and the cancellation of the caller's task pass.
+    """
+    task = asyncio.current_task()
+    try:
+        yield
+    except (ActionFailed, *OUTAGES):
+        raise
+    except BaseException as error:
+        if task and task.cancelling():
+            raise asyncio.CancelledError from None
+        why = f"action: {action.action} raised {describe_error(error)}"
+        raise ActionFailed(why, vars(action)) from error

@@ -13,11 +13,13 @@ from longline_shared.loading import import_file
 from longline_shared.migration.imports import advice_for
 from longline_shared.settings import Settings
 
+_BUILT_IN = (control, rules, info, stats)
+
 
 def load_actions(settings: Settings) -> Actions:
     """Each action's class by its name. A plugin may replace a built-in action."""
     actions: Actions = {}
-    for module in (control, rules, info, stats):
+    for module in _BUILT_IN:
         actions |= _actions_in(module)
     for name in settings.plugins:
         if not (found := _actions_in(_import_plugin(name))):
@@ -33,6 +35,10 @@ def load_actions(settings: Settings) -> Actions:
                 )
         actions |= found
     return actions
+
+
+def is_plugin(action: Action) -> bool:
+    return all(type(action).__module__ != module.__name__ for module in _BUILT_IN)
 
 
 def _actions_in(module: ModuleType) -> Actions:

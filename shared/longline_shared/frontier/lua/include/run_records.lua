@@ -40,7 +40,7 @@ end
 
 function run_records.expire(run)
   if run_records.set_state(run, 'closed', 'expired') then
-    run_records.add_job({kind = 'expired', runs = {run.id}})
+    run_records.add_job({kind = 'expired', appid = run.appid, runs = {run.id}})
   end
 end
 
