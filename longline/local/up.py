@@ -13,7 +13,7 @@ from pathlib import Path
 
 from longline.local.processes.child import free_port
 from longline.local.processes.group import Member, ProcessGroup, with_back_off, worker_arguments
-from longline.local.servers.kafka import KafkaServer
+from longline.local.servers.kafka import SYNCED, KafkaServer
 from longline.local.servers.redis import RedisServer
 from longline.local.servers.server import state_folder
 from longline.terminal import note
@@ -79,7 +79,7 @@ def _start(layout: Layout, stack: ExitStack) -> ProcessGroup:
     directory = state_folder(layout.state) if layout.state else _scratch(is_first, stack)
     servers = [
         RedisServer(directory / "redis", port=ports["redis"]),
-        KafkaServer(directory / "kafka", port=ports["kafka"]),
+        KafkaServer(directory / "kafka", port=ports["kafka"], properties=SYNCED),
     ]
     group = ProcessGroup(with_back_off)
     for server in servers:

@@ -41,6 +41,7 @@ _SINGLE_NODE = {
     "offsets.topic.num.partitions": "1",
     "transaction.state.log.replication.factor": "1",
     "transaction.state.log.min.isr": "1",
+    "transaction.state.log.num.partitions": "1",
     "group.initial.rebalance.delay.ms": "0",
     # After a crash the broker cannot register again until its old session has run out.
     "broker.session.timeout.ms": "2000",
@@ -55,6 +56,9 @@ _SINGLE_NODE = {
     "log.cleaner.dedupe.buffer.size": str(8 * 2**20),
 }
 
+SYNCED = {"log.flush.interval.messages": "1"}
+"""The properties with which a write is on disk before it is confirmed. No replica has it else."""
+
 _EXCEPTION = re.compile(r"\b[a-z][\w.]*\.\w+(?:Exception|Error): (.+)")
 
 
@@ -62,7 +66,8 @@ class KafkaServer(Server):
     """Kafka with its topics in `directory`.
 
     `port` defaults to a free one. `properties` add to or replace the broker's. To add a listener,
-    give `listeners` and `advertised.listeners` in full; the controller's is appended.
+    give `listeners` and `advertised.listeners` in full; the controller's is appended. The nodes of
+    a larger cluster share a `cluster_id`.
     """
 
     name = "Kafka"
@@ -74,10 +79,13 @@ class KafkaServer(Server):
         *,
         port: int | None = None,
         properties: Mapping[str, str] | None = None,
+        cluster_id: str | None = None,
     ) -> None:
         super().__init__(directory)
         self.port = port or free_port()
         self._properties = dict(properties or {})
+        # Any 22 characters of URL-safe Base64 make a cluster id. Kafka keeps it with the data.
+        self.cluster_id = cluster_id or f"{os.urandom(11).hex()[:21]}A"
 
     @property
     def hosts(self) -> str:
@@ -110,9 +118,7 @@ class KafkaServer(Server):
         return path
 
     def _format_storage(self, java: list[str], configuration: Path) -> None:
-        # Any 22 characters of URL-safe Base64 make a cluster id. Kafka keeps it with the data.
-        cluster_id = f"{os.urandom(11).hex()[:21]}A"
-        command = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}"]
+        command = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={self.cluster_id}"]
         command += ["--config", str(configuration), "--ignore-formatted"]
         with Child(command, cwd=self.directory, log=self.log) as tool:
             if tool.wait() != 0:
