@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import structlog
 
+from longline_shared.errors import Rejected
 from longline_shared.frontier import admission, cursors, runs
 from longline_shared.frontier.admission import Overflowed, Span
 from longline_shared.frontier.cursors import Cursor
@@ -24,6 +25,14 @@ _LONGEST_WAIT = 3_600_000
 """A finished crawl that is kept for more milliseconds than this is not worth waiting for."""
 
 
+def _decode(offset: int, data: bytes | None) -> list[Group]:
+    try:
+        return admission.decode_overflow(data or b"")
+    except (ValueError, TypeError, LookupError) as error:
+        log.error("overflow_record_unreadable", offset=offset, why=str(error))
+        return []
+
+
 class OverflowReader:
     """Admits the overflow topic's batches in order, or fails them if room can never come."""
 
@@ -32,21 +41,19 @@ class OverflowReader:
         self._idle_since: float | None = None
         self._has_given_up = False
 
-    async def apply(self, cursor: Cursor, batches: Iterable[tuple[int, bytes | None]]) -> Cursor:
+    async def apply(
+        self, cursor: Cursor, batches: Iterable[tuple[int, bytes | Rejected | None]]
+    ) -> Cursor:
         """Like `Intake.apply`, but it stops at the first batch for which there is no room."""
         for offset, data in batches:
             if offset < (cursor.position or 0):
                 continue
-            try:
-                groups = admission.decode_overflow(data or b"")
-            except (ValueError, TypeError, IndexError) as error:
-                log.error("overflow_record_unreadable", offset=offset, why=str(error))
-            else:
-                if not await self._readmit(Span(cursor.source, offset, offset), groups):
-                    await asyncio.sleep(_PAUSE)
-                    return await cursors.finish_seeding(
-                        self._store, cursor, offset, is_overflow=True
-                    )
+            groups = [] if isinstance(data, Rejected) else _decode(offset, data)
+            if groups and not await self._readmit(
+                Span(cursor.epoch_source, offset, offset), groups
+            ):
+                await asyncio.sleep(_PAUSE)
+                return await cursors.finish_seeding(self._store, cursor, offset, is_overflow=True)
             cursor = await cursors.finish_seeding(self._store, cursor, offset + 1, is_overflow=True)
         return cursor
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from longline_kafka_monitor.lost_overflow import LostOverflow
 from longline_kafka_monitor.overflow_reader import OverflowReader
 from longline_kafka_monitor.topic_reader import TopicReader
 from longline_shared.actions.plugins import load_actions
@@ -31,7 +32,7 @@ async def run_kafka_monitor(process: ServiceProcess) -> None:
         settings.overflow_topic,
         f"{settings.kafka_group}.overflow",
         OverflowReader(process, sink).apply,
-        trim=True,
+        LostOverflow(process, sink),
     )
 
     async def read_gauges() -> "Gauges":

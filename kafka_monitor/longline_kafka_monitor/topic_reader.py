@@ -2,123 +2,78 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any
 
 import structlog
-from kafka import ConsumerRebalanceListener, OffsetAndMetadata, errors
 
+from longline_kafka_monitor.group_member import GroupMember, Recreated
+from longline_kafka_monitor.lost_overflow import LostOverflow
+from longline_shared.errors import Rejected
 from longline_shared.frontier import cursors
 from longline_shared.frontier.cursors import Cursor, StaleCursor
 from longline_shared.kafka import clients
-from longline_shared.kafka.topics import describe_topic, ensure_topic
+from longline_shared.kafka.fetches import Unreadable
 from longline_shared.service.process import ServiceProcess
 from longline_shared.service.tasks import run_together
 
 log = structlog.get_logger(__name__)
-Apply = Callable[[Cursor, Iterable[tuple[int, bytes | None]]], Awaitable[Cursor]]
+Apply = Callable[[Cursor, Iterable[tuple[int, bytes | Rejected | None]]], Awaitable[Cursor]]
 
-_POLL_MS = 1_000
-_CHECK_INTERVAL = 5
-_COMMIT_INTERVAL = 1
 _LAG_INTERVAL = 2
-
-
-class _Recreated(Exception):
-    """The topic has been deleted, and perhaps made again."""
-
-
-class _OnAssigned(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Tells of each rebalance, which undoes every seek."""
-
-    def __init__(self, call: Callable[[], None]) -> None:
-        self._call = call
-
-    def on_partitions_revoked(self, revoked: Any) -> None:
-        pass
-
-    def on_partitions_assigned(self, assigned: Any) -> None:
-        self._call()
+_TRIM_INTERVAL = 60
 
 
 class TopicReader:
-    """One member of a consumer group.
+    """Applies each committed record of a topic once.
 
     The cursor in Redis decides where reading goes on, so a Redis that has lost its last writes gets
     those commands again. The group's offsets serve where Redis has no cursor, and for monitoring.
+    Where Kafka has lost its last writes instead, the cursor goes back to the last one that is left.
     """
 
     def __init__(
-        self, process: ServiceProcess, topic: str, group: str, apply: Apply, *, trim: bool = False
+        self,
+        process: ServiceProcess,
+        topic: str,
+        group: str,
+        apply: Apply,
+        overflow: LostOverflow | None = None,
     ):
-        """`trim` deletes records some time after they have been applied."""
-        self._process, self._topic, self._group = process, topic, group
-        self._apply, self._trim = apply, trim
+        """With `overflow` it is that topic, whose records are deleted once they are applied."""
+        self._process, self._topic = process, topic
+        self._apply, self._overflow = apply, overflow
         self._thread = clients.ClientThread()
-        self._admin: Any = None
-        self._consumer: Any = None
-        self._topic_id = ""
-        self._sought: dict[Any, int | None] = {}
-        self._applied: dict[Any, int] = {}
-        self._unapplied: dict[Any, int] = {}
-        """Where the lag of each partition is counted from."""
-        self._has_answered = False
-        """An empty poll does not show that the broker is there."""
-        self._committed: dict[Any, int] = {}
-        self._trimmable: dict[Any, int] = {}
-        self._next_commit = self._next_check = self._next_trim = 0.0
+        self._member = GroupMember(process.settings, topic, group, 20 if overflow else 20_000)
+        self._trimmable: dict[str, tuple[float, Cursor]] = {}
+        """By source: when to delete records, and up to where."""
         self.subscribed = asyncio.Event()
-        self.lag = 0
+
+    @property
+    def lag(self) -> int:
+        return self._member.lag
 
     async def run(self) -> None:
         try:
             while True:
                 try:
-                    await self._thread.call(self._connect)
+                    await self._thread.call(self._member.connect)
                     self.subscribed.set()
                     while True:
                         await self._read()
-                except _Recreated:
+                except Recreated:
                     log.warning("topic_recreated", topic=self._topic)
-                    await self._thread.call(self._disconnect)
                 except clients.OUTAGES as error:
-                    self._has_answered = False
                     self._process.wait_for(f"Kafka topic {self._topic}", error)
                     await asyncio.sleep(0.5)
         finally:
-            await self._thread.call(self._disconnect)
-
-    def _connect(self) -> None:
-        settings = self._process.settings
-        self._admin = self._admin or clients.open_admin(settings)
-        if self._consumer is None:
-            self._topic_id = ensure_topic(self._admin, settings, self._topic).id
-            self._consumer = clients.open_consumer(
-                settings,
-                group_id=self._group,
-                auto_offset_reset="earliest",
-                session_timeout_ms=10_000,
-                fetch_max_wait_ms=5_000,
-                max_poll_records=20 if self._trim else 20_000,
-                max_partition_fetch_bytes=2_000_000,
-            )
-            self._consumer.subscribe([self._topic], listener=_OnAssigned(self._sought.clear))
-
-    def _disconnect(self) -> None:
-        if self._consumer:
-            with contextlib.suppress(errors.KafkaError, _Recreated):
-                self._commit()
-            with contextlib.suppress(errors.KafkaError):
-                self._consumer.close(timeout_ms=1_000)
-        if self._admin:
-            self._admin.close()
-        self._consumer = self._admin = None
-        self._unapplied, self._applied, self._committed, self._trimmable = {}, {}, {}, {}
+            await self._thread.finish(self._member.close)
 
     async def _read(self) -> None:
-        for partition, (position, records) in (await self._thread.call(self._poll)).items():
+        for partition, (position, records) in (await self._thread.call(self._member.poll)).items():
             applying = self._process.persist(
                 partial(self._apply_from, partition, position, records)
             )
@@ -130,98 +85,78 @@ class TopicReader:
         while True:
             await asyncio.sleep(_LAG_INTERVAL)
             with contextlib.suppress(*clients.OUTAGES):
-                ends = await self._thread.call(
-                    self._consumer.end_offsets, list(self._unapplied), _POLL_MS
-                )
-                self._set_lag(ends)
-
-    def _set_lag(self, ends: dict[Any, int | None]) -> None:
-        self.lag = sum(max(0, (ends.get(p) or 0) - start) for p, start in self._unapplied.items())
-
-    def _poll(self) -> dict[Any, tuple[int, list[Any]]]:
-        """For each partition worth a look: the offset that its records start from, and them."""
-        consumer, now = self._consumer, time.monotonic()
-        if now > self._next_commit:
-            self._next_commit = now + _COMMIT_INTERVAL
-            self._commit()
-        polled = {p: (found[0].offset, found) for p, found in consumer.poll(_POLL_MS).items()}
-        try:
-            self._look_around(polled, now)
-        except clients.OUTAGES:
-            # Records dropped here would later pass for a gap in the topic.
-            for partition, (position, _) in polled.items():
-                self._seek_if_assigned(partition, position)
-            raise
-        return polled
-
-    def _look_around(self, polled: dict[Any, tuple[int, list[Any]]], now: float) -> None:
-        """Note the lag, add the idle partitions now and then, and check the topic's identity."""
-        consumer, assigned = self._consumer, self._consumer.assignment()
-        self._unapplied = {p: start for p, start in self._unapplied.items() if p in assigned}
-        self._unapplied |= {p: start for p, (start, _) in polled.items()}
-        self._set_lag({partition: consumer.highwater(partition) for partition in assigned})
-        is_check_due = now > self._next_check
-        if is_check_due or assigned - self._sought.keys():
-            self._next_check = now + _CHECK_INTERVAL
-            for partition in assigned - polled.keys():
-                if (position := consumer.position(partition, _POLL_MS)) is not None:
-                    polled[partition] = (position, [])
-            for partition in assigned:
-                self._sought.setdefault(partition, None)
-        if polled or is_check_due or not self._has_answered:
-            # After the fetch, so that a new topic's records never count as the old one's.
-            self._check_topic()
-
-    def _check_topic(self) -> None:
-        topic = describe_topic(self._admin, self._topic)
-        if topic is None or topic.id != self._topic_id:
-            self._applied, self._committed, self._trimmable = {}, {}, {}
-            raise _Recreated
-        self._has_answered = True
+                await self._thread.call(self._member.ask_for_lag)
 
     async def _apply_from(self, partition: Any, position: int, records: list[Any]) -> None:
-        source = f"{self._topic}/{self._topic_id}/{partition.partition}"
+        source = f"{self._topic}/{self._member.topic.id}/{partition.partition}"
         while True:
             cursor = await cursors.cursor_of(self._process.store, source)
-            wanted = cursor.position
-            if wanted is not None and position > wanted and self._sought.get(partition) != wanted:
-                # Only once for an offset: retention and transactions leave real gaps in offsets.
-                return await self._seek(partition, wanted)
             with contextlib.suppress(StaleCursor):
-                if wanted is None:
-                    # Ahead of the first command, which could otherwise be lost with its cursor.
-                    cursor = await cursors.finish_seeding(self._process.store, cursor, position, [])
-                if not records:
-                    return None
-                cursor = await self._apply(cursor, [(r.offset, r.value) for r in records])
+                return await self._go_on(partition, cursor, position, records)
+
+    async def _go_on(
+        self, partition: Any, cursor: Cursor, position: int, records: list[Any]
+    ) -> None:
+        member, wanted = self._member, cursor.position
+        if wanted is None:
+            # Ahead of the first command, which could otherwise be lost with its cursor.
+            cursor = await self._move(cursor, wanted := position)
+        # While the leader epoch is the cursor's, the log cannot have lost anything before it.
+        if not records or position < wanted or records[-1].leader_epoch != cursor.epoch:
+            kept = (await self._thread.call(member.ends, partition, cursor.epoch)).epoch
+            if kept is not None and kept < wanted:
+                return await self._go_back(partition, cursor, kept)
+        if position > wanted and member.reading_from.get(partition) != wanted:
+            # Only once for an offset: retention and transactions leave real gaps in offsets.
+            return await self._thread.call(member.seek, partition, wanted)
+        # Records of an epoch before the cursor's have been lost since they were fetched.
+        fresh = [r for r in records if r.offset >= wanted and r.leader_epoch >= cursor.epoch]
+        for epoch, alike in itertools.groupby(fresh, lambda record: record.leader_epoch):
+            values = [(record.offset, self._value_of(record)) for record in alike]
+            cursor = await cursors.enter_epoch(self._process.store, cursor, epoch)
+            cursor = await self._apply(cursor, values)
+            if (cursor.position or 0) <= values[-1][0]:
                 break
-        self._sought[partition] = None
-        self._applied[partition] = self._unapplied[partition] = wanted = cursor.position or 0
-        if wanted != records[-1].offset + 1:
-            await self._seek(partition, wanted)
+        wanted = member.reading_from[partition] = cursor.position or 0
+        # An idle consumer may be past the cursor by the markers that end transactions.
+        member.applied[partition] = wanted if records else max(wanted, position)
+        if records and wanted != records[-1].offset + 1:
+            await self._thread.call(member.seek, partition, wanted)
+        if self._overflow:
+            await self._tend_overflow(self._overflow, partition, cursor)
         return None
 
-    async def _seek(self, partition: Any, wanted: int) -> None:
-        self._sought[partition] = wanted
-        await self._thread.call(self._seek_if_assigned, partition, wanted)
+    def _value_of(self, record: Any) -> bytes | Rejected | None:
+        value: bytes | Unreadable | None = record.value
+        if not isinstance(value, Unreadable):
+            return value
+        log.error("record_unreadable", topic=self._topic, why=str(value))
+        return Rejected(value)
 
-    def _seek_if_assigned(self, partition: Any, wanted: int) -> None:
-        if partition in self._consumer.assignment():
-            self._consumer.seek(partition, wanted)
+    async def _move(self, cursor: Cursor, position: int) -> Cursor:
+        store, is_overflow = self._process.store, self._overflow is not None
+        return await cursors.finish_seeding(store, cursor, position, is_overflow=is_overflow)
 
-    def _commit(self) -> None:
-        assigned = self._consumer.assignment()
-        self._applied = {p: offset for p, offset in self._applied.items() if p in assigned}
-        if self._applied != self._committed:
-            self._check_topic()  # The old topic's offsets would skip the new one's first records.
-            offsets = {p: OffsetAndMetadata(offset, "", -1) for p, offset in self._applied.items()}
-            self._consumer.commit_async(offsets)
-            self._committed = dict(self._applied)
-        if self._trim and time.monotonic() > self._next_trim:
-            # A minute late, so that a Redis that loses its last writes can read them again.
-            self._next_trim, old = time.monotonic() + 60, self._trimmable
-            self._trimmable = dict(self._applied)
-            if old:
-                self._check_topic()
-                with contextlib.suppress(errors.BrokerResponseError):
-                    self._admin.delete_records(old)
+    async def _go_back(self, partition: Any, cursor: Cursor, kept: int) -> None:
+        log.error(
+            "log_end_lost",
+            topic=self._topic,
+            partition=partition.partition,
+            lost_from=kept,
+            applied_to=cursor.position,
+        )
+        await self._move(cursor, kept)
+        self._member.applied[partition] = kept
+        await self._thread.call(self._member.seek, partition, kept)
+
+    async def _tend_overflow(self, lost: LostOverflow, partition: Any, cursor: Cursor) -> None:
+        member, now = self._member, time.monotonic()
+        if len(member.topic.partitions) == 1:  # Runs note their overflow by its offset alone.
+            await lost.look(cursor, partial(self._thread.call, member.ends, partition))
+        # A minute late, so that a Redis that loses its last writes can read them again.
+        due, old = self._trimmable.setdefault(cursor.source, (now + _TRIM_INTERVAL, cursor))
+        if now > due:
+            del self._trimmable[cursor.source]
+            kept = (await self._thread.call(member.ends, partition, old.epoch)).epoch
+            if end := min(o or 0 for o in (old.position, cursor.position, kept) if o is not None):
+                await self._thread.call(member.trim, partition, end)

@@ -10,7 +10,9 @@ from typing import Any
 from kafka.admin import OffsetSpec
 
 from longline.transport.base import Reply, Transport
+from longline.transport.command_producer import CommandProducer
 from longline_shared.errors import Unreachable
+from longline_shared.frontier.cursors import in_epoch
 from longline_shared.kafka import clients
 from longline_shared.kafka.tail import Offsets, Tail
 from longline_shared.kafka.topics import Topic, ensure_topic, partitions_of
@@ -42,9 +44,9 @@ class KafkaTransport(Transport):
     def __init__(self, settings: Settings, timeout: float, poll: float = 0.1) -> None:
         self._settings, self._timeout, self._poll = settings, timeout, poll
         self._outbound = settings.topic("outbound")
-        self._managing, self._sending, self._reading = (clients.ClientThread() for _ in range(3))
+        self._managing, self._reading = clients.ClientThread(), clients.ClientThread()
         self._admin: Any = None
-        self._producer: Any = None
+        self._producer = CommandProducer(settings, timeout)
         self._tail: Tail | None = None
         self._backlog: Offsets = {}
         self._wait = poll
@@ -61,13 +63,7 @@ class KafkaTransport(Transport):
     async def open(self) -> None:
         """May be repeated, to check that Kafka still answers."""
         await self.topic(self._settings.incoming_topic)
-        self._producer = self._producer or await self._sending.call(
-            clients.open_producer,
-            self._settings,
-            batch_size=256_000,
-            max_block_ms=int(self._timeout * 1000),
-            max_in_flight_requests_per_connection=1,  # Or a retry could change the order.
-        )
+        await self._producer.open()
 
     async def topic(self, name: str) -> Topic:
         """Describe the topic, and create it if it is missing."""
@@ -84,25 +80,7 @@ class KafkaTransport(Transport):
         return ends
 
     async def send(self, commands: Sequence[tuple[str, bytes]]) -> None:
-        loop, topic = asyncio.get_running_loop(), self._settings.incoming_topic
-        results: list[Any] = []
-        is_settled = asyncio.Event()
-
-        def note(result: Any) -> None:
-            results.append(result)
-            if len(results) == len(commands) and not loop.is_closed():
-                loop.call_soon_threadsafe(is_settled.set)
-
-        def produce() -> None:
-            for appid, command in commands:
-                self._producer.send(topic, command, appid.encode()).add_both(note)
-
-        async with asyncio.timeout(self._timeout):
-            await self._sending.call(produce)
-            await is_settled.wait()
-        for result in results:
-            if isinstance(result, Exception):
-                raise result
+        await self._producer.send(commands)
 
     async def listen(self, replay: float = 0) -> None:
         """May be repeated, to start afresh. It goes back `replay` seconds."""
@@ -111,7 +89,9 @@ class KafkaTransport(Transport):
 
     def _seek(self, partitions: list[Any], replay: float) -> None:
         self._close_tail()
-        tail = self._tail = Tail(self._settings, self._timeout, max_poll_records=200)
+        tail = self._tail = Tail(
+            self._settings, self._timeout, batch_limit=clients.SMALL_BATCHES, max_poll_records=200
+        )
         ends = self._backlog = tail.ends(partitions)
         tail.seek(ends | tail.first_since(partitions, time.time() - replay) if replay else ends)
 
@@ -126,7 +106,11 @@ class KafkaTransport(Transport):
         records = await self._reading.call(self._tail.poll, self._wait)
         # `close` must wait for a poll to end, and mostly comes just after a reply.
         self._wait = 0.005 if records else min(self._wait * 2, self._poll)
-        return [Reply(r.value, f"{source}/{r.partition}", r.offset) for r in records if r.value]
+        return [
+            Reply(r.value, in_epoch(f"{source}/{r.partition}", r.leader_epoch), r.offset)
+            for r in records
+            if r.value
+        ]
 
     def _close_tail(self) -> None:
         if self._tail:
@@ -137,5 +121,5 @@ class KafkaTransport(Transport):
         await asyncio.gather(
             self._reading.finish(self._close_tail),
             self._managing.finish(lambda: self._admin and self._admin.close()),
-            self._sending.finish(lambda: self._producer and self._producer.close(1)),
+            self._producer.close(),
         )

@@ -1,5 +1,6 @@
 """What Longline assumes of kafka-python, against a real broker."""
 
+import asyncio
 import queue
 import threading
 import uuid
@@ -7,11 +8,19 @@ import zlib
 from contextlib import closing
 
 import pytest
-from kafka import KafkaProducer, TopicPartition, errors
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.admin import ConfigResource
+from kafka.record import MemoryRecords
 
+from longline.transport.command_producer import CommandProducer
+from longline_kafka_monitor.group_member import GroupMember
 from longline_shared.kafka import clients
+from longline_shared.kafka.epochs import epoch_ends
+from longline_shared.kafka.tail import Tail
 from longline_shared.kafka.topics import ensure_topic, record_limit
 from longline_shared.settings import Settings
+from tests.support.producers import write_batches
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -81,3 +90,97 @@ def test_a_consumer_commits_nothing_unasked_even_as_it_closes(settings, topic, p
         with closing(clients.open_consumer(settings, **options)) as consumer:
             consumer.assign([place])
             assert next(consumer).value == b"command"
+
+
+def test_a_fetch_of_many_dense_batches_is_unpacked_a_part_at_a_time(settings, topic, kafka_hosts):
+    write_batches(kafka_hosts, topic, *[[bytes(1_000_000)] * 20] * 5, codec="zstd")
+    sizes = []
+
+    with closing(Tail(settings, 30)) as tail:
+        tail.seek({TopicPartition(topic, 0): 3})
+        wait_for(lambda: sizes.append(len(tail.poll(0.1))) or sum(sizes) >= 97)
+
+    assert [size for size in sizes if size] == [37, 40, 20]
+
+
+def test_records_are_read_as_the_library_reads_them(settings, topic, producer, kafka_hosts):
+    contents = [
+        (b"key", b"value", [("name", b"x"), ("größe", b"")]),
+        (b"k", None, []),
+        (None, b"", []),
+    ]
+    for key, value, headers in contents:
+        producer.send(topic, value, key, headers, partition=0)
+    producer.flush(30)
+
+    def read(consumer):
+        with closing(consumer):
+            consumer.assign([TopicPartition(topic, 0)])
+            return [next(consumer)[:9] for _ in contents]
+
+    options = {"auto_offset_reset": "earliest", "consumer_timeout_ms": 30_000}
+    ours = read(clients.open_consumer(settings, **options))
+    assert ours == read(KafkaConsumer(bootstrap_servers=kafka_hosts, **options))
+    assert [fields[6:] for fields in ours] == contents
+
+
+def test_the_broker_says_where_an_epoch_ends(admin, topic, producer):
+    producer.send(topic, b"record", partition=0).get(30)
+    place = TopicPartition(topic, 0)
+
+    assert [epoch_ends(admin, place, epoch) for epoch in (-1, 0, 7)] == [(1, 1), (1, 1), (None, 1)]
+
+
+def test_a_tail_goes_on_from_where_it_was_after_any_error(settings, topic, producer, monkeypatch):
+    def values():
+        return [record.value for record in tail.poll(0.1)]
+
+    with closing(Tail(settings, 30)) as tail:
+        tail.seek({TopicPartition(topic, 0): 0})
+        producer.send(topic, b"first", partition=0).get(30)
+        assert wait_for(values) == [b"first"]
+        with monkeypatch.context() as patched:
+            patched.setattr(MemoryRecords, "next_batch", lambda _: 1 / 0)
+            producer.send(topic, b"second", partition=0).get(30)
+            with pytest.raises(errors.KafkaError, match="ZeroDivisionError"):
+                wait_for(values)
+
+        assert wait_for(values) == [b"second"]
+
+
+def test_a_group_member_has_a_new_consumer_after_any_error(settings, topic, producer, monkeypatch):
+    def values():
+        return [record.value for _, records in member.poll().values() for record in records]
+
+    producer.send(topic, b"command", partition=0).get(30)
+    with closing(GroupMember(settings, topic, topic, 10)) as member:
+        member.connect()
+        with monkeypatch.context() as patched:
+            patched.setattr(MemoryRecords, "next_batch", lambda _: 1 / 0)
+            with pytest.raises(errors.KafkaError, match="ZeroDivisionError"):
+                wait_for(values)
+        member.connect()
+
+        assert wait_for(values) == [b"command"]
+
+
+def test_a_refused_command_fails_no_other(settings, admin):
+    ensure_topic(admin, settings, settings.incoming_topic)
+    small, large = [("app", b"{}")], [("app", bytes(record_limit(admin, settings.incoming_topic)))]
+
+    async def send():
+        commands = CommandProducer(settings, 30)
+        results = await asyncio.gather(
+            *map(commands.send, [small, large, small]), return_exceptions=True
+        )
+        # A limit that was lowered unseen costs the shared producer its life.
+        limit = ConfigResource("TOPIC", settings.incoming_topic, {"max.message.bytes": "5000"})
+        admin.alter_configs([limit])
+        wait_for(lambda: record_limit(admin, settings.incoming_topic) == 5_000)
+        for command in ([("app", bytes(6_000))], small):
+            results += await asyncio.gather(commands.send(command), return_exceptions=True)
+        await commands.close()
+        return [result and type(result) for result in results]
+
+    refused = errors.MessageSizeTooLargeError
+    assert asyncio.run(send()) == [None, refused, None, refused, None]

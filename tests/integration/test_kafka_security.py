@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from kafka import TopicPartition, codec, errors
+from kafka import TopicPartition, errors
 from kafka.admin import (
     ACL,
     ACLOperation,
@@ -228,10 +228,3 @@ def test_each_codec_shrinks_a_record_that_a_consumer_reads_back(broker, compress
         consumer.assign([TopicPartition(name, 0)])
         ((record,),) = wait_for(lambda: consumer.poll(100)).values()
     assert record.value == value
-
-
-def test_a_codec_whose_package_is_missing_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(codec, "zstd", None)
-
-    with pytest.raises(LonglineError, match="pip install zstandard"):
-        clients.open_producer(Settings(kafka_compression="zstd", kafka_hosts=()))

@@ -19,6 +19,18 @@ class Cursor(NamedTuple):
     source: str
     position: int | None
     """The next one to apply, as Redis last gave it."""
+    epoch: int = -1
+    """Kafka's leader epoch at that position. It never goes back."""
+
+    @property
+    def epoch_source(self) -> str:
+        """The name under which shards note positions, and from which seeds get their tags."""
+        return in_epoch(self.source, self.epoch)
+
+
+def in_epoch(source: str, epoch: int) -> str:
+    """A log that has lost its end uses positions again, but only in a later epoch."""
+    return f"{source}@{epoch}" if epoch > 0 else source
 
 
 @dataclass(slots=True)
@@ -67,8 +79,19 @@ async def _run_at(store: Store, cursor: Cursor, script: str, **arguments: Any) -
 
 
 async def cursor_of(store: Store, source: str) -> Cursor:
-    position = await store.redis.hget(store.home + "marks", f"done {source}")
-    return Cursor(source, None if position is None else int(position))
+    fields = [f"done {source}", f"epoch {source}"]
+    position, epoch = await store.redis.hmget(store.home + "marks", fields)
+    return Cursor(source, None if position is None else int(position), int(epoch or -1))
+
+
+async def enter_epoch(store: Store, cursor: Cursor, epoch: int) -> Cursor:
+    """The cursor with which to apply an epoch's records. Redis has the epoch once it moves."""
+    entered = cursor._replace(epoch=epoch)
+    if cursor.epoch < 0 < epoch:
+        # A cursor stored without an epoch may have left a batch half admitted, by its plain name.
+        names = {"source": cursor.source, "name": entered.epoch_source}
+        await store.on_every_shard(lambda shard: store.run(shard, "intake/copy_marks", **names))
+    return entered
 
 
 async def forget_source(store: Store, source: str) -> None:
@@ -106,7 +129,7 @@ async def finish_seeding(
     """Move the cursor to `position`, and let the runs finish."""
     arguments = {"position": position, "runs": list(map(asdict, runs)), "is_overflow": is_overflow}
     await _run_at(store, cursor, "intake/finish_seeding", **arguments)
-    return Cursor(cursor.source, position)
+    return cursor._replace(position=position)
 
 
 async def apply_change(
@@ -130,4 +153,4 @@ async def apply_change(
         last, rule=change.rule, command=command, earlier=earlier, position=position
     )
     await copy_to_shards(store, [Run(**record) for record in changed])
-    return Cursor(cursor.source, position)
+    return cursor._replace(position=position)

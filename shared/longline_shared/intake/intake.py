@@ -28,9 +28,12 @@ class Intake:
         self._process, self._sink = process, sink
         self._actions = actions
 
-    async def apply(self, cursor: Cursor, commands: Iterable[tuple[int, bytes | None]]) -> Cursor:
+    async def apply(
+        self, cursor: Cursor, commands: Iterable[tuple[int, bytes | Rejected | None]]
+    ) -> Cursor:
         """Apply the commands at or past the cursor's position, and return the new cursor.
 
+        A Rejected stands for one that could not be read.
         After StaleCursor or an outage, read the cursor afresh and call again.
         """
         batch = SeedBatch(self._process, self._sink, cursor)
@@ -38,6 +41,8 @@ class Intake:
             if position < (batch.cursor.position or 0):
                 continue
             try:
+                if isinstance(data, Rejected):
+                    raise data
                 command = parse_for_intake(data, self._actions, self._process.settings)
                 if isinstance(command, Seeds):
                     batch.add(position, command)

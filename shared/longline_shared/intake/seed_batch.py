@@ -92,7 +92,7 @@ class SeedBatch:
         )
         seeded_runs = {run.id: Seeded(run.id, run.version) for run in opened}
         by_crawl = dict(zip(self._openings, seeded_runs.values(), strict=True))
-        tag_base = int.from_bytes(digest(self.cursor.source.encode(), TAG_SIZE)) >> 1
+        tag_base = int.from_bytes(digest(self.cursor.epoch_source.encode(), TAG_SIZE)) >> 1
         by_shard: dict[int, list[_Placed]] = defaultdict(list)
         profile, profiled = None, None
         for position, (command, seeds) in self._commands:
@@ -136,7 +136,7 @@ class SeedBatch:
             while end < len(seeds) and not batch.is_full:
                 batch.add(*seeds[end][1:])
                 end += 1
-            span = Span(self.cursor.source, seeds[start][0], seeds[end - 1][0])
+            span = Span(self.cursor.epoch_source, seeds[start][0], seeds[end - 1][0])
             done, is_full = await admission.admit_once(self._store, shard, span, batch.groups)
             if done is not None:
                 seeds, start = [seed for seed in seeds if seed[0] > done], 0

@@ -1,17 +1,21 @@
 """Opening Kafka clients with Longline's settings."""
 
 import asyncio
+import threading
 import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, codec, errors
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.partitioner import DefaultPartitioner
 
 from longline_shared.errors import LonglineError
+from longline_shared.kafka import fetches
 from longline_shared.kafka.security import find_mistake, security_options
 from longline_shared.settings import Settings
 
@@ -20,8 +24,12 @@ T = TypeVar("T")
 OUTAGES = (errors.KafkaError, OSError)
 """Errors after which a later call may succeed."""
 
+SMALL_BATCHES = 64 << 20
+"""The `batch_limit` for a topic that holds no pages."""
+
 _CONNECT_TIMEOUT_MS = 3_000
-_CODEC_PACKAGES = {"snappy": "python-snappy", "lz4": "lz4", "zstd": "zstandard"}
+_CLOSE_TIMEOUT = 2.5
+_LARGEST_REQUEST = 1 << 30
 
 _accepted: set[Settings] = set()
 """Settings that have worked. A later refusal is the broker's doing, and is waited out."""
@@ -40,19 +48,45 @@ class _Partitioner(DefaultPartitioner):  # type: ignore[misc]
 
 
 class ClientThread:
-    """Runs a client's calls in order and off the event loop: they block, and may not overlap."""
+    """Runs a client's calls in order and off the event loop: they block, and may not overlap.
+
+    A call that never returns does not keep the process from ending, as an executor's would.
+    """
 
     def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1)
+        self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._has_finished = False
+
+    def _run(self) -> None:
+        for future, call in iter(self._calls.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(call())
+                except BaseException as error:
+                    future.set_exception(error)
 
     async def call(self, function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
-        return await asyncio.wrap_future(self._thread.submit(function, *arguments, **keywords))
+        if self._thread.ident is None:
+            self._thread.start()
+        elif self._has_finished:
+            raise RuntimeError("the Kafka client has been closed")
+        future: Future[T] = Future()
+        self._calls.put((future, partial(function, *arguments, **keywords)))
+        return await asyncio.wrap_future(future)
 
     async def finish(self, close: Callable[[], object]) -> None:
-        """Make a last call, and end the thread."""
-        with suppress(errors.KafkaError):
-            await self.call(close)
-        self._thread.shutdown(wait=False)
+        """Make a last call, and end the thread. A broker that is silent is not waited for."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSE_TIMEOUT):
+                await asyncio.shield(self.call(_quietly, close))
+        self._has_finished = True
+        self._calls.put(None)
+
+
+def _quietly(close: Callable[[], object]) -> None:
+    with suppress(errors.KafkaError):
+        close()
 
 
 def _open(kind: Any, settings: Settings, **options: Any) -> Any:
@@ -95,35 +129,37 @@ def open_admin(settings: Settings) -> Any:
     return _open(KafkaAdminClient, settings, request_timeout_ms=10_000)
 
 
-def open_consumer(settings: Settings, **options: Any) -> Any:
-    """Offsets are committed only by hand."""
+def open_consumer(settings: Settings, batch_limit: int = _LARGEST_REQUEST, **options: Any) -> Any:
+    """It reads committed records only, and its offsets are committed only by hand.
+
+    A batch that is damaged, or unpacks to more than `batch_limit` bytes, comes as one record whose
+    value is a `fetches.Unreadable`.
+    """
     fixed = {
         "enable_auto_commit": False,
         "metrics_enabled": False,
         "allow_auto_create_topics": False,
+        "isolation_level": "read_committed",
     }
-    return _open(KafkaConsumer, settings, **fixed, **options)
+    consumer = _open(KafkaConsumer, settings, **fixed, **options)
+    fetches.guard(consumer, batch_limit)
+    return consumer
 
 
-def open_producer(settings: Settings, **options: Any) -> Any:
+def open_producer(settings: Settings, *, idempotent: bool = False, **options: Any) -> Any:
     """Every write waits for all replicas in sync.
 
-    Idempotence is off: with it, one record that the broker refuses fails every later send.
+    If it is `idempotent`, one record that the broker refuses fails every later send. If not, a
+    write whose answer is lost is made again.
     """
-    compression = settings.kafka_compression
-    if compression in _CODEC_PACKAGES and not getattr(codec, f"has_{compression}")():
-        raise LonglineError(
-            f"KAFKA_COMPRESSION is {compression}, which needs a package. "
-            f"Run: pip install {_CODEC_PACKAGES[compression]}"
-        )
     return _open(
         KafkaProducer,
         settings,
         acks="all",
-        enable_idempotence=False,
+        enable_idempotence=idempotent,
         metrics_enabled=False,
-        compression_type=compression,
+        compression_type=settings.kafka_compression,
         partitioner=_Partitioner(settings.incoming_topic),
-        max_request_size=1 << 30,
+        max_request_size=_LARGEST_REQUEST,
         **options,
     )
