@@ -15,7 +15,7 @@ from longline_shared.errors import LonglineError
 from longline_shared.kafka import clients
 from longline_shared.kafka.parts_reader import PartsMissing, PartsReader
 from longline_shared.kafka.tail import Tail
-from longline_shared.kafka.topics import describe_topic, partitions_of
+from longline_shared.kafka.topics import ANY_RECORD, describe_topic, partitions_of
 from longline_shared.protocol.parts import parts_of
 from longline_shared.settings import Settings, did_you_mean
 
@@ -94,7 +94,7 @@ class Dump:
         settings, group, count = self._settings, self._group, 0
         with (
             reaching_kafka(settings),
-            closing(Tail(settings, _TIMEOUT, group_id=group)) as tail,
+            closing(Tail(settings, _TIMEOUT, group_id=group, **ANY_RECORD)) as tail,
             closing(PartsReader(settings, _TIMEOUT)) as parts_reader,
         ):
             ends = tail.ends(self._partitions)

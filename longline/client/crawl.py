@@ -17,6 +17,7 @@ from longline.transport.kafka import reaching_kafka
 from longline_shared.errors import LonglineError, Unreachable
 from longline_shared.kafka.parts_reader import PartsMissing, PartsReader
 from longline_shared.kafka.tail import Offsets, Tail
+from longline_shared.kafka.topics import ANY_RECORD
 from longline_shared.protocol.messages import Failure, Finished, Info, Page
 from longline_shared.protocol.parts import parts_of
 
@@ -136,7 +137,7 @@ class Crawl:
         stalled = 0.0
         with (
             reaching_kafka(settings),
-            closing(Tail(settings, timeout, fetch_max_wait_ms=100)) as tail,
+            closing(Tail(settings, timeout, fetch_max_wait_ms=100, **ANY_RECORD)) as tail,
             closing(PartsReader(settings, timeout)) as parts_reader,
         ):
             tail.seek(self._starts[stream])

@@ -43,9 +43,7 @@ class Own(scrapy.Spider):
 
 @pytest.fixture(scope="module")
 def site():
-    # The links count only if they could be followed, and robots.txt keeps them from being fetched.
-    robots = {"/robots.txt": "User-agent: *\nDisallow: /catalogue\nDisallow: /next"}
-    with closing(Site(PAGES | robots)) as site:
+    with closing(Site(PAGES)) as site:
         yield site
 
 
@@ -74,7 +72,8 @@ def add_worker(cluster):
 
 
 def crawl_all(client, site):
-    crawl = client.crawl(list(map(site.url, PAGES)), maxdepth=1)
+    """A page lists its links only above the last depth. The cap keeps them from being fetched."""
+    crawl = client.crawl(list(map(site.url, PAGES)), maxdepth=1, max_pages=len(PAGES))
     assert crawl.wait(60).failed == 0
     return crawl
 

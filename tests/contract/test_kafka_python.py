@@ -39,7 +39,7 @@ def admin(settings):
 
 @pytest.fixture
 def topic(settings, admin):
-    ensure_topic(admin, settings, name := settings.topic("crawled"))
+    ensure_topic(admin, settings, name := settings.topic("failed"))
     return name
 
 

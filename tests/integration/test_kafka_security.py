@@ -218,8 +218,9 @@ def test_keys_spread_over_the_partitions_and_commands_keep_the_usual_hash(broker
 @pytest.mark.parametrize("compression", ["gzip", "snappy", "lz4", "zstd"])
 def test_each_codec_shrinks_a_record_that_a_consumer_reads_back(broker, compression):
     settings = settings_for(broker, KAFKA_COMPRESSION=compression, KAFKA_PARTITIONS=1)
-    name, value = settings.topic("crawled"), b"<p>too large unless compressed</p>" * 100_000
+    name, value = settings.topic("failed"), b"<p>too large unless compressed</p>" * 100_000
     ensure_topic(broker.admin, settings, name)
+    assert record_limit(broker.admin, name) < len(value)
 
     with closing(clients.open_producer(settings)) as producer:
         producer.send(name, value).get(30)

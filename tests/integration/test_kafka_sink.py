@@ -157,6 +157,19 @@ async def test_a_consumer_with_default_options_reads_the_largest_bodies_in_one_p
 
 
 @in_loop
+async def test_a_record_past_what_consumers_receive_goes_in_parts_whatever_the_topic_takes(
+    broker, settings, monkeypatch
+):
+    create(broker, settings.topic("crawled"), {"max.message.bytes": "200000000"})
+    monkeypatch.setattr(topics, "CRAWLED_RECORD_LIMIT", 1_500_000)
+
+    async with sink_for(settings) as (sink, _):
+        await sink.send(record := page(2_000_000))
+
+    assert firehose(settings) == ({record.value}, 1)
+
+
+@in_loop
 async def test_only_the_limit_of_an_old_topic_is_raised_and_parts_are_kept_as_long(
     broker, settings
 ):

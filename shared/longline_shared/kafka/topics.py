@@ -12,6 +12,8 @@ from longline_shared.settings import Settings
 DEFAULT_RECORD_LIMIT = 1_048_576
 CRAWLED_RECORD_LIMIT = 99_000_000
 """With its framing, this fits the 100,000,000 bytes that consumers receive by default."""
+ANY_RECORD = {"receive_message_max_bytes": 2**31 - 1}
+"""A consumer's option, in case the workers' KAFKA_PRODUCER_MAX_REQUEST_SIZE is larger still."""
 RESULT_PARTITIONS = 6
 
 _DEFAULT_REQUEST_LIMIT = 104_857_600

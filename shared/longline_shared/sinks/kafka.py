@@ -73,7 +73,8 @@ class KafkaSink(Sink):
 
     def _prepare(self, names: list[str]) -> dict[str, int]:
         """Create topics that are missing, and return the limits that the broker gives for them."""
-        limits, own = {}, self._settings.kafka_producer_max_request_size or 1 << 30
+        limits = {}
+        own = self._settings.kafka_producer_max_request_size or topics.CRAWLED_RECORD_LIMIT
         with contextlib.closing(clients.open_admin(self._settings)) as admin:
             for name in names:
                 topics.ensure_topic(admin, self._settings, name)
