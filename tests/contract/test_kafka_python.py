@@ -8,7 +8,7 @@ import zlib
 from contextlib import closing
 
 import pytest
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ConfigResource
 from kafka.record import MemoryRecords
 
@@ -122,6 +122,15 @@ def test_records_are_read_as_the_library_reads_them(settings, topic, producer, k
     ours = read(clients.open_consumer(settings, **options))
     assert ours == read(KafkaConsumer(bootstrap_servers=kafka_hosts, **options))
     assert [fields[6:] for fields in ours] == contents
+
+
+def test_the_brokers_are_those_that_the_library_would_name(admin):
+    def addresses(described):
+        return [(b["broker_id"], b["host"], b["port"]) for b in described["brokers"]]
+
+    assert addresses(admin.describe_cluster()) == addresses(
+        KafkaAdminClient.describe_cluster(admin)
+    )
 
 
 def test_the_broker_says_where_an_epoch_ends(admin, topic, producer):

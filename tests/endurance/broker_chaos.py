@@ -1,6 +1,6 @@
 """The chaos run on three Kafka brokers with replication, whose leaders are killed and frozen.
 
-python -m tests.endurance.broker_chaos --pages 12000 --faults 18 --seed 1
+python -m tests.endurance.broker_chaos --pages 24000 --faults 26 --seed 1
 """
 
 import tempfile
@@ -98,7 +98,7 @@ def run_on_three_brokers(**options):
         cluster.settings["KAFKA_HOSTS"] = hosts
         stack.callback(cluster.services.clear)  # Closing would print every log.
         stack.callback(lambda: [service.kill() for service in cluster.services])
-        harms = [*leader_faults(brokers, cluster), filling(cluster.redis, redis)]
+        harms = [*leader_faults(brokers, cluster) * 2, filling(cluster.redis, redis)]
         report = run_chaos(cluster, harms, **options)
         # Replicas lose nothing here, so a monitor that says otherwise is mistaken.
         report.problems.extend(
@@ -110,6 +110,6 @@ def run_on_three_brokers(**options):
 
 
 if __name__ == "__main__":
-    options = parse_options(__doc__, pages=12_000, faults=18, outages=21)
+    options = parse_options(__doc__, pages=24_000, faults=26, outages=42)
     print(report := run_on_three_brokers(**options))
     raise SystemExit(bool(report.problems))

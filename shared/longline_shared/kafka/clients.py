@@ -47,6 +47,15 @@ class _Partitioner(DefaultPartitioner):  # type: ignore[misc]
         return zlib.crc32(serialized_key) % len(rest[-1].partitions_for_topic(topic))
 
 
+class _Admin(KafkaAdminClient):  # type: ignore[misc]
+    """Describes the cluster of an older broker too, on whose answer kafka-python raises."""
+
+    def describe_cluster(self) -> dict[str, Any]:
+        """Only its live `brokers`, each with a `broker_id`."""
+        brokers = self._manager.run(self._get_cluster_metadata, [])["brokers"]
+        return {"brokers": [broker | {"broker_id": broker["node_id"]} for broker in brokers]}
+
+
 class ClientThread:
     """Runs a client's calls in order and off the event loop: they block, and may not overlap.
 
@@ -126,7 +135,7 @@ def _open(kind: Any, settings: Settings, **options: Any) -> Any:
 
 
 def open_admin(settings: Settings) -> Any:
-    return _open(KafkaAdminClient, settings, request_timeout_ms=10_000)
+    return _open(_Admin, settings, request_timeout_ms=10_000)
 
 
 def open_consumer(settings: Settings, batch_limit: int = _LARGEST_REQUEST, **options: Any) -> Any:
