@@ -101,7 +101,7 @@ class TopicReader:
         if wanted is None:
             # Ahead of the first command, which could otherwise be lost with its cursor.
             cursor = await self._move(cursor, wanted := position)
-        # While the leader epoch is the cursor's, the log cannot have lost anything before it.
+        # Records that go on in the cursor's own leader epoch need no question to the broker.
         if not records or position < wanted or records[-1].leader_epoch != cursor.epoch:
             kept = (await self._thread.call(member.ends, partition, cursor.epoch)).epoch
             if kept is not None and kept < wanted:
@@ -145,7 +145,7 @@ class TopicReader:
             lost_from=kept,
             applied_to=cursor.position,
         )
-        await self._move(cursor, kept)
+        await self._move(cursor._replace(losses=cursor.losses + 1), kept)
         self._member.applied[partition] = kept
         await self._thread.call(self._member.seek, partition, kept)
 

@@ -15,14 +15,17 @@ from longline_shared.status.snapshot import read_snapshot
 
 
 @pytest.mark.parametrize(
-    ("first_epoch", "second_epoch", "queued"),
+    ("first_epoch", "second_epoch", "losses", "queued"),
     [
-        pytest.param(3, 3, 1, id="the same record again"),
-        pytest.param(3, 4, 2, id="another record at a lost offset"),
-        pytest.param(-1, 3, 1, id="the same record, after a cursor stored without its epoch"),
+        pytest.param(3, 3, 0, 1, id="the same record again"),
+        pytest.param(3, 4, 0, 2, id="another record at a lost offset"),
+        pytest.param(3, 3, 1, 2, id="another record, on a broker that has kept its epoch"),
+        pytest.param(-1, 3, 0, 1, id="the same record, after a cursor stored without its epoch"),
     ],
 )
-def test_an_offset_is_admitted_once_in_each_epoch(redis_url, first_epoch, second_epoch, queued):
+def test_an_offset_is_admitted_once_in_each_epoch(
+    redis_url, first_epoch, second_epoch, losses, queued
+):
     command = {"appid": "app", "crawlid": "c", "url": "http://a.test/", "dont_filter": True}
     process = ServiceProcess("kafka-monitor", Settings(redis_url=redis_url))
 
@@ -40,6 +43,9 @@ def test_an_offset_is_admitted_once_in_each_epoch(redis_url, first_epoch, second
                 pytest.raises(EOFError),
             ):
                 await apply(first_epoch)
+            await cursors.finish_seeding(
+                process.store, cursors.Cursor("source", None, -1, losses), 0
+            )
             await apply(second_epoch)
             return (await read_snapshot(process.store)).statuses
         finally:

@@ -21,15 +21,17 @@ class Cursor(NamedTuple):
     """The next one to apply, as Redis last gave it."""
     epoch: int = -1
     """Kafka's leader epoch at that position. It never goes back."""
+    losses: int = 0
+    """How often the position has gone back. An old lone broker loses its end within an epoch."""
 
     @property
     def epoch_source(self) -> str:
         """The name under which shards note positions, and from which seeds get their tags."""
-        return in_epoch(self.source, self.epoch)
+        return in_epoch(self.source, self.epoch) + (f"#{self.losses}" if self.losses else "")
 
 
 def in_epoch(source: str, epoch: int) -> str:
-    """A log that has lost its end uses positions again, but only in a later epoch."""
+    """A log that has lost its end uses positions again, but in a later epoch."""
     return f"{source}@{epoch}" if epoch > 0 else source
 
 
@@ -79,9 +81,9 @@ async def _run_at(store: Store, cursor: Cursor, script: str, **arguments: Any) -
 
 
 async def cursor_of(store: Store, source: str) -> Cursor:
-    fields = [f"done {source}", f"epoch {source}"]
-    position, epoch = await store.redis.hmget(store.home + "marks", fields)
-    return Cursor(source, None if position is None else int(position), int(epoch or -1))
+    fields = [f"{name} {source}" for name in ("done", "epoch", "losses")]
+    done, epoch, losses = await store.redis.hmget(store.home + "marks", fields)
+    return Cursor(source, None if done is None else int(done), int(epoch or -1), int(losses or 0))
 
 
 async def enter_epoch(store: Store, cursor: Cursor, epoch: int) -> Cursor:

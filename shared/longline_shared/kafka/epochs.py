@@ -2,6 +2,7 @@
 
 The broker then gives the same offsets to new records. But it starts a new leader epoch first, so an
 offset with its epoch names one record for ever, and the broker knows where each epoch ends.
+An old broker that is its own controller may keep its epoch. Then only a shorter log shows the loss.
 """
 
 from typing import Any, NamedTuple
