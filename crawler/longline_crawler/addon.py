@@ -10,6 +10,8 @@ from typing import Any, Self
 from scrapy import Spider
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from scrapy.downloadermiddlewares.redirect import MetaRefreshMiddleware
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
 from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.misc import load_object
@@ -31,7 +33,7 @@ _DEFAULTS = {
     "RETRY_HTTP_CODES": list(SETBACK_STATUSES),
     "DOWNLOAD_MAXSIZE": 32 * 1024 * 1024,
     "DOWNLOAD_VERIFY_CERTIFICATES": True,
-    "RESPONSE_MAX_ACTIVE_SIZE": 32_000_000,
+    "RESPONSE_MAX_ACTIVE_SIZE": 384_000_000,
     "TELNETCONSOLE_ENABLED": False,
     "REMOTE_CONTROL_ENABLED": False,
     "LOG_FORMATTER": "longline_crawler.log_formatter.QuietFormatter",
@@ -114,29 +116,41 @@ class Addon:
             "DOWNLOADER": "longline_crawler.download.downloader.Downloader",
         }
         settings.setdict(fixed, "cmdline")
-        _install_components(settings)
+        _install_components(settings, is_built_in=bool(self._components))
         for name, places in self._components.items():
             for path, place in places.items():
                 settings.setdefault_in_component_priority_dict(name, load_object(path), place)
         internals.use_bundled_suffix_list()
         internals.use_url_shortcuts()
+        internals.tolerate_broken_meta_tags()
         _allow_many_connections()
 
 
-def _install_components(settings: BaseSettings) -> None:
+def _install_components(settings: BaseSettings, *, is_built_in: bool) -> None:
     for name, path in _DONE_BY_THE_FRONTIER.items():
         _component_dict(settings, name)[path] = None
     handlers = _component_dict(settings, "DOWNLOAD_HANDLERS")
     for scheme in ("http", "https"):
         handlers.setdefault(scheme, "longline_crawler.http.handler.HttpHandler")
     middlewares = _component_dict(settings, "DOWNLOADER_MIDDLEWARES")
-    stock = f"{CookiesMiddleware.__module__}.{CookiesMiddleware.__name__}"
-    place = middlewares.pop(CookiesMiddleware, middlewares.get(stock, 700))
-    middlewares[stock] = None
-    middlewares["longline_crawler.middlewares.cookies.SharedCookiesMiddleware"] = place
+    place = _replace(middlewares, CookiesMiddleware, "cookies.SharedCookiesMiddleware")
     middlewares["longline_crawler.middlewares.headers.CrawlHeadersMiddleware"] = (place or 700) + 1
+    if not is_built_in:  # Those name their own.
+        _replace(
+            middlewares, HttpCompressionMiddleware, "compression.BudgetedCompressionMiddleware"
+        )
+        _replace(middlewares, MetaRefreshMiddleware, "refresh.TolerantRefreshMiddleware")
     pipelines = _component_dict(settings, "ITEM_PIPELINES")
     pipelines["longline_crawler.pipeline.PublishingPipeline"] = 10**6
+
+
+def _replace(middlewares: dict[Any, Any], stock: type, own: str) -> int | None:
+    """Put Longline's where the project has Scrapy's, and return that place."""
+    path = f"{stock.__module__}.{stock.__name__}"
+    usual = default_settings.DOWNLOADER_MIDDLEWARES_BASE[path]
+    place: int | None = middlewares.pop(stock, middlewares.get(path, usual))
+    middlewares[path], middlewares[f"longline_crawler.middlewares.{own}"] = None, place
+    return place
 
 
 def _component_dict(settings: BaseSettings, name: str) -> dict[Any, Any]:

@@ -1,5 +1,7 @@
 """Why a request gives no page: the exceptions, and the fixed word for each."""
 
+import asyncio
+
 from scrapy import exceptions
 from scrapy.spidermiddlewares.httperror import HttpError
 
@@ -73,6 +75,21 @@ _REASONS: list[tuple[type[BaseException], str]] = [
     (exceptions.ResponseDataLossError, "connection"),
     (OSError, "connection"),
 ]
+
+
+class Panic(Exception):
+    """Stands for what was raised and is no Exception, as by Rust code or `sys.exit`."""
+
+
+def as_exception(error: BaseException) -> Exception:
+    """For `except BaseException`. Raises again what Longline and asyncio use to end a task."""
+    if isinstance(error, asyncio.CancelledError | GeneratorExit | Postponed):
+        raise error
+    if isinstance(error, Exception):
+        return error
+    panic = Panic(describe(error))
+    panic.__cause__ = error
+    return panic
 
 
 def describe(error: BaseException) -> str:

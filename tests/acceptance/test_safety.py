@@ -305,3 +305,19 @@ def test_nothing_is_contacted_but_redis_kafka_and_the_sites(case, folder, dns):
         sockets = psutil.Process(service.pid).net_connections()
         assert [s.laddr.port for s in sockets if s.status == "LISTEN"] == [service.port]
         assert all(ip_address(s.raddr.ip).is_loopback for s in sockets if s.raddr)
+
+
+@side_by_side
+def test_a_login_that_the_site_renews_is_masked(case):
+    renewal = {"Set-Cookie": "session=renewed", "X-Auth-Token": "renewed", "Server": "shop"}
+    site = case.site(default=Reply("page", headers=renewal))
+    logins = {"cookie": "session=old", "headers": {"X-Api-Key": "old"}, "body": "password=old"}
+    for field, value in logins.items():
+        case.crawl(site.url(), name=field, **{field: value})
+    case.crawl(site.url(), name="none")
+    yield
+    for field in logins:
+        page = case.pages(field)[site.url()]
+        assert "renewed" not in str(page)
+        assert page["response_headers"]["Server"] == ["shop"]
+    assert case.pages("none")[site.url()]["response_headers"]["Set-Cookie"] == ["session=renewed"]

@@ -4,11 +4,15 @@ import asyncio
 import resource
 import time
 import tracemalloc
+from functools import partial
 
+import pytest
 from scrapy import Request
 
-from longline_crawler.http import connections
-from longline_crawler.http.body_budget import BodyBudget
+from longline_crawler.byte_budget import Share, budget_of
+from longline_crawler.http.handler import resending
+from longline_crawler.http.sending import Sending
+from longline_shared.urls import resolve
 from tests.support.fetching import fetcher_fixture  # noqa: F401
 from tests.support.site import Reply
 from tests.support.timing import numbered
@@ -24,24 +28,54 @@ def slowly(hit):
         time.sleep(pause / 2)
 
 
-def test_large_bodies_take_turns_and_their_wait_is_no_timeout(fetcher, make_site, monkeypatch):
-    monkeypatch.setattr(connections, "BodyBudget", lambda: BodyBudget(shared=2_000_000))
-    site, fetch = make_site(default=slowly), fetcher(DOWNLOAD_TIMEOUT=2.5)
-    real, sizes = fetch.handler.download_request, []
+def sizes_and_peak(fetch, urls):
+    """Each is fetched as a lease's own request is, and only its size is kept."""
 
-    async def keeping_only_the_size(request):
-        sizes.append(len((await real(request)).body))
+    async def size_of(url):
+        sending = Sending(Share(budget_of(fetch.crawler)))
+        try:
+            send = partial(fetch.handler.fetch, Request(url), resolve(url))
+            return len((await resending(send, sending)).body)
+        finally:
+            sending.share.release()
 
-    fetch.handler.download_request = keeping_only_the_size
+    async def together():
+        return await asyncio.gather(*map(size_of, urls))
+
     tracemalloc.start()
     try:
-        fetch.all_of(numbered(site.origin, 40))
-        peak = tracemalloc.get_traced_memory()[1]
+        return fetch.run(together()), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
 
-    assert sizes == [3_000_000] * 40
+
+def test_large_bodies_take_turns_and_their_wait_is_no_timeout(fetcher, make_site):
+    site = make_site(default=slowly)
+    fetch = fetcher(DOWNLOAD_TIMEOUT=2.5, RESPONSE_MAX_ACTIVE_SIZE=35_000_000)
+
+    sizes, peak = sizes_and_peak(fetch, numbered(site.origin, 40))
+
+    assert (sizes, len(site.hits)) == ([3_000_000] * 40, 40)
     assert peak < 40_000_000  # Half of what they would hold, waiting for their last parts.
+
+
+@pytest.mark.parametrize("head", [b"", b"No colon\r\n"], ids=["plain", "sloppy"])
+def test_a_site_that_tires_of_a_body_that_is_held_up_is_asked_again(fetcher, make_site, head):
+    def impatiently(hit):
+        hit.stream.write(b"HTTP/1.1 200 OK\r\n%bContent-Length: 20000000\r\n\r\n" % head)
+        for _ in range(20):
+            started = time.monotonic()
+            hit.stream.write(MEGABYTE)
+            if time.monotonic() > started + 0.3:
+                return
+            time.sleep(0.04)
+
+    site, fetch = make_site(default=impatiently), fetcher(RESPONSE_MAX_ACTIVE_SIZE=10_000_000)
+
+    sizes, _ = sizes_and_peak(fetch, numbered(site.origin, 3))
+
+    assert sizes == [20_000_000] * 3
+    assert len(site.hits) > 3 * (1 + bool(head))
 
 
 def test_a_worker_with_no_descriptor_to_spare_waits_for_one(fetcher, make_site):

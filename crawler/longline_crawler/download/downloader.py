@@ -18,6 +18,7 @@ from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.defer import Deferred
 
 from longline_crawler import internals
+from longline_crawler.byte_budget import Share, budget_of, current_share
 from longline_crawler.download.judge import Case, Judge
 from longline_crawler.download.own_fetches import STATUSES
 from longline_crawler.download.permits import Permits
@@ -65,6 +66,7 @@ class Downloader:
         self.on_network: dict[Request, float] = {}
         """Since when each direct fetch by Longline's handler, or each judgement, has been under
         way, oldest first."""
+        self._budget = budget_of(crawler)
         self._connected = asyncio.Event()
         self._trusted: set[str] = set()
 
@@ -95,21 +97,30 @@ class Downloader:
         return await self.download(request)
 
     async def download(self, request: Request) -> Response | Request:
+        state = current_lease.get()
+        is_leased = state and request is state.request
+        share = state.share if state and is_leased else Share(self._budget, is_unqueued=True)
+        before = current_share.set(share)
         self.active.add(request)
         try:
             return await self.middleware.download_async(self._transfer, request)
         finally:
             self.active.discard(request)
+            current_share.reset(before)
+            if not is_leased:
+                share.release()
 
     async def _transfer(self, request: Request) -> Response:
         """Scrapy sees a setback only once it has been found to be the URL's own, or final."""
         state = current_lease.get()
         url = _url_of(request, state)
         if (statuses := request.meta.get(STATUSES)) is not None:
-            return await resending(partial(self._fetch, request, url), Sending(statuses))
+            return await resending(
+                partial(self._fetch, request, url), Sending(current_share.get(), statuses)
+            )
         is_leased = bool(state and state.is_leased(request, url.origin))
         first_tried, doubts = time.monotonic(), state.entry.doubts if state and is_leased else 0
-        is_resend, lapses = False, 0
+        sending, lapses = Sending(current_share.get()), 0
         while True:
             with _waiting(state):
                 permit = await self._permits.enter(request, url, state, first_tried)
@@ -120,20 +131,23 @@ class Downloader:
                 await self.judge.fetch_witness(url.origin, permit, request)
                 judgement = Judgement("site")
             else:
-                sending = Sending(
-                    [], is_resend, permit.use_by if lapses < _MOST_LAPSES else math.inf
-                )
+                sending.statuses.clear()
+                sending.use_by = permit.use_by if lapses < _MOST_LAPSES else math.inf
                 try:
                     result, setback = await self._send(request, url, permit, sending)
                 except Overdue:
                     lapses += 1
                     continue
-                except SendAgain:
-                    is_resend = True
+                except SendAgain as error:
+                    with _waiting(state):
+                        await sending.prepare_resend(error)
                     continue
                 shows_recovery = not setback and bool(permit.is_probe or doubts)
                 if is_leased and is_outdated(request, permit, shows_recovery=shows_recovery):
                     raise Postponed(has_recovered=True)
+                if isinstance(result, Exception):
+                    sending.share.release()
+                    sending.has_room = False
                 if setback:
                     since = None if is_leased else first_tried
                     judgement = await self._judged(

@@ -11,7 +11,7 @@ from scrapy import Request
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
-from longline_crawler.failures import ProxyError
+from longline_crawler.failures import ProxyError, as_exception
 
 STATUSES = "longline_statuses"
 """The meta key that marks such a fetch. It has a list, to which each status that comes is added."""
@@ -45,8 +45,8 @@ async def fetch_own(
         statuses.clear()
         try:
             result = await download(request)
-        except Exception as error:
-            return OwnFetch(error, statuses[0] if statuses else None)
+        except BaseException as error:
+            return OwnFetch(as_exception(error), statuses[0] if statuses else None)
         if isinstance(result, Response):
             return OwnFetch(result, result.status)
         request = result

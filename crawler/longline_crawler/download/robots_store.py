@@ -13,7 +13,7 @@ from scrapy.http import Response
 from longline_crawler.download import backoff, setbacks
 from longline_crawler.download.own_fetches import Download, OwnFetch, fetch_own
 from longline_crawler.download.robots_parser import SIZE_LIMIT, Rules, within_limit
-from longline_crawler.failures import GatewayError, ProxyError, explain
+from longline_crawler.failures import GatewayError, ProxyError, as_exception, explain
 from longline_crawler.middlewares.redirects import target_of
 from longline_crawler.worker.context import WorkerContext
 from longline_shared.frontier.leases import Permit, Report, RobotsRedirect, Setback
@@ -69,7 +69,10 @@ class RobotsStore:
 
         Returns the error if it was the proxy's, which is then not held against the origin.
         """
-        result = await self._follow(origin, permit, like)
+        try:
+            result = await self._follow(origin, permit, like)
+        except BaseException as failure:
+            result = {"setback": setbacks.for_robots(None, as_exception(failure))._asdict()}
         error: Exception | None = result.pop("error", None)
         await self._context.ask_about(origin).store_robots(permit.token, **result)
         return error

@@ -1,5 +1,6 @@
 """Taking a body piece by piece, for a request that does more than gather it."""
 
+import math
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Any
@@ -41,6 +42,8 @@ class BodyReader:
         self.stop: StopDownload | None = None
         self.error: OSError | None = None
         transfer.write = self._write
+        if self._file:
+            transfer.reserved = math.inf
 
     def note_head(self) -> None:
         if not self._has_head and (head := head_in(self._transfer.lines)):

@@ -8,7 +8,6 @@ from scrapy.exceptions import CannotResolveHostError
 
 from longline_crawler.failures import ProxyError
 from longline_crawler.http.addresses import check_address, literal_address
-from longline_crawler.http.body_budget import BodyBudget
 from longline_crawler.http.names import Resolver
 from longline_crawler.http.pool import Pool
 from longline_crawler.http.proxies import Proxy
@@ -52,7 +51,7 @@ class Connections:
         most = min(most_fetches(), _MOST_IDLE_CONNECTIONS) // _POOLS
         self._sockets = Sockets()
         self._pools = [Pool(most, self._sockets) for _ in range(_POOLS)]
-        self._budget, self._spare = BodyBudget(), list[Transfer]()
+        self._spare: list[Transfer] = []
 
     async def close(self) -> None:
         for pool in self._pools:
@@ -80,7 +79,7 @@ class Connections:
         if is_name and not (proxy and proxy.looks_names_up):
             names.append(await self._entry(host, port, trusted=trusted))
         if special or not self._spare:
-            transfer = Transfer(self._usual, special, self._budget)
+            transfer = Transfer(self._usual, special)
         else:
             transfer = self._spare.pop()
         if names:
@@ -91,7 +90,7 @@ class Connections:
     def done(self, transfer: Transfer) -> None:
         """Raises Declined if the address rule has kept it from connecting."""
         refused = None if transfer.was_sent else transfer.refused_address
-        is_fit = not (transfer.special or transfer.is_paused)
+        is_fit = not (transfer.special or transfer.is_paused or transfer.paused_for)
         transfer.reset()
         if not is_fit or len(self._spare) >= _MOST_SPARE_HANDLES:
             transfer.curl.close()

@@ -25,6 +25,10 @@ _KINDS: dict[int, type[Exception]] = {
 class SendAgain(Exception):
     """The request may have reached its site, and will do better if it is sent once more."""
 
+    def __init__(self, needs: int = 0) -> None:
+        """It `needs` room for so large a body first, if a lack of that made it fail."""
+        self.needs = needs
+
 
 class Overdue(Exception):
     """The request's turn passed before it could be sent, as while its name was looked up."""

@@ -1,6 +1,7 @@
 """One try of a request on a handle that is ready for it, and what its end means."""
 
 import asyncio
+import math
 import time
 from functools import lru_cache
 from ipaddress import ip_address
@@ -13,6 +14,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from longline_crawler import internals
+from longline_crawler.byte_budget import Share, Stage
 from longline_crawler.failures import ResponseTooLarge
 from longline_crawler.http import lenient
 from longline_crawler.http.body_reader import BodyReader, needs_reader
@@ -24,6 +26,9 @@ from longline_crawler.http.sending import Sending
 from longline_crawler.http.transfer import Transfer
 from longline_shared.urls import Url
 
+HARMLESS = frozenset({"GET", "HEAD", "OPTIONS"})
+
+_LARGEST_RESERVATION = 64_000_000
 _PRINTABLE = bytes(range(33, 127))
 _NO_LIMIT = 10**7
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -65,18 +70,25 @@ class Exchange:
         size = 0 if request.method == "HEAD" else self._size
         transfer.aim(self._origin, self._target, header_lines(request.headers), size)
         reader, started = None, time.monotonic()
+        if sending.has_room:
+            transfer.reserved = math.inf
         if needs_reader(self._crawler, meta):
             reader = BodyReader(self._crawler, request, transfer)
         try:
-            code, message = await transfer.start(pool, self._seconds)
+            code, message = await transfer.start(pool, self._seconds, sending.share)
             if not code and pycurl.CONNECT_ONLY in transfer.special:
-                code, message = await self._leniently(transfer, started + self._seconds)
+                code, message = await self._leniently(
+                    transfer, started + self._seconds, sending.share
+                )
             if reader:
                 reader.note_head()
         finally:
             transfer.stop()
             if reader:
                 reader.close()
+        was_held_up = code and transfer.paused_for and not transfer.was_stopped
+        if was_held_up and code != pycurl.E_FILESIZE_EXCEEDED and request.method in HARMLESS:
+            raise SendAgain(self._size or _LARGEST_RESERVATION)  # The site tired of waiting.
         if not transfer.was_sent or (head := head_in(transfer.lines)) is None:
             raise self._error(transfer, code, message, has_head=False)
         latency = curl.getinfo(pycurl.STARTTRANSFER_TIME) or time.monotonic() - started
@@ -100,11 +112,20 @@ class Exchange:
             body_file=meta.get("body_file") or None,
         )
 
-    async def _leniently(self, transfer: Transfer, deadline: float) -> tuple[int, str]:
+    async def _leniently(
+        self, transfer: Transfer, deadline: float, share: Share
+    ) -> tuple[int, str]:
+        def reserve(size: int) -> None:
+            """Its time limit cannot wait, so it starts again once there is room."""
+            if size <= transfer.reserved or share.try_grow(Stage.DOWNLOAD, size, 1, lambda: None):
+                return
+            if self._request.method in HARMLESS:
+                raise SendAgain(self._size or _LARGEST_RESERVATION)
+
         request = lenient.request_for(self._request, self._origin, self._target)
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
-                return await lenient.exchange(transfer, request, self._size)
+                return await lenient.exchange(transfer, request, self._size, reserve)
         except TimeoutError:
             return pycurl.E_OPERATION_TIMEDOUT, ""
 

@@ -1,7 +1,6 @@
 """Longline's download handler: from a Scrapy request to a response, within limits."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -14,12 +13,13 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
+from longline_crawler.byte_budget import Share, budget_of
 from longline_crawler.failures import BadCertificate
 from longline_crawler.http import lenient
 from longline_crawler.http.chains import HANDSHAKE_ONLY, LACKS_ISSUER, Chains, chain_of
 from longline_crawler.http.connections import Connections
 from longline_crawler.http.errors import NotSent, Overdue, SendAgain, SloppyHeaders
-from longline_crawler.http.exchange import Exchange, Limits
+from longline_crawler.http.exchange import HARMLESS, Exchange, Limits
 from longline_crawler.http.proxies import Proxy
 from longline_crawler.http.sending import Sending
 from longline_crawler.http.tls import Trust
@@ -27,7 +27,6 @@ from longline_crawler.http.transfer import NEW_CONNECTION, Options
 from longline_crawler.recent import Recent
 from longline_shared.urls import Url, host_of, resolve
 
-_HARMLESS = frozenset({"GET", "HEAD", "OPTIONS"})
 _WAIT_FOR_DESCRIPTORS = 0.2
 _FOR_ISSUER = "longline_issuer"
 _ISSUER_META = {_FOR_ISSUER: True, "download_maxsize": 100_000, "download_timeout": 10}
@@ -46,9 +45,10 @@ def _method_options(request: Request) -> Options:
 async def resending(send: Callable[[Sending], Awaitable[Response]], sending: Sending) -> Response:
     """For a fetch that needs no new permit to be sent again."""
     while True:
-        with contextlib.suppress(SendAgain):
+        try:
             return await send(sending)
-        sending.is_resend = True
+        except SendAgain as error:
+            await sending.prepare_resend(error)
 
 
 class HttpHandler:
@@ -63,6 +63,7 @@ class HttpHandler:
             settings.getint("DOWNLOAD_MAXSIZE"),
             settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS"),
         )
+        self._budget = budget_of(crawler)
         self._trust, self._bind = Trust(settings), settings["DOWNLOAD_BIND_ADDRESS"]
         # Reading a chain out of libcurl is slow, and the built-in spiders have no use for it.
         self._keeps_certificates = not getattr(crawler.spidercls, "is_built_in", False)
@@ -84,7 +85,11 @@ class HttpHandler:
         return await self._fetch_now(request, resolve(request.url), trusted=False)
 
     async def _fetch_now(self, request: Request, url: Url, *, trusted: bool) -> Response:
-        return await resending(partial(self.fetch, request, url), Sending(is_trusted=trusted))
+        sending = Sending(Share(self._budget, is_unqueued=True), is_trusted=trusted)
+        try:
+            return await resending(partial(self.fetch, request, url), sending)
+        finally:
+            sending.share.release()
 
     async def fetch(self, request: Request, url: Url, sending: Sending) -> Response:
         """`url` is the request's own as a browser sends it."""
@@ -105,7 +110,7 @@ class HttpHandler:
                 await asyncio.sleep(_WAIT_FOR_DESCRIPTORS)
             except SloppyHeaders:
                 self._sloppy[origin] = True
-                if request.method not in _HARMLESS:
+                if request.method not in HARMLESS:
                     raise
                 raise SendAgain from None
             except BadCertificate:
@@ -137,7 +142,7 @@ class HttpHandler:
             special[pycurl.FRESH_CONNECT] = True
         if request.method != "GET" or request.body:
             special |= _method_options(request)
-        if request.method not in _HARMLESS:
+        if request.method not in HARMLESS:
             special |= NEW_CONNECTION  # If an old one closed, nobody could tell whether it ran.
         return special
 
@@ -156,7 +161,9 @@ class HttpHandler:
         transfer = await connections.transfer_to(origin, proxy, special, trusted=trusted)
         try:
             transfer.aim(origin, "/", [], 0)
-            await transfer.start(connections.pool_for(origin), self._limits.seconds or 30)
+            await transfer.start(
+                connections.pool_for(origin), self._limits.seconds or 30, Share(self._budget)
+            )
             chain = chain_of(transfer.curl)
         finally:
             transfer.stop()

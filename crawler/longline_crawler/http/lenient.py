@@ -6,6 +6,7 @@ import http.client
 import io
 import math
 import re
+from collections.abc import Callable
 from typing import Any, cast
 from urllib.parse import quote
 
@@ -35,6 +36,9 @@ _MOST_HEAD_BYTES = 300 * 1024
 _CHUNKED = b"Transfer-Encoding: chunked\r\n"
 _PIECE = 65_536
 
+Reserve = Callable[[int], None]
+"""Is told how many bytes have come."""
+
 
 class _Received(io.BytesIO):
     """What has come, in the place of the socket that http.client would read."""
@@ -53,7 +57,7 @@ async def _ready(curl: pycurl.Curl, *, to_write: bool) -> None:
         (loop.remove_writer if to_write else loop.remove_reader)(descriptor)
 
 
-async def _talk(curl: pycurl.Curl, request: bytes, most: float) -> bytes:
+async def _talk(curl: pycurl.Curl, request: bytes, most: float, reserve: Reserve) -> bytes:
     """Returns once the server has closed, or has sent a whole response or `most` bytes."""
     while request:
         try:
@@ -66,6 +70,7 @@ async def _talk(curl: pycurl.Curl, request: bytes, most: float) -> bytes:
             if not (piece := curl.recv(_PIECE)):
                 break
             received += piece
+            reserve(len(received))
         except BlockingIOError:
             if _is_whole(received):
                 break
@@ -116,11 +121,14 @@ def _is_whole(data: bytearray) -> bool:
     )
 
 
-async def exchange(transfer: Transfer, request: bytes, limit: int) -> tuple[int, str]:
+async def exchange(
+    transfer: Transfer, request: bytes, limit: int, reserve: Reserve
+) -> tuple[int, str]:
     """Send a request on the transfer's connection, and end the transfer as libcurl would have."""
     transfer.lines.clear()
     transfer.was_sent = True
-    data = await _talk(transfer.curl, request, 2 * limit + _MOST_HEAD_BYTES if limit else math.inf)
+    most = limit + limit // 4 + _MOST_HEAD_BYTES if limit else math.inf
+    data = await _talk(transfer.curl, request, most, reserve)
     head, transfer.lines[:], start = _head_of(data)
     if not head:
         return pycurl.E_RECV_ERROR, ""
@@ -135,7 +143,7 @@ async def exchange(transfer: Transfer, request: bytes, limit: int) -> tuple[int,
     except http.client.HTTPException as error:
         body, result = getattr(error, "partial", b""), (pycurl.E_PARTIAL_FILE, repr(error))
     transfer.size = len(body)
-    if 0 < limit < len(body):
+    if 0 < limit < len(body) or len(data) >= most:
         return pycurl.E_FILESIZE_EXCEEDED, ""
     transfer.was_stopped = bool(transfer.write(body))
     return result

@@ -34,6 +34,8 @@ class Pool:
             except pycurl.error:
                 return False
             self._multi.setopt(pycurl.M_SOCKETFUNCTION, partial(self._sockets.watch, self.act))
+            # Of a paused stream on a shared connection, libcurl would keep up to 10 MB.
+            self._multi.setopt(pycurl.M_PIPELINING, pycurl.PIPE_NOTHING)
             self._multi.setopt(pycurl.M_MAXCONNECTS, self._most_connections)
             self._loop.call_later(IDLE_SECONDS, self._close_if_idle)
         self._running[curl] = on_done

@@ -53,9 +53,6 @@ class Sockets:
 
     def _on_ready(self) -> None:
         watched = self._watched
-        for key, events in self._selector.select(0):
-            if on_ready := watched.get(key.fd):
-                on_ready(key.fd, _READY[events])
         if len(watched) >= _GATHER_FROM:
             if not self._timer:
                 self._loop.remove_reader(self._selector)
@@ -63,3 +60,6 @@ class Sockets:
         elif self._timer:
             self._timer = None
             self._loop.add_reader(self._selector, self._on_ready)
+        for key, events in self._selector.select(0):
+            if on_ready := watched.get(key.fd):
+                on_ready(key.fd, _READY[events])

@@ -4,29 +4,35 @@ import asyncio
 import errno
 import socket
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import pycurl
 
-from longline_crawler.http.body_budget import SMALL, BodyBudget
+from longline_crawler.byte_budget import Share, Stage
+from longline_crawler.http.head import head_in
 from longline_crawler.http.pool import IDLE_SECONDS, Pool
 
 Options = Mapping[int, Any]
 
+STALL = 0.25
+"""A timer that is later than this shows that the worker stood still."""
+SMALL = 64 * 1024
+"""A body up to this size is never held up on the network."""
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+_ABORT, _MOST_STALLS = -1, 3
+_LOOK_EVERY, _LINE_BYTES, _BUFFER_BYTES = 1, 64, 128 * 1024
 _EVERY_REQUEST: Options = {
     pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
     pycurl.PROXY: "",  # These two keep libcurl from reading the environment's.
     pycurl.NOPROXY: "",
     pycurl.NOSIGNAL: True,
     pycurl.HTTP_CONTENT_DECODING: False,
-    pycurl.BUFFERSIZE: 128 * 1024,
+    pycurl.BUFFERSIZE: _BUFFER_BYTES,
     pycurl.MAXAGE_CONN: IDLE_SECONDS,
     pycurl.DNS_CACHE_TIMEOUT: 2,
 }
 NEW_CONNECTION: Options = {pycurl.FRESH_CONNECT: True, pycurl.FORBID_REUSE: True}
-STALL = 0.25
-"""A timer that is later than this shows that the worker stood still."""
-_ABORT, _MOST_STALLS = -1, 3
 
 
 class _Lent(socket.socket):
@@ -40,10 +46,10 @@ class _Lent(socket.socket):
 class Transfer:
     """Runs one request at a time. It never sends one twice, nor connects to a refused address."""
 
-    def __init__(self, usual: Options, special: Options, budget: BodyBudget) -> None:
+    def __init__(self, usual: Options, special: Options) -> None:
         self.special = special
         """The options that make this handle unfit for other requests."""
-        self.curl, self._budget, self._loop = pycurl.Curl(), budget, asyncio.get_running_loop()
+        self.curl, self._loop = pycurl.Curl(), asyncio.get_running_loop()
         self.lines: list[bytes] = []
         self.chunks: list[bytes] = []
         self._aim: tuple[object, ...] = (None, None, None)
@@ -62,7 +68,9 @@ class Transfer:
     def reset(self) -> None:
         self.lines.clear()
         self.chunks.clear()
-        self.size = self._stalls = 0
+        self.size = self._stalls = self._stalled_bytes = self._most_bytes = 0
+        self.reserved: float = SMALL
+        """The size that the body may reach before it must ask for more."""
         self.write: Callable[[bytes], bool | None] = self.chunks.append
         """Takes each piece of the body, and returns true to end the transfer there."""
         self.may_connect: Callable[[str], bool] | None = None
@@ -71,7 +79,7 @@ class Transfer:
         """A connection that had been kept open closed without a byte of an answer."""
         self.lacks_descriptors = False
         self.refused_address: str | None = None
-        self._paused_at = self._paused_for = 0.0
+        self._paused_at = self.paused_for = 0.0
 
     @property
     def is_paused(self) -> bool:
@@ -87,12 +95,13 @@ class Transfer:
             setopt(pycurl.HTTPHEADER, header_lines)
         if most_bytes != old_most:
             setopt(pycurl.MAXFILESIZE_LARGE, most_bytes)
-        self._aim = origin, header_lines, most_bytes
+        self._aim, self._most_bytes = (origin, header_lines, most_bytes), most_bytes
 
-    def start(self, pool: Pool, seconds: float) -> asyncio.Future[tuple[int, str]]:
+    def start(self, pool: Pool, seconds: float, share: Share) -> asyncio.Future[tuple[int, str]]:
         """The result is libcurl's error code and message. Call `stop` in any case."""
-        self._pool, self._done = pool, self._loop.create_future()
-        self._set_timer(seconds)
+        self._pool, self._share, self._done = pool, share, self._loop.create_future()
+        self._deadline = self._loop.time() + seconds
+        self._set_timer(min(seconds, _LOOK_EVERY))
         if not pool.add(self.curl, self._end):
             self.lacks_descriptors = True
             self._end(pycurl.E_FAILED_INIT, "")
@@ -102,35 +111,37 @@ class Transfer:
         if self._timer:
             self._timer.cancel()
             self._pool.remove(self.curl)
+            self._share.budget.stalled -= self._stalled_bytes
             self._timer = None
-        if self.size > SMALL or self._paused_at:
-            self._budget.release(self._resume)
 
     def _end(self, code: int, message: str) -> None:
         if not self._done.done():
             self._done.set_result((code, message))
 
     def _set_timer(self, seconds: float) -> None:
-        self._due = self._loop.time() + seconds
-        self._timer = self._loop.call_later(seconds, self._on_timeout)
+        self._looked_at = self._loop.time()
+        self._due = self._looked_at + seconds
+        self._timer = self._loop.call_later(seconds, self._on_timer)
 
-    def _on_timeout(self) -> None:
-        """Time for which the worker held the body up, or stood still, is not the site's."""
+    def _on_timer(self) -> None:
+        """Time for which the worker holds the body up, or stands still, is not the site's."""
         now = self._loop.time()
-        owed = self._paused_for + (now - self._paused_at if self._paused_at else 0)
-        if owed > 0.01:
-            self._paused_for -= owed
-            self._set_timer(owed)
-        elif now > self._due + STALL and self._stalls < _MOST_STALLS:
+        if now > self._due + STALL and self._stalls < _MOST_STALLS:
             self._stalls += 1
-            self._set_timer(now - self._due)
-        else:
-            self._end(pycurl.E_OPERATION_TIMEDOUT, "")
+            self._deadline += now - self._looked_at
+        left = _LOOK_EVERY if self._paused_at else self._deadline + self.paused_for - now
+        if left <= 0.002:
+            return self._end(pycurl.E_OPERATION_TIMEDOUT, "")
+        held = sum(map(len, self.lines)) + _LINE_BYTES * len(self.lines) + min(self.size, SMALL)
+        held += _BUFFER_BYTES * self.is_paused
+        self._share.budget.stalled += held - self._stalled_bytes
+        self._stalled_bytes = held
+        return self._set_timer(min(left, _LOOK_EVERY))
 
     def _on_body(self, data: bytes) -> int | None:
         size = self.size + len(data)
-        if size > SMALL and not self._budget.grow(self._resume, size):
-            self._paused_at = self._paused_at or self._loop.time()
+        if size > self.reserved and not self._reserve(size):
+            self._paused_at = self._loop.time()
             return pycurl.WRITEFUNC_PAUSE
         self.size = size
         if self.write(data):
@@ -138,10 +149,18 @@ class Transfer:
             return _ABORT
         return None
 
-    def _resume(self) -> None:
-        self._paused_for += self._loop.time() - self._paused_at
-        self._paused_at = 0
-        self._loop.call_soon(self._unpause, self._done)
+    def _reserve(self, size: int) -> bool:
+        """All of a body whose length is known, so that it need not wait again."""
+        length = ((head := head_in(self.lines)) and head.content_length) or 0
+        wanted = length if length >= size and self._most_bytes else 2 * size
+        self.reserved = wanted = max(min(wanted, self._most_bytes or wanted), size)
+        return self._share.try_grow(Stage.DOWNLOAD, wanted, 1, partial(self._resume, self._done))
+
+    def _resume(self, done: asyncio.Future[tuple[int, str]]) -> None:
+        if not done.done():
+            self.paused_for += self._loop.time() - self._paused_at
+            self._paused_at = 0
+            self._loop.call_soon(self._unpause, done)
 
     def _unpause(self, done: asyncio.Future[tuple[int, str]]) -> None:
         if not done.done():
@@ -172,5 +191,5 @@ class Transfer:
             try:
                 return _Lent(address.family, address.socktype, address.protocol)
             except OSError as error:
-                self.lacks_descriptors |= error.errno in (errno.EMFILE, errno.ENFILE)
+                self.lacks_descriptors |= error.errno in _SHORTAGES
         return pycurl.SOCKET_BAD

@@ -2,16 +2,19 @@
 
 from scrapy.utils._compression import gunzip
 
+from longline_crawler.internals.compression import ScheduledCompression, Unpack
 from longline_crawler.internals.downloads import (
     TitledHeaders,
     build_response,
     handler_for,
     log_cookies,
+    media_type_in,
     own_cookie_lines,
     pop_delay,
     use_bundled_suffix_list,
     why_ignored,
 )
+from longline_crawler.internals.encodings import tolerate_broken_meta_tags
 from longline_crawler.internals.engine import Engine
 from longline_crawler.internals.extraction import ExtractorSteps, has_tree
 from longline_crawler.internals.middlewares import DownloaderMiddlewares
@@ -22,7 +25,9 @@ __all__ = [
     "DownloaderMiddlewares",
     "Engine",
     "ExtractorSteps",
+    "ScheduledCompression",
     "TitledHeaders",
+    "Unpack",
     "build_response",
     "gunzip",
     "handler_for",
@@ -30,11 +35,13 @@ __all__ = [
     "has_tree",
     "join_url",
     "log_cookies",
+    "media_type_in",
     "own_cookie_lines",
     "pop_delay",
     "safe_url",
     "send_signal",
     "signal_stops",
+    "tolerate_broken_meta_tags",
     "use_bundled_suffix_list",
     "use_url_shortcuts",
     "why_ignored",

@@ -69,16 +69,22 @@ def _titled(name: str | bytes) -> bytes:
     return (name.encode() if isinstance(name, str) else name).title()
 
 
-@lru_cache(maxsize=256)
-def _declared(content_type: bytes) -> tuple[type[Response] | None, str | None]:
-    """The class and encoding that a Content-Type names, if it does. Of a list of types the last
+def media_type_in(content_type: bytes) -> tuple[str, str | None]:
+    """The type, or nothing if it is of no use, and the encoding. Of a list of types the last
     counts, with the last charset that was given for it."""
     kind, encoding = "", None
     for item in _LIST_ITEM.findall(content_type.decode("latin-1").lower()):
         if named := _MEDIA_TYPE.match(item):
             kind, encoding = named[1], encoding if kind in ("", named[1]) else None
         encoding = http_content_type_encoding(item) or encoding
-    return None if kind in _NO_TYPE else responsetypes.from_content_type(kind), encoding
+    return "" if kind in _NO_TYPE else kind, encoding
+
+
+@lru_cache(maxsize=256)
+def _declared(content_type: bytes) -> tuple[type[Response] | None, str | None]:
+    """The class and encoding that a Content-Type names, if it does."""
+    kind, encoding = media_type_in(content_type)
+    return responsetypes.from_content_type(kind) if kind else None, encoding
 
 
 def _sniffed(url: str, headers: Headers, body: bytes) -> type[Response]:

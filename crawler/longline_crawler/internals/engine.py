@@ -52,6 +52,9 @@ class Engine:
         """Whether the engine is waiting for its last requests."""
         return self._slot.closing is not None
 
+    def should_start(self) -> bool:
+        return bool(self._engine.running and not self._engine.paused and not self.is_closing())
+
     def keeps_items_private(self) -> bool:
         return bool(self._engine.scraper.keeps_items_private())
 

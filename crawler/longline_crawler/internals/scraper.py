@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from types import AsyncGeneratorType
 from typing import Any, Protocol, cast
 
 from scrapy import Request, signals
@@ -19,6 +20,11 @@ class Observer(Protocol):
     def reached_spider(self, result: Response | Failure) -> None: ...
 
     def spider_failed(self, error: BaseException) -> None: ...
+
+    def item_failed(self, error: Exception) -> None: ...
+
+    def as_exception(self, error: BaseException) -> Exception:
+        """Raises it again if it is meant to end the task."""
 
     def spider_asked_to_close(self) -> bool:
         """Returns whether that has been dealt with. If not, the worker closes."""
@@ -46,7 +52,9 @@ class ObservedScraper(Scraper):
         # With nothing between the callback and its output, Scrapy's layers would only cost time.
         self.observer.reached_spider(result)
         callback = request.callback or cast(Any, self.crawler.spider).parse
-        return await self.handle_spider_output_async(_each(callback(result)), request, result)
+        outputs = callback(result)
+        outputs = outputs if isinstance(outputs, AsyncGeneratorType) else _each(outputs)
+        return await self.handle_spider_output_async(outputs, request, result)
 
     async def call_spider_async(self, result: Response | Failure, request: Request) -> Any:
         self.observer.reached_spider(result)
@@ -72,8 +80,8 @@ class ObservedScraper(Scraper):
                         await self._start_item(output, response, running)
                     if (count := count + 1) % 500 == 0:
                         await self.observer.pause()
-            except Exception as error:
-                self._handle_spider_error(error, request, response)
+            except BaseException as error:
+                self._handle_spider_error(self.observer.as_exception(error), request, response)
             if running:
                 await asyncio.wait(running)
         finally:
@@ -88,12 +96,19 @@ class ObservedScraper(Scraper):
             self.only_pipeline.process_item(item)
             return None
         if self.only_pipeline:
-            return await self.start_itemproc_async(item, response=response)
+            return await self._process_item(item, response)
         if len(running) >= self.concurrent_items:
             await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-        task = asyncio.create_task(self.start_itemproc_async(item, response=response))
+        task = asyncio.create_task(self._process_item(item, response))
         running.add(task)
         return task.add_done_callback(running.discard)
+
+    async def _process_item(self, item: Any, response: Any) -> None:
+        """Scrapy reports only an Exception, and only one of a pipeline's own."""
+        try:
+            await self.start_itemproc_async(item, response=response)
+        except BaseException as error:
+            self.observer.item_failed(self.observer.as_exception(error))
 
 
 async def _each(outputs: Iterable[Any]) -> AsyncIterator[Any]:

@@ -2,8 +2,9 @@
 
 import re
 import time
+from bisect import bisect
 from collections.abc import Iterable
-from typing import TypeVar
+from itertools import accumulate, islice
 from urllib.parse import quote
 
 from longline_crawler.links.memory import HrefMemory
@@ -12,8 +13,8 @@ from longline_crawler.requests.options import CrawlOptions
 from longline_crawler.worker.lease_state import LeaseState
 from longline_shared.urls import MAX_URL_LENGTH, fingerprint, resolve
 
-T = TypeVar("T")
-
+_MOST_CHARACTERS, _ESCAPED_SIZE = 48_000_000, 9
+"""Of one page's links once they are resolved, and of a character that is not ASCII."""
 _PATTERN_TIME, _PATTERN_TIME_PER_LINK = 0.25, 0.001
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _REFERENCE = re.compile(rb"&#(\d+);")
@@ -21,12 +22,16 @@ _LEFT_IN_QUERY = bytes(sorted(set(range(33, 127)) - set(b"\"#<>'")))
 _NO_LINK = FoundLink("", "", b"", b"")
 
 
-def within_link_limit(state: LeaseState, links: list[T]) -> list[T]:
-    """Cut a page's links to MAX_LINKS_PER_PAGE, with a failure record if there were more."""
-    if len(links) <= (limit := state.context.settings.max_links_per_page):
+def within_link_limit(state: LeaseState, links: list[str], base: str) -> list[str]:
+    """Cut a page's links to the limits, with a failure record if there were more."""
+    limit = state.context.settings.max_links_per_page
+    if len(links) * MAX_URL_LENGTH > _MOST_CHARACTERS:
+        below = min(len(base), MAX_URL_LENGTH)
+        sizes = (below + len(link) * (1 if link.isascii() else _ESCAPED_SIZE) for link in links)
+        limit = bisect(list(accumulate(islice(sizes, limit))), _MOST_CHARACTERS)
+    if len(links) <= limit:
         return links
-    detail = f"it has {len(links):,} links; the first {limit:,} were read"
-    state.report("too_many_links", detail, part="links")
+    state.report("too_many_links", f"only its first {limit:,} links were read", part="links")
     return links[:limit]
 
 

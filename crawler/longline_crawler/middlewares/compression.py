@@ -1,22 +1,51 @@
-"""Decompression for the built-in spiders, with a short cut for a plain gzipped page."""
+"""Decompression within the worker's byte budget, and as a browser does it for built-in spiders."""
 
 import asyncio
+import contextlib
+from functools import partial
 from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.exceptions import DecompressionError
 from scrapy.http import Response
 from zlib_ng import zlib_ng
 
-from longline_crawler.internals import build_response
+from longline_crawler.byte_budget import MODEST, Stage, current_share
+from longline_crawler.failures import ResponseTooLarge
+from longline_crawler.http.transfer import SMALL
+from longline_crawler.internals import ScheduledCompression, Unpack, build_response
 from longline_crawler.middlewares.unpacking import CODINGS, unpacked
+from longline_crawler.worker.lease_state import current_lease
 
 _KEPT = ("flags", "certificate", "ip_address", "protocol")
-_QUICK_BYTES = 2_000_000
-"""Anything larger is unpacked in a thread."""
-_SMALL_PACKED_BYTES = 8192
+_UNLIMITED_GUESS = 64_000_000
+
+
+async def within_budget(unpack: Unpack, limit: int, too_large: type[Exception]) -> bytes:
+    """A modest body is unpacked at once if there is room for it, and a large one in a thread."""
+    state = current_lease.get()
+    try:
+        body = unpack(min(limit or MODEST, MODEST))
+    except too_large:
+        if 0 < limit <= MODEST:
+            raise
+        size = limit or _UNLIMITED_GUESS
+    else:
+        if _has_room_for(body):
+            return body
+        size = len(body)
+        del body
+    with state.progress if state else contextlib.nullcontext():
+        if share := current_share.get(None):
+            await share.grow(Stage.UNPACKING, size, 2 if size > MODEST else 1)
+    return await asyncio.to_thread(unpack, limit)
+
+
+def _has_room_for(body: bytes) -> bool:
+    if len(body) <= SMALL or not (share := current_share.get(None)):
+        return True
+    return share.try_grow(Stage.UNPACKING, len(body), 1, lambda: None)
 
 
 def _with_body(response: Response, body: bytes) -> Response:
@@ -25,7 +54,13 @@ def _with_body(response: Response, body: bytes) -> Response:
     return build_response(response.url, response.status, response.headers, body, **kept)
 
 
-class QuickCompressionMiddleware(HttpCompressionMiddleware):
+class BudgetedCompressionMiddleware(ScheduledCompression):
+    """Scrapy's own middleware, but a body waits for room before it is unpacked."""
+
+    schedule = staticmethod(within_budget)
+
+
+class QuickCompressionMiddleware(BudgetedCompressionMiddleware):
     """Unpacks whole bodies, and leaves to Scrapy those that are known to be partial."""
 
     def __init__(self, *, crawler: Crawler) -> None:
@@ -51,18 +86,16 @@ class QuickCompressionMiddleware(HttpCompressionMiddleware):
             raise DecompressionError(f"its {len(codings)} encodings pass COMPRESSION_MAX_ENCODINGS")
         body, limit = response.body, request.meta.get("download_maxsize", self._limit)
         for coding in reversed(codings):
-            if len(body) < _SMALL_PACKED_BYTES:
-                body = unpacked(body, coding, limit)
-            else:
-                body = await asyncio.to_thread(unpacked, body, coding, limit)
+            body = await within_budget(partial(unpacked, body, coding), limit, ResponseTooLarge)
         return _with_body(response, body)
 
     def _gunzip(self, request: Request, data: bytes) -> bytes | None:
-        """None unless the data is one whole gzip member of a modest size."""
-        limit = request.meta.get("download_maxsize", self._limit) or _QUICK_BYTES
+        """None unless the data is one whole gzip member, for which there is room now."""
+        limit = request.meta.get("download_maxsize", self._limit) or MODEST
         unpacker = zlib_ng.decompressobj(zlib_ng.MAX_WBITS | 16)
         try:
-            body = unpacker.decompress(data, min(limit, _QUICK_BYTES))
+            body = unpacker.decompress(data, min(limit, MODEST))
         except zlib_ng.error:  # type: ignore[misc]
             return None
-        return body if unpacker.eof and not unpacker.unused_data else None
+        is_whole = unpacker.eof and not unpacker.unused_data
+        return body if is_whole and _has_room_for(body) else None

@@ -1,17 +1,23 @@
-"""Meta refresh for the built-in spiders, read in the same pass as the page's links."""
+"""Meta refresh. For the built-in spiders it is read in the same pass as the page's links."""
 
 import contextlib
 import re
 from typing import Any
 
+import structlog
 from scrapy import Request
 from scrapy.downloadermiddlewares.redirect import MetaRefreshMiddleware
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse, Response
 from scrapy.settings import BaseSettings
 
+from longline_crawler.byte_budget import MODEST
+from longline_crawler.failures import as_exception, describe
 from longline_crawler.links.scan import Scan, scan
 from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.urls import resolve
+
+log = structlog.get_logger(__name__)
 
 _REFRESH_HINT = re.compile(rb"""-[eE][qQ][uU][iI][vV]\s*=[\s"']*[rR&]""")
 
@@ -25,33 +31,48 @@ def scan_of(response: HtmlResponse, state: LeaseState) -> Scan:
     return result if result and scanned is response else scan(response, state.context.agent)
 
 
-def _may_refresh(response: HtmlResponse) -> bool:
-    """A search of the bytes is several times as quick as a pass over the markup."""
-    return response.encoding.startswith("utf-16") or bool(_REFRESH_HINT.search(response.body))
+class TolerantRefreshMiddleware(MetaRefreshMiddleware):
+    """Scrapy's, but a page whose refresh cannot be read goes to its spider as it is."""
+
+    def process_response(self, request: Request, response: Response, spider: Any = None) -> Any:
+        if not isinstance(response, HtmlResponse):
+            return response
+        try:
+            if self.may_refresh(request, response):
+                return super().process_response(request, response)
+        except IgnoreRequest:
+            raise
+        except BaseException as error:
+            log.warning("refresh_unreadable", url=response.url, why=describe(as_exception(error)))
+        return response
+
+    def may_refresh(self, request: Request, response: HtmlResponse) -> bool:
+        """A search of the bytes is several times as quick as a pass over the markup."""
+        return response.encoding.startswith("utf-16") or bool(_REFRESH_HINT.search(response.body))
 
 
-class ScanningRefreshMiddleware(MetaRefreshMiddleware):
-    """Scans a page whose links will be wanted, which saves Scrapy a pass of its own."""
+class ScanningRefreshMiddleware(TolerantRefreshMiddleware):
+    """For the built-in spiders. It scans a page whose links will be wanted, to save a pass."""
 
     def __init__(self, settings: BaseSettings) -> None:
         super().__init__(settings)
         has_own_tags = settings.getlist("METAREFRESH_IGNORE_TAGS") != ["noscript"]
         self._reads_as_with_scripts = settings.getbool("METAREFRESH_SCRIPTING") and not has_own_tags
 
-    def process_response(self, request: Request, response: Response, spider: Any = None) -> Any:
-        if not isinstance(response, HtmlResponse):
-            return response
+    def may_refresh(self, request: Request, response: HtmlResponse) -> bool:
         state = current_lease.get()
-        if state and request is state.request and state.has_links:
-            _latest[:] = [(response, found := scan(response, state.context.agent))]
-            response.base_url, response.meta_refresh = found.base_url, found.refresh
-        elif not _may_refresh(response):
-            return response
-        if self._reads_as_with_scripts and not response.meta_refresh:
-            return response
+        is_wanted = state and request is state.request and state.has_links
+        if not (state and is_wanted and len(response.body) <= MODEST):
+            return super().may_refresh(request, response)
+        _latest[:] = [(response, found := scan(response, state.context.agent))]
+        response.base_url, response.meta_refresh = found.base_url, found.refresh
+        return bool(found.refresh) or not self._reads_as_with_scripts
+
+    def process_response(self, request: Request, response: Response, spider: Any = None) -> Any:
         result = super().process_response(request, response)
-        if isinstance(result, Request) and state and not _may_go(state, result.url):
-            return response  # As when a page starts a download: the page is all that there is.
+        if result is not response and (state := current_lease.get()):
+            # As when a page starts a download: the page is then all that there is.
+            return result if _may_go(state, result.url) else response
         return result
 
 

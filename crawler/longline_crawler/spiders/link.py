@@ -1,7 +1,8 @@
 """The `link` spider: publishes every page, and follows its links to the command's depth."""
 
+import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, Self
@@ -10,10 +11,13 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
+from longline_crawler.byte_budget import MODEST
 from longline_crawler.download.setbacks import is_setback
+from longline_crawler.failures import as_exception, describe
 from longline_crawler.links.directives import LONGEST_REFRESH, forbids_following, refresh_target
 from longline_crawler.links.resolver import LinkResolver, within_link_limit
 from longline_crawler.links.scan import Scan
+from longline_crawler.links.slices import scan_large
 from longline_crawler.middlewares.refresh import scan_of
 from longline_crawler.requests.children import link_options
 from longline_crawler.requests.links import FoundLink
@@ -98,20 +102,42 @@ class LinkSpider(SitemapFollowing):
     def forget_links(self) -> None:
         self.resolver.clear()
 
-    def parse(self, response: Response, **_: Any) -> Iterator[PageItem | Request]:
-        worker = Worker.of(self.crawler)
-        state, rows = worker.lease_in_hand(), list[dict[str, str]]()
+    def parse(self, response: Response, **_: Any) -> Iterator[Any] | AsyncIterator[Any]:
+        state = Worker.of(self.crawler).lease_in_hand()
         wants_sitemaps = state.options.command.sitemaps and not state.options.anchor
-        if wants_sitemaps and (listing := listing_in(response)):
-            yield from self.follow_listing(state, listing, 1)
+        if wants_sitemaps or len(response.body) > MODEST:
+            return self._parse_in_thread(state, response, wants_sitemaps)
+        return self.outputs(state, response, None)
+
+    async def _parse_in_thread(
+        self, state: LeaseState, response: Response, wants_sitemaps: bool
+    ) -> AsyncIterator[PageItem | Request]:
+        if wants_sitemaps and (listing := await listing_in(state, response)):
+            for request in self.follow_listing(state, listing, 1):
+                yield request
             return
+        found: Scan | Exception | None = None
+        if state.has_links and isinstance(response, HtmlResponse) and len(response.body) > MODEST:
+            agent, most = state.context.agent, state.context.settings.max_links_per_page
+            try:
+                found = await asyncio.to_thread(scan_large, response, agent, most)
+            except BaseException as error:
+                found = as_exception(error)
+        for page in self.outputs(state, response, found):
+            yield page
+        for request in self.first_sitemaps(state) if wants_sitemaps else ():
+            yield request
+
+    def outputs(
+        self, state: LeaseState, response: Response, found: Scan | Exception | None
+    ) -> Iterator[PageItem]:
+        """`found` is what a scan of the page gave, if it has had one."""
+        rows: list[dict[str, str]] = []
         if state.has_links:
             options = link_options(state)
-            links, rows = self.links_of(state, response, options)
-            worker.children.add_links(state, options, links, state.entry.depth + 1)
+            links, rows = self.links_of(state, response, found, options)
+            Worker.of(self.crawler).children.add_links(state, options, links, state.entry.depth + 1)
         yield self.page(state, response, rows)
-        if wants_sitemaps:
-            yield from self.first_sitemaps(state)
 
     def page(self, state: LeaseState, response: Response, links: list[dict[str, str]]) -> PageItem:
         as_base64 = state.context.settings.kafka_base_64_encode
@@ -123,28 +149,44 @@ class LinkSpider(SitemapFollowing):
         return page
 
     def links_of(
-        self, state: LeaseState, response: Response, options: CrawlOptions
+        self,
+        state: LeaseState,
+        response: Response,
+        found: Scan | Exception | None,
+        options: CrawlOptions,
     ) -> tuple[list[FoundLink], list[dict[str, str]]]:
-        """The links to follow, and those for the record, which `nofollow` does not take away."""
+        """The links to follow, and those for the record, which `nofollow` does not take away.
+
+        If they cannot be read, a failure record says so, and the page is still delivered.
+        """
+        try:
+            if isinstance(found, Exception):
+                raise found
+            return self._resolve_links(state, response, found, options)
+        except TimeoutError:
+            cause = "slow_pattern", "the crawl's patterns took too long on its links"
+        except BaseException as error:
+            cause = "parse_error", f"its links cannot be read: {describe(as_exception(error))}"
+        state.report(*cause, part="links")
+        return [], []
+
+    def _resolve_links(
+        self, state: LeaseState, response: Response, found: Scan | None, options: CrawlOptions
+    ) -> tuple[list[FoundLink], list[dict[str, str]]]:
         if isinstance(response, HtmlResponse):
-            found, encoding = scan_of(response, state), response.encoding
+            found, encoding = found or scan_of(response, state), response.encoding
         else:
             found, encoding = Scan(response.url, None, [], [], [], []), "utf-8"
-        hrefs = (
-            found.hrefs + _own_frames(found, state.lease.origin) if found.frames else found.hrefs
-        )
+        hrefs, base = found.hrefs, found.base_url
+        if found.frames:
+            hrefs = hrefs + _own_frames(found, state.lease.origin)
         if target := refresh_target(response.headers):
             hrefs = hrefs + list(map(str, _resolved([target], response.url)))
-        hrefs, texts = within_link_limit(state, hrefs), chain(found.texts, repeat(""))
+        hrefs, texts = within_link_limit(state, hrefs, base), chain(found.texts, repeat(""))
         agent = state.context.agent
         is_barred = self._obeys and forbids_following(found.robots_tags, response.headers, agent)
         # A site's error page links to places that the healthy site does not.
         are_followed = not (is_barred or is_setback(response.status))
-        try:
-            return self.resolver.resolve_all(
-                hrefs, texts, found.base_url, encoding, options, are_followed=are_followed
-            )
-        except TimeoutError:
-            detail = "the crawl's patterns took too long on its links"
-            state.report("slow_pattern", detail, part="links")
-            return [], []
+        return self.resolver.resolve_all(
+            hrefs, texts, base, encoding, options, are_followed=are_followed
+        )

@@ -11,6 +11,7 @@ import orjson
 from pydantic_core import PydanticSerializationError, to_json
 from scrapy.http import Headers, Response, TextResponse
 
+from longline_crawler.spiders.text_bodies import is_text
 from longline_shared.protocol.commands import Options
 from longline_shared.protocol.records import timestamp
 
@@ -18,12 +19,6 @@ MASK = "***"
 
 _SECRET_HEADER = re.compile(r"auth|cookie|token|key|secret|session|password|signature", re.I)
 _is_secret = lru_cache(maxsize=1024)(_SECRET_HEADER.search)
-_SIGNATURES = (
-    *(b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b\x08"),
-    *(b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a"),
-)
-"""How documents, archives and images start."""
-_TEXT_TYPE = re.compile(rb"^$|text/|script|xml|json|charset|unknown", re.IGNORECASE)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -49,16 +44,6 @@ class Utf8Text:
             return orjson.Fragment(to_json(self.data.removeprefix(codecs.BOM_UTF8)))
         except PydanticSerializationError:
             return str(self)
-
-
-def _is_text(response: TextResponse) -> bool:
-    """Decoding loses bytes, and neither a server's type nor Scrapy's guess is always right."""
-    if response.body.startswith(_SIGNATURES):
-        return False
-    declared = response.headers.getlist(b"Content-Type")
-    if type(response) is not TextResponse or not declared or _TEXT_TYPE.search(declared[-1]):
-        return True
-    return response.body.decode(errors="ignore").encode() == response.body
 
 
 def _text_of(response: TextResponse, *, is_private: bool) -> str | Utf8Text:
@@ -90,6 +75,10 @@ def _masked(headers: Headers, own: dict[str, str] | None) -> dict[str, list[str]
     return plain
 
 
+def _has_secret(own: dict[str, str] | None) -> bool:
+    return own is not None and not all(_is_standard(name.title()) for name in own)
+
+
 def _is_standard(name: str) -> bool:
     return name.startswith(("Accept", "Content-", "If-")) or name in (
         "User-Agent",
@@ -112,8 +101,9 @@ def page_of(
     """
     assert response.request
     meta, url = response.meta, response.url.partition("#")[0]
-    text = response if isinstance(response, TextResponse) and _is_text(response) else None
-    is_text = text is not None and not as_base64
+    text = response if isinstance(response, TextResponse) and is_text(response) else None
+    is_plain = text is not None and not as_base64
+    has_login = bool(options.cookie or options.body) or _has_secret(options.headers)
     redirects = meta.get("redirect_urls", [])
     phrase = meta.get("status_msg") or _PHRASES.get(response.status, "")
     return PageItem(
@@ -123,15 +113,15 @@ def page_of(
         redirects=redirects,
         status_code=response.status,
         status_msg=phrase,
-        response_headers=_plain(response.headers),
+        response_headers=_masked(response.headers, None) if has_login else _plain(response.headers),
         request_headers=_masked(response.request.headers, options.headers),
         encoding=text.encoding if text else "utf-8",
-        body_encoding="text" if is_text else "base64",
+        body_encoding="text" if is_plain else "base64",
         body_size=len(response.body),
         truncated=False,
         timestamp=timestamp(),
         links=links,
         body=_text_of(text, is_private=is_private)
-        if text and is_text
+        if text and is_plain
         else base64.b64encode(response.body).decode(),
     )

@@ -62,9 +62,9 @@ def _unescaped(text: str) -> str:
     return _REFERENCE.sub(lambda match: html.unescape(match[0]), text).strip()
 
 
-def _entries(markup: str, tag: str) -> Iterator[str]:
+def _entries(markup: str, tag: str, most: int) -> Iterator[str]:
     """One that is never closed ends where the next begins."""
-    for rest in re.split(rf"<{re.escape(tag)}(?=[\s/>])", markup)[1:]:
+    for rest in re.split(rf"<{re.escape(tag)}(?=[\s/>])", markup, maxsplit=most + 2)[1 : most + 2]:
         yield rest.partition(f"</{tag}>")[0]
 
 
@@ -100,20 +100,24 @@ def _location(entry: str, kind: str, prefix: str) -> str:
     return ""
 
 
-def read_sitemap(body: bytes) -> Listing:
-    """Raises ValueError if it is no sitemap, which its start shows."""
-    if body.startswith(b"\x1f\x8b"):
+def is_packed(body: bytes) -> bool:
+    return body.startswith(b"\x1f\x8b")
+
+
+def read_sitemap(body: bytes, most: int = 100_000) -> Listing:
+    """Of more than `most` entries it gives one more. Raises ValueError if it is no sitemap."""
+    if is_packed(body):
         try:
             body = gunzip(body, max_size=MAX_BYTES)
         except Exception as error:  # Each layer of the decoder has its own.
             raise ValueError(f"the sitemap cannot be read: {error}") from None
     start = _markup(body[:_START_BYTES])
     if _TEXT_START.match(start):
-        return Listing(False, _decoded(body).split())
+        return Listing(False, _decoded(body).split(maxsplit=most + 1)[: most + 1])
     if not (root := _ROOT.search(start)) or not (kind := _ENTRY_TAGS.get(root[2])):
         raise ValueError("the file is not a sitemap")
     markup, prefix = _markup(body), "" if kind == "item" else root[1] or ""
-    entries, pattern = _entries(markup, prefix + kind), re.escape(prefix)
+    entries, pattern = _entries(markup, prefix + kind, most), re.escape(prefix)
     locations = [_location(entry, kind, pattern) for entry in entries]
     if kind == "entry":
         feed = start[root.start() :].partition(">")[0]

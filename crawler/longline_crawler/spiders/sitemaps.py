@@ -1,39 +1,46 @@
 """Adding the URLs of a site's sitemaps, and of the sitemaps that its indexes list."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Iterator
 from itertools import repeat
 
 from scrapy import Request, Spider
 from scrapy.http import Response
 
+from longline_crawler.byte_budget import Stage
 from longline_crawler.download.robots_parser import sitemaps_in, within_limit
 from longline_crawler.download.setbacks import is_setback
 from longline_crawler.links.resolver import LinkResolver, within_link_limit
 from longline_crawler.requests.children import link_options
-from longline_crawler.spiders.sitemap_reader import MAX_BYTES, Listing, read_sitemap
+from longline_crawler.spiders.sitemap_reader import MAX_BYTES, Listing, is_packed, read_sitemap
 from longline_crawler.worker.lease_state import LeaseState
 from longline_crawler.worker.worker import Worker
 from longline_shared.urls import resolve, site_of
 
 MAX_LEVELS = 4
 _ROBOTS_LEVEL = 0
+_WEIGHT = 5
 
 
 def named_in_robots(response: Response) -> list[str]:
     return sitemaps_in(within_limit(response.body)) if response.status == 200 else []
 
 
-def read(response: Response) -> Listing:
+async def read(state: LeaseState, response: Response) -> Listing:
     """Raises ValueError."""
     if response.status != 200:
         raise ValueError(f"the sitemap answered {response.status}")
-    return read_sitemap(response.body)
+    size = MAX_BYTES if is_packed(response.body) else len(response.body)
+    with state.progress:
+        await state.share.grow(Stage.PROCESSING, size, _WEIGHT)
+    most = state.context.settings.max_links_per_page
+    return await asyncio.to_thread(read_sitemap, response.body, most)
 
 
-def listing_in(response: Response) -> Listing | None:
+async def listing_in(state: LeaseState, response: Response) -> Listing | None:
     """For a seed, which may be a sitemap as well as a page."""
     try:
-        return read(response)
+        return await read(state, response)
     except ValueError:
         return None
 
@@ -48,7 +55,7 @@ def _is_url(location: str, base: str) -> bool:
 def _readable(state: LeaseState, listing: Listing) -> list[str]:
     """The entries' URLs. One failure record stands for all the entries that have none."""
     good, bad = list[str](), list[str]()
-    for number, location in enumerate(within_link_limit(state, listing.locations), 1):
+    for number, location in enumerate(within_link_limit(state, listing.locations, state.url), 1):
         if _is_url(location, state.url):
             good.append(location)
         else:
@@ -95,22 +102,25 @@ class SitemapFollowing(Spider):
             if level <= 1 or site_of(url.origin) in sites or options.allows(url, skip_media=False):
                 yield Request(str(url), self.parse_sitemap, meta=meta)
 
-    def parse_sitemap(self, response: Response) -> Iterator[Request]:
+    async def parse_sitemap(self, response: Response) -> AsyncIterator[Request]:
+        for request in await self._requests_in(response):
+            yield request
+
+    async def _requests_in(self, response: Response) -> Iterable[Request]:
         state, level = Worker.of(self.crawler).lease_in_hand(), response.meta["sitemap"]
         state.ending.drop_page()
         if is_setback(response.status):
             state.ending.fail("bad_sitemap", f"it answered {response.status}")
-            return
+            return ()
         if level == _ROBOTS_LEVEL:
-            yield from self._named_or_usual(state, named_in_robots(response))
-            return
+            return self._named_or_usual(state, named_in_robots(response))
         try:
-            listing = read(response)
+            listing = await read(state, response)
         except ValueError as error:
             if not response.meta["guessed"]:
                 state.ending.fail("bad_sitemap", str(error))
-            return
-        yield from self.follow_listing(state, listing, level)
+            return ()
+        return self.follow_listing(state, listing, level)
 
     def follow_listing(self, state: LeaseState, listing: Listing, level: int) -> Iterator[Request]:
         state.ending.drop_page()

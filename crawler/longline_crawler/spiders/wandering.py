@@ -2,13 +2,14 @@
 
 import random
 from collections.abc import Iterator
-from typing import Any
 
 from scrapy.http import Response
 
+from longline_crawler.links.scan import Scan
 from longline_crawler.requests.children import link_options
 from longline_crawler.spiders.link import LinkSpider
 from longline_crawler.spiders.page_record import PageItem
+from longline_crawler.worker.lease_state import LeaseState
 from longline_crawler.worker.worker import Worker
 
 
@@ -17,11 +18,12 @@ class WanderingSpider(LinkSpider):
 
     name = "wandering"
 
-    def parse(self, response: Response, **_: Any) -> Iterator[PageItem]:
+    def outputs(
+        self, state: LeaseState, response: Response, found: Scan | Exception | None
+    ) -> Iterator[PageItem]:
         worker = Worker.of(self.crawler)
-        state = worker.lease_in_hand()
         options, step = link_options(state), state.entry.depth
-        links, _rows = self.links_of(state, response, options)
+        links, _rows = self.links_of(state, response, found, options)
         if links:
             # Seeded by the request, so that a replay picks the same link and the walk cannot fork.
             chosen = random.Random(state.id).choice(links)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from longline_crawler.byte_budget import ByteBudget
 from longline_crawler.worker.seen_cache import SeenCache
 from longline_shared.frontier.questions import Questions
 from longline_shared.frontier.shard_client import ShardClient
@@ -19,13 +20,14 @@ class WorkerContext:
         sink: Sink,
         spider: str,
         agent: str,
+        budget: ByteBudget,
         *,
         logs_duplicates: bool,
         is_closing: Callable[[], bool],
     ) -> None:
         """`agent` is the name that robots rules know this crawler by."""
         self.process, self.store, self.settings = process, process.store, process.settings
-        self.sink, self.spider, self.agent = sink, spider, agent
+        self.sink, self.spider, self.agent, self.budget = sink, spider, agent, budget
         self.logs_duplicates, self.is_closing = logs_duplicates, is_closing
         self.shard_clients: list[ShardClient] = []
         """One for each shard, made by the lease client."""

@@ -20,7 +20,7 @@ from longline_crawler.requests.options import options_from
 from longline_crawler.worker.capacity import Capacity
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState, current_lease
-from longline_crawler.worker.quarantine import Quarantine, standing
+from longline_crawler.worker.quarantine import Quarantine, standing, strikes_after
 from longline_crawler.worker.runner import Runner
 from longline_shared.frontier import runs
 from longline_shared.frontier.entries import Entry, Kind
@@ -30,6 +30,8 @@ from longline_shared.protocol.commands import CrawlKey
 from longline_shared.urls import FINGERPRINT_SIZE, digest
 
 log = structlog.get_logger(__name__)
+
+_TIME_TO_END = 5
 
 
 class Dispatcher:
@@ -49,6 +51,7 @@ class Dispatcher:
         self._ready: deque[LeaseState] = deque()
         self._starting: LeaseState | None = None
         self._quarantine = Quarantine()
+        self._cancelled_at: dict[asyncio.Task[Any], float] = {}
         self.last_lease = 0.0
         self.tasks: dict[asyncio.Task[Any], LeaseState | None] = {}
         self.crash: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -56,7 +59,20 @@ class Dispatcher:
 
     @property
     def is_isolating(self) -> bool:
-        return self._quarantine.is_active
+        return self._quarantine.needs_empty_worker
+
+    def end_hung(self) -> str | None:
+        """Cancel the requests that hang. Returns the URL of one that will not end, or
+        that the engine does not start."""
+        now = time.monotonic()
+        hung = {task: state for task, state in self.tasks.items() if state and state.is_hung()}
+        self._cancelled_at = {task: self._cancelled_at.get(task, now) for task in hung}
+        for task, state in hung.items():
+            task.cancel()
+            if now > self._cancelled_at[task] + _TIME_TO_END:
+                return state.url or "start()"
+        is_left = self._ready and self._ready[0].is_hung()
+        return self._ready[0].url if is_left and self._engine.should_start() else None
 
     def accept(self, leases: list[Lease]) -> None:
         if leases:
@@ -79,10 +95,10 @@ class Dispatcher:
         if state.lease.permit.fetch_robots:
             self.spawn(self._fetch_robots(state))
         elif status == "condemned":
-            state.ending.fail("worker_crash", f"{strikes} workers died or froze while running it")
+            state.ending.fail("worker_crash", "workers kept dying or freezing while they ran it")
             self.spawn(self._runner.run(state), state)
         elif status == "suspect" and state.is_start:
-            self.spawn_unleased(self._begin_trial(state))
+            self.spawn_unleased(self._begin_trial(state, strikes + 1))
         elif status == "suspect":
             self._permits.refund_unused(state)
             self._quarantine.add(state)
@@ -93,7 +109,7 @@ class Dispatcher:
         if not state.is_start:
             try:
                 state.rebuild_request(self._codec)
-            except Exception as error:
+            except BaseException as error:
                 state.ending.fail("unreadable", f"the request cannot be rebuilt: {describe(error)}")
         if state.request:
             self._capacity.downloading += 1
@@ -123,24 +139,30 @@ class Dispatcher:
         self.spawn(coroutine)
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
-        self._quarantine.note_ended(self.tasks.pop(task))
+        if state := self.tasks.pop(task):
+            state.share.release()
+            self._quarantine.note_ended(state)
         if not task.cancelled() and (error := task.exception()) and not self.crash.done():
             self.crash.set_exception(error)
         self._capacity.end_lease()
         self._try_next_suspect()
 
     def _try_next_suspect(self) -> None:
-        if not self._quarantine.awaits_trial or self._ready or self._capacity.reserved:
+        if not self._quarantine.awaits_trial or (self.is_isolating and not self._is_empty()):
             return
-        if all(state and state.is_start for state in self.tasks.values()):
-            self.spawn_unleased(self._begin_trial(self._quarantine.begin_trial()))
+        group = self._quarantine.begin_trial()
+        log.warning("running_suspects", count=len(group), first=group[0].url)
+        for state in group:
+            strikes = strikes_after(state.entry.strikes, len(group))
+            self.spawn_unleased(self._begin_trial(state, strikes))
 
-    async def _begin_trial(self, state: LeaseState) -> None:
+    def _is_empty(self) -> bool:
+        has_only_starts = all(state and state.is_start for state in self.tasks.values())
+        return has_only_starts and not (self._ready or self._capacity.reserved)
+
+    async def _begin_trial(self, state: LeaseState, strikes: int) -> None:
         permit = state.lease.permit
-        await Questions(self._context.shard_clients[permit.shard]).strike(
-            permit.token, state.entry.strikes
-        )
-        log.warning("running_suspect", url=state.url, strikes=state.entry.strikes)
+        await Questions(self._context.shard_clients[permit.shard]).strike(permit.token, strikes)
         state.progress.note()
         self._prepare(state)
         self._engine.wake()
@@ -166,4 +188,5 @@ class Dispatcher:
         if lease.permit.fetch_robots:
             return await self._fetch_robots(state)
         state.ending.fail("unreadable", f"the queue entry cannot be read: {describe(error)}")
-        return await self._runner.run(state)
+        await self._runner.run(state)
+        return state.share.release()

@@ -3,7 +3,9 @@
 from contextvars import ContextVar
 
 from scrapy import Request
+from scrapy.http import Response, TextResponse
 
+from longline_crawler.byte_budget import MODEST, RECORD_WEIGHT, Share, Stage
 from longline_crawler.download.lease_fetch import LeaseFetch
 from longline_crawler.requests import detours
 from longline_crawler.requests.codec import RequestCodec
@@ -32,6 +34,8 @@ current_lease: ContextVar["LeaseState | None"] = ContextVar("current_lease", def
 output_number: ContextVar[int] = ContextVar("output_number", default=0)
 """Which of a callback's outputs a pipeline is working on."""
 
+_WEIGHT, _TEXT_WEIGHT = 1 + RECORD_WEIGHT, 10
+"""What a body costs beside its record. Decoded and escaped, a text can be three times as long."""
 _KNOWN_FROM_FIRST_VISIT = SKIPPED_REASONS | {"http_status"}
 _ON_REVISIT = "(on fetching it again for its links, after it was found by a shorter path)"
 
@@ -59,6 +63,7 @@ class LeaseState:
         self._outputs = 0
         self._codec: RequestCodec | None = None
         self.progress = Progress()
+        self.share = Share(context.budget)
         self.ending = Ending()
         self.writes = PendingWrites(context, lease.permit, self.id)
         self.fetch = LeaseFetch(lease.permit)
@@ -100,6 +105,13 @@ class LeaseState:
         self.continuation = detours.start_over(first, latest, time, has_recovered=has_recovered)
         return self.continuation
 
+    async def make_room_for(self, response: Response) -> None:
+        """Wait until the worker can afford what a callback will make of the body."""
+        size = 0 if "body_file" in response.meta else len(response.body)
+        is_costly = size > MODEST and isinstance(response, TextResponse)
+        with self.progress:
+            await self.share.grow(Stage.PROCESSING, size, _TEXT_WEIGHT if is_costly else _WEIGHT)
+
     def next_output(self) -> int:
         """Number the callback's next request or item, alike on every replay."""
         self._outputs += 1
@@ -139,6 +151,7 @@ class LeaseState:
         if ending.failure:
             self.report(*ending.failure)
         self.is_over = True
+        self.share.settle_at(RECORD_WEIGHT * writes.unconfirmed_bytes)
         await writes.settle(self.report)
         if not writes.are_children_safe:
             return None

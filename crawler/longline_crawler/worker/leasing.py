@@ -59,7 +59,7 @@ class LeaseClient:
     def reserve(self) -> int:
         if not self._engine.running or self._engine.paused or self._dispatcher.is_isolating:
             return self._capacity.reserve(0)
-        room = self._capacity.room(self._on_network.values(), self._context.sink.pending_bytes)
+        room = self._capacity.room(self._on_network.values())
         # No shard gets all of the room, or it could keep the others waiting.
         return self._capacity.reserve(math.ceil(room / math.sqrt(len(self._store.shards))))
 

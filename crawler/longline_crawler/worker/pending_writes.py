@@ -86,6 +86,10 @@ class PendingWrites:
         admits = self._admitted_at.items()
         return not self._is_abandoned and all(client.outages == before for client, before in admits)
 
+    @property
+    def unconfirmed_bytes(self) -> int:
+        return sum([len(record.value) for record, _ in self._deliveries])
+
     def publish(self, record: Record) -> None:
         self._send(record)
         self.count("items")

@@ -12,7 +12,7 @@ from twisted.python.failure import Failure
 
 from longline_crawler.download.judge import Judge
 from longline_crawler.download.permits import Permits
-from longline_crawler.failures import Declined, Postponed, describe, explain
+from longline_crawler.failures import Declined, Postponed, as_exception, describe, explain
 from longline_crawler.internals import Engine
 from longline_crawler.requests import detours
 from longline_crawler.requests.own_meta import drop_own_meta
@@ -28,8 +28,10 @@ log = structlog.get_logger(__name__)
 class LeaseObserver:
     """Notes on the current lease what Scrapy does with it. See `internals.scraper.Observer`."""
 
+    as_exception = staticmethod(as_exception)
+
     def __init__(self, crawler: Crawler) -> None:
-        crawler.signals.connect(self.item_failed, signals.item_error)
+        crawler.signals.connect(self._on_item_error, signals.item_error)
 
     def reached_spider(self, result: Response | Failure) -> None:
         if state := current_lease.get():
@@ -42,9 +44,13 @@ class LeaseObserver:
         if state := current_lease.get():
             state.ending.fail("callback_error", describe(error))
 
-    def item_failed(self, failure: Failure) -> None:
-        if (state := current_lease.get()) and failure.value:
-            state.report("pipeline_error", describe(failure.value), part=output_number.get())
+    def _on_item_error(self, failure: Failure) -> None:
+        if failure.value:
+            self.item_failed(failure.value)
+
+    def item_failed(self, error: BaseException) -> None:
+        if state := current_lease.get():
+            state.report("pipeline_error", describe(error), part=output_number.get())
 
     def spider_asked_to_close(self) -> bool:
         """CloseSpider ends the crawl, not the worker, which serves other crawls too."""
@@ -102,9 +108,10 @@ class Runner:
             return
         except asyncio.CancelledError:
             state.ending.fail(*_cancellation(state))
-        except Exception as error:
-            log.exception("request_failed", url=state.url)
-            state.ending.fail("callback_error", describe(error))
+        except BaseException as error:
+            log.error("request_failed", url=state.url, exc_info=as_exception(error))
+            reason = "download_error" if state.ending.status is None else "callback_error"
+            state.ending.fail(reason, describe(error))
         finally:
             self._permits.refund_unused(state)
             if state.request:
@@ -153,16 +160,8 @@ class Runner:
         drop_own_meta(request)
         if isinstance(result, Response):
             state.ending.answer(result.status)
-        size = (
-            len(result.body)
-            if isinstance(result, Response) and "body_file" not in request.meta
-            else 0
-        )
-        self._capacity.response_bytes += size
-        try:
-            await self._engine.scrape(result, request)
-        finally:
-            self._capacity.response_bytes -= size
+            await state.make_room_for(result)
+        await self._engine.scrape(result, request)
 
     async def _doubt_refusal(self, state: LeaseState, redirect: Request) -> None:
         cause = state.ending.failure

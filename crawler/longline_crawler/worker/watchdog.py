@@ -6,30 +6,42 @@ import faulthandler
 import time
 from collections.abc import Callable, Iterable
 
+import structlog
+
 from longline_crawler.worker.dispatcher import Dispatcher
+from longline_shared.service.process import ServiceProcess
+
+log = structlog.get_logger(__name__)
 
 _IDLE_SECONDS = 30
+_GRACE = 2
 _STANDARD_ERROR = 2
 
 
+def _end_process_in(seconds: float) -> None:
+    """With each thread's traceback, and even if the loop is blocked."""
+    with contextlib.suppress(OSError):
+        faulthandler.dump_traceback_later(seconds, exit=True, file=_STANDARD_ERROR)
+
+
 async def watch(
-    dispatcher: Dispatcher, timeout: float, caches: Iterable[Callable[[], None]]
+    dispatcher: Dispatcher, process: ServiceProcess, caches: Iterable[Callable[[], None]]
 ) -> None:
-    """End callbacks that have hung for `timeout` seconds, and clear an idle worker's caches."""
-    cleared_after = 0.0
+    """End callbacks that have hung, or else the process, and clear an idle worker's caches."""
+    timeout, cleared_after = process.settings.callback_timeout, 0.0
     try:
-        while True:
-            # A callback that blocks the loop cannot be cancelled, so the process must go.
-            with contextlib.suppress(OSError):
-                faulthandler.dump_traceback_later(timeout + 2, exit=True, file=_STANDARD_ERROR)
+        while not (url := dispatcher.end_hung()):
+            _end_process_in(timeout + _GRACE)
             await asyncio.sleep(min(1, timeout / 4))
-            for task, state in dispatcher.tasks.items():
-                if state and state.is_hung():
-                    task.cancel()
             last = dispatcher.last_lease
             if not dispatcher.tasks and cleared_after < last < time.monotonic() - _IDLE_SECONDS:
                 cleared_after = last
                 for clear in caches:
                     clear()
+        log.error("worker_stuck", url=url, why="the request makes no progress, and will not end")
+        if process.health:
+            process.health.fault = f"stuck on {url}"
+        _end_process_in(_GRACE)
+        await asyncio.Event().wait()
     finally:
         faulthandler.cancel_dump_traceback_later()

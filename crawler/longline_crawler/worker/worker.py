@@ -10,6 +10,7 @@ from scrapy.crawler import Crawler
 
 from longline_crawler import internals
 from longline_crawler.addon import start_urls_key
+from longline_crawler.byte_budget import budget_of
 from longline_crawler.download.downloader import Downloader
 from longline_crawler.download.robots_parser import product_token
 from longline_crawler.http.connections import most_fetches
@@ -70,7 +71,7 @@ class Worker:
         self._engine = internals.Engine(crawler, self._observer, self._start)
         self._capacity = Capacity(
             crawler.settings.getint("CONCURRENT_REQUESTS"),
-            crawler.settings.getint("RESPONSE_MAX_ACTIVE_SIZE"),
+            budget_of(crawler),
             most_fetches(),
         )
         self._task = asyncio.create_task(self._live())
@@ -106,7 +107,13 @@ class Worker:
         crawler, process, name = self._crawler, self._process, self._spider.name
         agent, debug = product_token(crawler.settings), crawler.settings.getbool("DUPEFILTER_DEBUG")
         context = self._context = WorkerContext(
-            process, sink, name, agent, logs_duplicates=debug, is_closing=self._engine.is_closing
+            process,
+            sink,
+            name,
+            agent,
+            budget_of(crawler),
+            logs_duplicates=debug,
+            is_closing=self._engine.is_closing,
         )
         downloader = cast(Downloader, crawler.engine.downloader)
         permits, capacity = downloader.connect(context), self._capacity
@@ -127,7 +134,7 @@ class Worker:
         await run_together(
             leasing.run(),
             self._leave_when_closing(dispatcher, leasing),
-            watch(dispatcher, self._settings.callback_timeout, caches),
+            watch(dispatcher, process, caches),
             wakeups.listen(process.store, handlers, leasing.wake),
             asyncio.wait_for(dispatcher.crash, None),
         )

@@ -33,7 +33,7 @@ NO_ORIGIN = "-"
 MAX_RANK = 2**40
 
 SUSPECT_STRIKES = 2
-"""A request that this many workers held as they died runs alone."""
+"""A request that this many workers held as they died is tried in ever smaller groups."""
 
 _HEADER_FIELDS = {"FLAGS": "B", "STRIKES": "B", "OPTIONS_ID": "8s", "SEED_TIME": "d", "DEPTH": "I"}
 _HEADER = struct.Struct(">" + "".join(_HEADER_FIELDS.values()))

@@ -45,6 +45,8 @@ class HealthServer:
         self._registry = CollectorRegistry()
         self._gauges: Gauges = {}
         self.read_gauges: Callable[[], Awaitable[Gauges]] | None = None
+        self.fault = ""
+        """Why the process must be replaced, if it must."""
         self.latency = Histogram(
             "longline_download_seconds", "Time to a response's headers", registry=self._registry
         )
@@ -67,7 +69,7 @@ class HealthServer:
         await self._runner.cleanup()
 
     async def _live(self, _: web.Request) -> web.Response:
-        return web.Response(text="alive\n")
+        return web.Response(status=503 if self.fault else 200, text=f"{self.fault or 'alive'}\n")
 
     async def _ready(self, _: web.Request) -> web.Response:
         if waiting := self._waiting:

@@ -7,6 +7,7 @@ from scrapy.http import HtmlResponse
 
 from longline_crawler.links.resolver import LinkResolver
 from longline_crawler.links.scan import scan
+from longline_crawler.links.slices import scan_large
 from longline_crawler.requests.options import options_from
 
 
@@ -37,3 +38,11 @@ def test_a_huge_base_costs_no_more_than_the_longest_url():
     anchors = "".join(f"<a href={n}></a>" for n in range(20_000))
     body = f'<base href="/{"x/" * 1_000_000}">{anchors}<a href="/kept">kept</a>'
     assert links_of(body) == {"http://example.org/kept": "kept"}
+
+
+def test_a_page_that_is_scanned_in_slices_gives_the_links_of_one_pass():
+    rows = (f"<tr><td><i>a</i><td><a href=/{n}>row <b>{n}</b></a>" for n in range(90_000))
+    response = HtmlResponse("http://example.org/", body=f"<base href=/x/>{''.join(rows)}".encode())
+
+    assert scan_large(response, "Longline", 100_000) == scan(response, "Longline")
+    assert 10 < len(scan_large(response, "Longline", 10).hrefs) < 90_000

@@ -2,46 +2,55 @@
 
 import time
 
-from longline_crawler.worker.capacity import MAX_TAKE, MAX_UNCONFIRMED_BYTES, Capacity
+from longline_crawler.byte_budget import ByteBudget, Share
+from longline_crawler.worker.capacity import MAX_TAKE, Capacity
 
 
-def busy(concurrency, downloading, held=None):
-    capacity = Capacity(concurrency, 1_000, 10**6)
+def busy(concurrency, downloading, held=None, budget=None):
+    capacity = Capacity(concurrency, budget or ByteBudget(3_000), 10**6)
     capacity.downloading, capacity.held = downloading, downloading if held is None else held
     return capacity
 
 
 def test_a_worker_asks_for_what_it_can_start_in_batches():
-    assert [busy(256, n).room([], 0) for n in (0, 250, 256)] == [MAX_TAKE, 6, 0]
+    assert [busy(256, n).room([]) for n in (0, 250, 256)] == [MAX_TAKE, 6, 0]
 
 
 def test_what_has_been_asked_for_counts_as_started():
     capacity = busy(16, 4)
     capacity.reserve(10)
 
-    assert capacity.room([], 0) == 2
+    assert capacity.room([]) == 2
 
 
 def test_stalled_downloads_leave_room_until_the_worker_holds_all_that_it_may():
     now = time.monotonic()
     starts = [now - 60] * 10 + [now] * 6
 
-    assert [busy(16, 16, held).room(starts, 0) for held in (16, 125, 128)] == [10, 3, 0]
+    assert [busy(16, 16, held).room(starts) for held in (16, 125, 128)] == [10, 3, 0]
 
 
 def test_a_worker_is_crowded_once_a_quarter_of_its_places_have_stalled():
     for stalled, is_crowded in ((31, False), (32, True)):
         capacity = busy(16, stalled)
-        capacity.room([time.monotonic() - 60] * stalled, 0)
+        capacity.room([time.monotonic() - 60] * stalled)
         assert capacity.is_crowded is is_crowded
 
 
 def test_a_slow_sink_or_slow_callbacks_stop_it_asking():
-    capacity = busy(16, 0)
+    capacity = busy(16, 0, budget=(budget := ByteBudget(3_000)))
 
-    assert capacity.room([], MAX_UNCONFIRMED_BYTES + 1) == 0
-    capacity.response_bytes = 1_001
-    assert capacity.room([], 0) == 0
+    Share(budget).settle_at(1_001)
+
+    assert capacity.room([]) == 0
+
+
+def test_stalled_downloads_that_hold_much_leave_no_room():
+    capacity = busy(16, 16, budget=(budget := ByteBudget(3_000)))
+
+    budget.stalled = 1_000
+
+    assert capacity.room([time.monotonic() - 60] * 16) == 0
 
 
 def test_only_a_worker_that_was_full_is_woken_by_room():

@@ -56,13 +56,8 @@ function entry.strikes(data)
   return byte(data, STRIKES_AT)
 end
 
-function entry.with_strike(data)
-  local strikes = string.char(min(byte(data, STRIKES_AT) + 1, 255))
-  return sub(data, 1, STRIKES_AT - 1) .. strikes .. sub(data, STRIKES_AT + 1)
-end
-
-function entry.without_strikes(data)
-  return data:sub(1, STRIKES_AT - 1) .. '\0' .. data:sub(STRIKES_AT + 1)
+function entry.with_strikes(data, strikes)
+  return sub(data, 1, STRIKES_AT - 1) .. string.char(strikes) .. sub(data, STRIKES_AT + 1)
 end
 
 function entry.options_id(data)

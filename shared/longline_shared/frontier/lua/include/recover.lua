@@ -20,12 +20,12 @@ function recover.lease(stored, how)
     return run_shards.count_ended(run, 1)
   end
   if not run_shards.accepts(run) then return run_shards.count_purged(run, 1) end
-  -- A suspect runs alone, and only such a run adds a further strike. See ../worker/strike.lua.
+  -- Only its trials add to a suspect's strikes. See ../worker/strike.lua.
   if how.blame and entry.is_whole(data) and entry.strikes(data) < SUSPECT_STRIKES then
-    data = entry.with_strike(data)
+    data = entry.with_strikes(data, entry.strikes(data) + 1)
   end
   -- A suspect's strike is for a run that does not come back, and this one has.
-  if how.postponed and entry.is_whole(data) then data = entry.without_strikes(data) end
+  if how.postponed and entry.is_whole(data) then data = entry.with_strikes(data, 0) end
   local _, _, domain = names.parse_lane(lease.lane)
   run_shards.count_queued(run, domain, 1)
   if how.doubts then

@@ -1,6 +1,6 @@
--- A worker is about to run a suspect request alone. If the worker dies now, this is the cause.
+-- A worker is about to try a suspect request. If the worker dies now, these strikes stand.
 --
--- args: worker; token; strikes (how many the entry had when it was leased)
+-- args: worker; token; strikes
 -- result: whether the worker still holds the lease
 
 local entry = require('entry')
@@ -8,7 +8,5 @@ local entry = require('entry')
 local stored = call('HGET', P .. 'leases:' .. args.worker, args.token)
 if not stored then return commit(false) end
 local lease, data = unpacked(stored)
-if entry.strikes(data) == args.strikes then
-  call('HSET', P .. 'leases:' .. args.worker, args.token, pack(lease, entry.with_strike(data)))
-end
+call('HSET', P .. 'leases:' .. args.worker, args.token, pack(lease, entry.with_strikes(data, args.strikes)))
 return commit(true)
