@@ -70,7 +70,8 @@ def test_an_apps_replies_keep_their_order(shared):
 
 
 @pytest.mark.parametrize(
-    "fault", ["validator_exits", "answer_exits", "answers_task_exits", *odd_plugin.RAISED]
+    "fault",
+    ["validator_exits", "apply_exits", "answer_exits", "answers_task_exits", *odd_plugin.RAISED],
 )
 def test_whatever_a_plugin_raises_ends_one_command(shared, fault):
     reply = shared.ask(action="odd", fault=fault)

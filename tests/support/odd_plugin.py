@@ -41,6 +41,8 @@ class Odd(longline.Action):
     async def apply(self, cluster):
         if self.fault == "apply_raises":
             raise KeyError(self.fault)
+        if self.fault == "apply_exits":
+            await leave()
         return await cluster.redis.set("odd", self.fault)
 
     async def answer(self, cluster):

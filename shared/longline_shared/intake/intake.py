@@ -5,11 +5,10 @@ from collections.abc import Iterable
 
 import structlog
 
-from longline_shared.actions.base import Action, Actions, Cluster
+from longline_shared.actions.base import Action, ActionFailed, Actions, Cluster, blaming
 from longline_shared.errors import Rejected
 from longline_shared.frontier import cursors
 from longline_shared.frontier.cursors import Change, Cursor
-from longline_shared.frontier.redis.connection import OUTAGES
 from longline_shared.intake.seed_batch import SeedBatch
 from longline_shared.protocol import records
 from longline_shared.protocol.parsing import Seeds, parse_for_intake
@@ -50,6 +49,8 @@ class Intake:
                     await batch.flush()
                     await self._act(batch, position, command)
             except Rejected as error:
+                if isinstance(error, ActionFailed):
+                    log.error("action_failed", exc_info=error.__cause__, **error.ids)
                 log.warning("command_rejected", position=position, error=str(error), **error.ids)
                 self._process.count("commands_rejected")
                 batch.reply(position, records.reply_record(error.reply))
@@ -60,16 +61,10 @@ class Intake:
 
     async def _act(self, batch: SeedBatch, position: int, action: Action) -> None:
         store = self._process.store
-        try:
+        with blaming(action):
             async with asyncio.timeout(_APPLY_TIMEOUT):
                 change = await action.apply(Cluster(store, []))
-        except OUTAGES:
-            raise
-        except Exception as error:
-            log.exception("action_failed", action=action.action)
-            message = f"action: {action.action} raised {type(error).__name__}: {error}"
-            raise Rejected(message, action.model_dump()) from None
-        command = action.model_dump_json(by_alias=True, exclude_unset=True)
+            command = action.model_dump_json(by_alias=True, exclude_unset=True)
         change = change if isinstance(change, Change) else Change()  # A plugin may return anything.
         batch.cursor = await cursors.apply_change(
             store, batch.cursor, position + 1, change, command
