@@ -30,7 +30,10 @@ from scrapy.utils.test import get_crawler
 from w3lib.url import safe_url_string
 
 from longline_crawler import internals
-from longline_crawler.middlewares.compression import QuickCompressionMiddleware
+from longline_crawler.middlewares.compression import (
+    BudgetedCompressionMiddleware,
+    QuickCompressionMiddleware,
+)
 from longline_crawler.middlewares.cookies import SharedCookiesMiddleware
 from longline_crawler.spiders.link import LinkSpider
 from tests.support.odd_urls import BASES, odd_href
@@ -232,6 +235,23 @@ def test_gzip_is_unpacked_as_scrapy_unpacks_it(kind, members):
     assert fields_of(ours) == fields_of(unpacked(HttpCompressionMiddleware))
 
 
+@pytest.mark.parametrize("size", [10, 3_000_000, 5_000_000], ids=["small", "large", "too large"])
+@pytest.mark.parametrize("encodings", ["gzip", "gzip, gzip", "unknown, gzip"])
+def test_a_body_that_waits_for_room_is_unpacked_as_scrapy_unpacks_it(size, encodings):
+    def unpacked(cls):
+        body, headers = gzip.compress(b"x" * size), {"Content-Encoding": encodings}
+        arguments = (
+            Request(URL, meta={"download_maxsize": 4_000_000}),
+            Response(**ROUTE, headers=headers, body=body),
+        )
+        try:
+            return fields_of(in_crawler(lambda c: cls.from_crawler(c).process_response(*arguments)))
+        except IgnoreRequest as error:
+            return internals.why_ignored(error)
+
+    assert unpacked(BudgetedCompressionMiddleware) == unpacked(HttpCompressionMiddleware)
+
+
 def test_a_signal_reaches_its_receivers_while_they_are_connected():
     heard, request, stop = [], Request(URL), StopDownload()
 
@@ -306,7 +326,8 @@ def test_the_link_spider_replaces_components_in_their_places():
     places = {load_object(path): place for path, place in stock.items()}
 
     for path in own.keys() - stock.keys():
-        assert own[path] == places[load_object(path).__base__]
+        replaced = next(base for base in load_object(path).__mro__ if base in places)
+        assert own[path] == places[replaced]
 
 
 def test_the_link_spider_is_left_with_no_spider_middleware():
@@ -436,6 +457,9 @@ class SmallWorker(BaseScheduler):
 
     def reached_spider(self, result):
         self.reached.append(result)
+
+    def as_exception(self, error):
+        return error
 
     def spider_failed(self, error):
         self.errors.append(error)

@@ -7,7 +7,8 @@ The first scales time down by settings. The second changes none, and takes about
 
 The oracle is the same web when healthy, with its broken URLs and dead hosts. These are checked:
 
-- Each URL has one result, the right one. It may be delivered again under the same record id.
+- Each URL has one result, the right one, with the site's exact body. It may be delivered again
+  under the same record id.
 - Each crawl finishes, after its last result, with exact totals, `statuses` and `retryable`.
 - No site sees more than its hits plus 5% plus one in any window. Probes, failed handshakes and
   robots.txt count, except for the first robots.txt that it gives.
@@ -19,8 +20,8 @@ runs out only by a fetch that fails after the deadline, which an outage within i
 late fetch does crowd the next ones, but a worker has only about one a site that is not yet sent.
 
 These are not checked: refused connections and lookups against the rate, since no site sees them;
-that Retry-After is obeyed; how soon a broken URL or a dead host ends, or with which reason; the
-bodies of pages, except through their links; custom spiders; and an outage longer than a stranger's
+that Retry-After is obeyed; how soon a broken URL or a dead host ends, or with which reason;
+custom spiders; and an outage longer than a stranger's
 patience on a site that has been idle for most of HOST_DOWN_AFTER, which the cluster may forget.
 """
 
@@ -45,6 +46,7 @@ SCALED = {
     "ROBOTSTXT_CACHE_TIME": 4,
     "QUEUE_HITS": 50,
     "QUEUE_WINDOW": 5,
+    "KAFKA_PRODUCER_MAX_REQUEST_SIZE": 3_000_000,  # So that half of the large bodies go in parts.
 }
 DEFAULTS = {"QUEUE_WINDOW": "", "FINISH_GRACE": ""}
 """Undoes what every test's cluster has."""
@@ -59,6 +61,7 @@ _FAULT_WAIT = 8
 
 class Report(NamedTuple):
     pages: int
+    large: int
     repeats: int
     faults: list[str]
     outages: list[Outage]
@@ -69,7 +72,8 @@ class Report(NamedTuple):
 
     def __str__(self):
         figures = (
-            f"{self.pages:,} pages, {len(self.faults)} faults, {len(self.outages)} outages "
+            f"{self.pages:,} pages ({self.large:,} large), {len(self.faults)} faults, "
+            f"{len(self.outages)} outages "
             f"(the longest {max((o.seconds for o in self.outages), default=0):.0f} s), "
             f"at most {self.busiest} fetches in a window, {self.repeats:,} repeats "
             f"({self.repeats / max(self.pages, 1):.2%}), {len(self.problems)} problems, "
@@ -100,6 +104,7 @@ def run_chaos(
     problems = excesses(web.graph, begun, fetches, own.queue_hits, own.queue_window)
     return Report(
         ledger.pages,
+        ledger.large,
         ledger.repeats,
         [fault.name for fault in plan],
         begun,

@@ -4,12 +4,15 @@ import random
 import zlib
 from dataclasses import dataclass
 
+from tests.support.site import html
+
 ROOTS = 20
 _FAN_OUT = 4
 # A kind, and how many nodes in a thousand are of it. Only leaves may lack links.
 _ANYWHERE = {"moved": 25, "found": 25, "flaky": 10}
 _LEAVES = {"broken": 3, "missing": 10, "dropped": 2, "private": 10}
-_VARIED_LEAVES = _LEAVES | {"dead": 8}
+_VARIED_LEAVES = _LEAVES | {"dead": 8, "file": 1}
+_VARIED_ANYWHERE = _ANYWHERE | {"large": 1}
 _OUTCOMES = {
     "broken": 500,
     "missing": 404,
@@ -27,6 +30,7 @@ class Graph:
 
     Two nodes in three can be found only through their parent, so a lost link loses pages.
     If it `is_varied`, a third of the hosts have names, a third speak HTTPS, and some more are dead.
+    Two bodies in a thousand are then large.
     """
 
     seed: int
@@ -57,7 +61,8 @@ class Graph:
         is_leaf = ROOTS + node * _FAN_OUT >= size
         draw = zlib.crc32(b"%d %d %d" % (self.seed, crawl, node)) % 1000
         leaves = _VARIED_LEAVES if self.is_varied else _LEAVES
-        for kind, share in (_ANYWHERE | leaves if is_leaf else _ANYWHERE).items():
+        anywhere = _VARIED_ANYWHERE if self.is_varied else _ANYWHERE
+        for kind, share in (anywhere | leaves if is_leaf else anywhere).items():
             if (draw := draw - share) < 0:
                 return kind
         return "plain"
@@ -81,6 +86,14 @@ class Graph:
         failing = ("broken", "dropped", "private", "dead")
         nodes += [n for n in others if self.kind(crawl, size, n) not in failing]
         return [self.url(crawl, size, other) for other in nodes]
+
+    def body(self, kind, crawl, size, node):
+        """A large page has its links at its end. It and a file have up to 5 MB."""
+        draw = random.Random(crawl * size + node) if kind in ("large", "file") else None
+        if kind == "file":
+            return b"%PDF-" + draw.randbytes(draw.randrange(500_000, 5_000_000))
+        filler = f'<p title="é">{node:08}</p>' * draw.randrange(20_000, 200_000) if draw else ""
+        return (filler + html(*self.links(crawl, size, node))).encode()
 
     def expected(self, crawl, size):
         """For each URL: its page's status, or `failed` or `skipped`."""

@@ -1,8 +1,14 @@
 """Checks what arrives on the topics against the graph."""
 
+import base64
+import json
 from collections import Counter, defaultdict
+from contextlib import closing
 
+from longline_shared.kafka.parts_reader import PartsReader
 from longline_shared.protocol.messages import STATUS_CLASSES
+from longline_shared.protocol.parts import parts_of
+from longline_shared.settings import Settings
 from tests.endurance.graph import ROOTS
 
 _TOTALS = ("seeds", "pages", "failed", "skipped", "retryable")
@@ -16,9 +22,9 @@ class Ledger:
         self._results = defaultdict(lambda: defaultdict(dict))
         """By crawl, URL and record id: a page's status, or the outcome of a failure."""
         self._events = defaultdict(list)
-        self._details = {}
+        self._details, self._heads = {}, []
         self.problems = []
-        self.pages = self.repeats = 0
+        self.pages = self.repeats = self.large = 0
 
     @property
     def finished(self):
@@ -41,6 +47,9 @@ class Ledger:
             expected = self._graph.expected(crawl, self._size)
             if missing := expected.keys() - self._results[crawl].keys():
                 self._note(crawl, f"finished with {len(missing)} URLs missing", min(missing))
+            for url, outcome in expected.items():
+                if outcome not in self._results[crawl].get(url, {0: outcome}).values():
+                    print(f"So far {url} is wrong{self._details.get(url, '')}", flush=True)
 
     def _note_records(self):
         for page in _take(self._cluster.pages):
@@ -48,15 +57,31 @@ class Ledger:
             is_repeat = isinstance(own.get(page["record_id"]), int)
             self.pages, self.repeats = self.pages + (not is_repeat), self.repeats + is_repeat
             own[page["record_id"]] = page["status_code"]
+            if page["truncated"]:
+                self._heads.append(parts_of(page))
+            else:
+                self._check_body(page)
         for failure in _take(self._cluster.failures):
             own = self._results[int(failure["crawlid"])][failure["url"]]
             own.setdefault(failure["record_id"], failure["outcome"])
             self._details[failure["url"]] = f" ({failure['reason']}: {failure['detail']})"
 
+    def _check_body(self, page):
+        kind, *numbers = page["url"].split("/")[3:]
+        if page["status_code"] == 200:
+            is_text, body = page["body_encoding"] == "text", page["body"]
+            body = body.encode() if is_text else base64.b64decode(body)
+            self.large += kind in ("large", "file")
+            if body != self._graph.body(kind, *map(int, numbers)):
+                self._note(page["crawlid"], f"the body of {page['url']} is not the site's")
+
     def close(self, crawls):
         """The last check, once nothing more will come."""
         self._cluster.read_to_end()
         self.read()
+        with closing(PartsReader(Settings.parse(self._cluster.settings), 60)) as reader:
+            for parts in self._heads:
+                self._check_body(json.loads(reader.whole(parts)))
         for crawl in range(crawls):
             expected, results = self._graph.expected(crawl, self._size), self._results[crawl]
             for url in expected.keys() | results.keys():
@@ -78,6 +103,7 @@ class Ledger:
 
     def _note(self, crawl, *words):
         self.problems.append(f"crawl {crawl}: {': '.join(words)}")
+        print(self.problems[-1], flush=True)
 
 
 def _take(records):

@@ -12,8 +12,6 @@ from array import array
 
 from aiohttp import web
 
-from tests.support.site import html
-
 _PAGES_BETWEEN_OUTAGES = 3
 _MEMORY = 0.7
 """The share of HOST_DOWN_AFTER for which the cluster is sure to remember that a page was given."""
@@ -164,7 +162,10 @@ class Site:
         if kind == "broken" or (kind == "flaky" and place not in self._failed_once):
             self._failed_once.add(place)
             return web.Response(status=500)
-        return web.Response(text=html(*self._graph.links(*place)), content_type="text/html")
+        media_type = "application/pdf" if kind == "file" else "text/html; charset=utf-8"
+        return web.Response(
+            body=self._graph.body(kind, *place), headers={"Content-Type": media_type}
+        )
 
     async def _spoil(self, request, outage):
         harm = outage.kind.harm

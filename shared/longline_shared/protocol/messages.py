@@ -156,3 +156,5 @@ class Info(_Progress):
     total_domains: int
     crawlids: dict[str, CrawlInfo] = {}
     spiders_without_workers: list[str]
+    truncated: bool = False
+    """The smallest crawls or domains are left out. The totals count them."""
