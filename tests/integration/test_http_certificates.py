@@ -32,7 +32,7 @@ def forgetful(make_site, tmp_path):
         issuer = Authority(path := tmp_path / f"issuer-{store.port}.pem", parent)
         store.default = FORMS[form](x509.load_pem_x509_certificate(path.read_bytes()))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        site = make_site(default="page", tls=context)
+        site = make_site(default="page", tls=context, address=options.get("address"))
         own = tmp_path / f"{site.address}.pem"
         issuer.issue([options.get("issued_to", site.address)], own, issuer_at=store.url("/issuer"))
         context.load_cert_chain(own)
@@ -98,3 +98,14 @@ def test_the_tls_version_follows_scrapys_settings(fetcher, certificates, make_si
 
     assert fetcher()(site.url()).text == "TLSv1.3"
     assert fetcher(DOWNLOAD_TLS_MAX_VERSION="TLSv1.2")(site.url()).text == "TLSv1.2"
+
+
+def test_a_seed_on_a_private_address_may_keep_its_issuer_on_its_own_host(
+    crawl, certificates, forgetful, make_site
+):
+    store = make_site()
+    site = forgetful(certificates.authority, store, address=store.address)
+
+    result = crawl(site.url(), environment={"SSL_CERT_FILE": certificates.path})
+
+    assert (result.page_urls(), store.paths()) == ([site.url()], ["/issuer"])

@@ -5,6 +5,7 @@ import json
 import random
 import re
 import shutil
+import signal
 import time
 
 import pytest
@@ -167,3 +168,12 @@ def test_data_in_an_unknown_format_is_refused_and_left_alone(cluster, stored):
         f"format '.+', and .* reads formats 1 to {FORMAT}", refusal(cluster, "redis-monitor")
     )
     assert cluster.redis.mget(cluster.redis.keys()) == [stored.encode()]
+
+
+def test_a_worker_that_is_stopped_as_redis_restarts_ends_cleanly(cluster, server):
+    worker = cluster.add_worker()
+    server.kill()
+    worker.send_signal(signal.SIGTERM)
+    server.start()
+
+    assert (worker.wait(30), "Traceback" in worker.log) == (0, False)
