@@ -7,8 +7,9 @@ from typing import Any
 
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, errors
 
+from longline_shared.frontier.cursors import Cursor
 from longline_shared.kafka import clients
-from longline_shared.kafka.epochs import EpochEnds, epoch_ends
+from longline_shared.kafka.epochs import Remains, remains_of
 from longline_shared.kafka.topics import Topic, describe_topic, ensure_topic
 from longline_shared.settings import Settings
 
@@ -138,10 +139,12 @@ class GroupMember:
         if partition in self._consumer.assignment():
             self._consumer.seek(partition, offset)
 
-    def ends(self, partition: Any, epoch: int) -> EpochEnds:
-        ends = epoch_ends(self._admin, partition, epoch)
-        self._check_topic()
-        return ends
+    def remains(self, partition: Any, cursor: Cursor) -> Remains:
+        place = (cursor.position or 0, cursor.epoch, cursor.newest)
+        remains = remains_of(self._admin, partition, *place)
+        if remains.kept < place[0]:
+            self._check_topic()  # A new topic is no loss.
+        return remains
 
     def trim(self, partition: Any, offset: int) -> None:
         """Delete the records before the offset, if the broker allows it."""

@@ -8,7 +8,7 @@ import structlog
 from longline_shared.frontier.cursors import Cursor
 from longline_shared.frontier.entries import ID_SIZE
 from longline_shared.frontier.runs import Run, RunShard
-from longline_shared.kafka.epochs import EpochEnds
+from longline_shared.kafka.epochs import Remains
 from longline_shared.protocol import records
 from longline_shared.protocol.commands import StoredOptions
 from longline_shared.service.process import ServiceProcess
@@ -36,7 +36,7 @@ class LostOverflow:
         self._suspects: dict[str, list[tuple[int, int]]] = {}
         """What the last look found. Two must agree: a run's shards are not read at one moment."""
 
-    async def look(self, cursor: Cursor, ask_broker: Callable[[int], Awaitable[EpochEnds]]) -> None:
+    async def look(self, cursor: Cursor, ask_broker: Callable[[], Awaitable[Remains]]) -> None:
         """Call now and then, while nothing else reads the topic."""
         if (started := time.monotonic()) < self._next_look:
             return
@@ -52,11 +52,11 @@ class LostOverflow:
         if not waiting:
             return
         # After the runs were read, so the log has every record of theirs that is left.
-        ends = await ask_broker(cursor.epoch)
-        if ends.epoch is not None and ends.epoch < read:
+        kept, end = await ask_broker()
+        if kept < read:
             return
         for run, shards, lost in waiting:
-            if _waits_for(shards) <= read or (ends.log is not None and ends.log <= read):
+            if _waits_for(shards) <= read or (end is not None and end <= read):
                 self._suspects[run.id] = [(shard.spilled, shard.spilled_to) for shard in shards]
                 if self._suspects[run.id] == earlier.get(run.id):
                     await self._write_off(run, shards, lost, read)

@@ -25,6 +25,8 @@ Apply = Callable[[Cursor, Iterable[tuple[int, bytes | Rejected | None]]], Awaita
 
 _LAG_INTERVAL = 2
 _TRIM_INTERVAL = 60
+_TRUST = 1
+"""Seconds for which a log that was whole is taken to be so. No broker starts again sooner."""
 
 
 class TopicReader:
@@ -50,6 +52,7 @@ class TopicReader:
         self._member = GroupMember(process.settings, topic, group, 20 if overflow else 20_000)
         self._trimmable: dict[str, tuple[float, Cursor]] = {}
         """By source: when to delete records, and up to where."""
+        self._trusted_until: dict[Any, float] = {}
         self.subscribed = asyncio.Event()
 
     @property
@@ -101,16 +104,19 @@ class TopicReader:
         if wanted is None:
             # Ahead of the first command, which could otherwise be lost with its cursor.
             cursor = await self._move(cursor, wanted := position)
-        # Records that go on in the cursor's own leader epoch need no question to the broker.
-        if not records or position < wanted or records[-1].leader_epoch != cursor.epoch:
-            kept = (await self._thread.call(member.ends, partition, cursor.epoch)).epoch
-            if kept is not None and kept < wanted:
+        is_in_doubt = position < wanted or time.monotonic() > self._trusted_until.get(partition, 0)
+        if is_in_doubt or (records and records[-1].leader_epoch != cursor.epoch):
+            trusted_until = time.monotonic() + _TRUST
+            if (kept := (await self._thread.call(member.remains, partition, cursor)).kept) < wanted:
                 return await self._go_back(partition, cursor, kept)
+            self._trusted_until[partition] = trusted_until
         if position > wanted and member.reading_from.get(partition) != wanted:
             # Only once for an offset: retention and transactions leave real gaps in offsets.
             return await self._thread.call(member.seek, partition, wanted)
         # Records of an epoch before the cursor's have been lost since they were fetched.
         fresh = [r for r in records if r.offset >= wanted and r.leader_epoch >= cursor.epoch]
+        newest = max([cursor.newest, *(record.timestamp for record in fresh)])
+        cursor = cursor._replace(newest=newest)
         for epoch, alike in itertools.groupby(fresh, lambda record: record.leader_epoch):
             values = [(record.offset, self._value_of(record)) for record in alike]
             cursor = await cursors.enter_epoch(self._process.store, cursor, epoch)
@@ -152,11 +158,11 @@ class TopicReader:
     async def _tend_overflow(self, lost: LostOverflow, partition: Any, cursor: Cursor) -> None:
         member, now = self._member, time.monotonic()
         if len(member.topic.partitions) == 1:  # Runs note their overflow by its offset alone.
-            await lost.look(cursor, partial(self._thread.call, member.ends, partition))
+            await lost.look(cursor, partial(self._thread.call, member.remains, partition, cursor))
         # A minute late, so that a Redis that loses its last writes can read them again.
         due, old = self._trimmable.setdefault(cursor.source, (now + _TRIM_INTERVAL, cursor))
         if now > due:
             del self._trimmable[cursor.source]
-            kept = (await self._thread.call(member.ends, partition, old.epoch)).epoch
-            if end := min(o or 0 for o in (old.position, cursor.position, kept) if o is not None):
+            kept, _ = await self._thread.call(member.remains, partition, old)
+            if end := min(kept, cursor.position or 0):
                 await self._thread.call(member.trim, partition, end)

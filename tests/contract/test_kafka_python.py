@@ -3,6 +3,7 @@
 import asyncio
 import queue
 import threading
+import time
 import uuid
 import zlib
 from contextlib import closing
@@ -15,7 +16,7 @@ from kafka.record import MemoryRecords
 from longline.transport.command_producer import CommandProducer
 from longline_kafka_monitor.group_member import GroupMember
 from longline_shared.kafka import clients
-from longline_shared.kafka.epochs import epoch_ends
+from longline_shared.kafka.epochs import remains_of
 from longline_shared.kafka.tail import Tail
 from longline_shared.kafka.topics import ensure_topic, record_limit
 from longline_shared.settings import Settings
@@ -133,11 +134,19 @@ def test_the_brokers_are_those_that_the_library_would_name(admin):
     )
 
 
-def test_the_broker_says_where_an_epoch_ends(admin, topic, producer):
-    producer.send(topic, b"record", partition=0).get(30)
-    place = TopicPartition(topic, 0)
+def test_the_broker_says_how_much_is_left_of_what_a_reader_has_had(admin, topic, producer):
+    now = int(time.time() * 1000)
+    for delay in (0, -5, 10, 20):
+        producer.send(topic, b"record", partition=0, timestamp_ms=now + delay).get(30)
 
-    assert [epoch_ends(admin, place, epoch) for epoch in (-1, 0, 7)] == [(1, 1), (1, 1), (None, 1)]
+    def kept(position, epoch=0, newest=-1):
+        remains = remains_of(admin, TopicPartition(topic, 0), position, epoch, newest)
+        assert remains.end == 4
+        return remains.kept
+
+    assert [kept(3), kept(9), kept(9, epoch=-1), kept(9, epoch=7)] == [3, 4, 4, 9]
+    assert [kept(4, newest=now + delay) for delay in (20, 10, 0, -10)] == [4, 3, 2, 0]
+    assert kept(9, newest=now) == 2
 
 
 def test_a_tail_goes_on_from_where_it_was_after_any_error(settings, topic, producer, monkeypatch):

@@ -4,12 +4,14 @@ import json
 import os
 import signal
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
+import yaml
 from kafka import TopicPartition, errors
 
 from longline.local.processes.child import free_port
-from longline.local.servers.kafka import KafkaServer
+from longline.local.servers.kafka import SYNCED, KafkaServer
 from longline_shared.kafka.tail import Tail
 from longline_shared.settings import Settings
 from tests.support.cluster import APP, Topics
@@ -188,3 +190,12 @@ def test_a_command_is_written_once_though_the_answer_to_feed_is_lost(broker):
     assert (fed.returncode, proxy.lost) == (0, 1)
     with closing(Tail(Settings(kafka_hosts=broker.hosts), 30)) as tail:
         assert list(tail.ends([TopicPartition("lossy.incoming", 0)]).values()) == [1]
+
+
+def test_the_broker_of_compose_syncs_as_that_of_up_does():
+    compose = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())
+    environment = compose["services"]["kafka"]["environment"]
+
+    assert {
+        name: environment[f"KAFKA_{name.upper().replace('.', '_')}"] for name in SYNCED
+    } == SYNCED

@@ -23,6 +23,8 @@ class Cursor(NamedTuple):
     """Kafka's leader epoch at that position. It never goes back."""
     losses: int = 0
     """How often the position has gone back. An old lone broker loses its end within an epoch."""
+    newest: int = -1
+    """No record that has been applied has a later Kafka timestamp."""
 
     @property
     def epoch_source(self) -> str:
@@ -74,16 +76,16 @@ class Change:
 
 
 async def _run_at(store: Store, cursor: Cursor, script: str, **arguments: Any) -> Any:
-    result = await store.run(HOME, script, cursor=cursor._asdict(), **arguments)
+    given = cursor._asdict() | {"newest": str(cursor.newest)}  # Lua would round a large one.
+    result = await store.run(HOME, script, cursor=given, **arguments)
     if result is False:
         raise StaleCursor
     return result
 
 
 async def cursor_of(store: Store, source: str) -> Cursor:
-    fields = [f"{name} {source}" for name in ("done", "epoch", "losses")]
-    done, epoch, losses = await store.redis.hmget(store.home + "marks", fields)
-    return Cursor(source, None if done is None else int(done), int(epoch or -1), int(losses or 0))
+    done, log = await store.redis.hmget(store.home + "marks", [f"done {source}", f"log {source}"])
+    return Cursor(source, None if done is None else int(done), *map(int, (log or b"").split()))
 
 
 async def enter_epoch(store: Store, cursor: Cursor, epoch: int) -> Cursor:

@@ -75,7 +75,8 @@ class _Fetched(Fetcher.PartitionRecords):  # type: ignore[misc]
         offsets = f"offsets {first} to {last}" if last > first else f"offset {first}"
         topic, partition = self.topic_partition
         value = Unreadable(f"{topic}, partition {partition}, {offsets} cannot be read: {why}")
-        return self._record(0, max(first, last), -1, None, value, [])
+        time = batch.max_timestamp if batch.magic == 2 else -1
+        return self._record(0, max(first, last), time, None, value, [])
 
     def _record(self, clock: int, offset: int, time: int, *content: Any) -> Any:
         self.next_fetch_offset = offset + 1
