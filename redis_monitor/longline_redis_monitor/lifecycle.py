@@ -89,7 +89,8 @@ def next_step(
         return NextStep(decision, now + _OVERFLOW_POLL if totals.overflowed else now)
 
     wait = settings.more_timeout if run.more or run.feeders else settings.finish_grace
-    if overflow_read < max(shard.spilled_to for shard in shards) and not run.full:
+    is_unread = overflow_read < max(shard.spilled_to for shard in shards)
+    if (is_unread or totals.overflowed) and not run.full:
         times.append(now + _OVERFLOW_POLL)
     elif decision.signature > run.announced:
         if now >= run.fed_at + wait * 1000:

@@ -118,7 +118,6 @@ def test_after_a_power_cut_new_commands_are_applied_once_and_the_loss_is_reporte
         for file, size in on_disk.items():
             os.truncate(file, size)
         broker.start()
-        set_full(running, False)
         new = [f"new-{n}" for n in range(4)]
         running.send(*(seed(name, site.url(f"/{name}")) for name in new[:3]))
         restarted.send(seed(new[0]))
@@ -136,6 +135,8 @@ def test_after_a_power_cut_new_commands_are_applied_once_and_the_loss_is_reporte
     assert [reply["uuid"] for reply in restarted.replies] == ["kept", "lost 1", "lost 2", *new]
     assert len(losses_in(later, "incoming")) == 1
 
+    running.until(lambda: running.replies_with(uuid=new[2]))
+    set_full(running, False)
     assert counts(running.finished("waits")) == totals(seeds=10, failed=10)
     assert [(f["crawlid"], "lost 10 requests" in f["detail"]) for f in running.failures] == [
         ("waits", True)

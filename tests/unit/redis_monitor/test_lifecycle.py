@@ -54,6 +54,7 @@ def test_a_quiet_run_finishes_with_the_sums_of_its_shards():
         pytest.param({"more": True}, {}, {}, id="more seeds are promised"),
         pytest.param({"feeders": {"source": True}}, {}, {}, id="seeds are being written"),
         pytest.param({}, {"spilled_to": 4}, {"overflow_read": 3}, id="requests have overflowed"),
+        pytest.param({}, {"spilled": 2}, {}, id="overflowed requests are not accounted for"),
         pytest.param({}, {"retrying": True}, {}, id="retries are being queued"),
         pytest.param({}, {"at_limit": True, "has_revisits": True}, {}, id="revisits are owed"),
         pytest.param(ANNOUNCED, {}, {}, id="it has said so already"),
