@@ -43,7 +43,8 @@ On every shard:
     leases:WORKER         hash    entries that the worker holds, by token
     slots:WORKER          hash    its permits, by token
     rules                 hash    rate rules and bans
-    marks                 hash    cursors: how far each source of commands has been applied
+    marks                 hash    cursors: how far each source of commands has been applied,
+                                  and as `log SOURCE` its epoch, losses and latest timestamp
 
 Only on the first shard, the *home* shard:
 
