@@ -118,6 +118,12 @@ class Share:
         if not self.try_grow(stage, body_size, weight, granted.set):
             await granted.wait()
 
+    @property
+    def is_in_the_way(self) -> bool:
+        """Whether modest bodies wait, and it holds some of their part or waits among them."""
+        modest = self.budget.modest
+        return any(modest.waiting) and modest in (self._part, self._wish and self._wish[0])
+
     def settle_at(self, size: int) -> None:
         """For the records that have been made of the body."""
         self._become(self._part or self.budget.modest, size)

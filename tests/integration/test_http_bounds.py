@@ -1,7 +1,9 @@
 """The memory and descriptors that downloads take."""
 
 import asyncio
+import random
 import resource
+import threading
 import time
 import tracemalloc
 from functools import partial
@@ -28,16 +30,19 @@ def slowly(hit):
         time.sleep(pause / 2)
 
 
-def sizes_and_peak(fetch, urls):
-    """Each is fetched as a lease's own request is, and only its size is kept."""
+async def body_of(fetch, url):
+    """Fetched as a lease's own request is."""
+    sending = Sending(Share(budget_of(fetch.crawler)))
+    try:
+        send = partial(fetch.handler.fetch, Request(url), resolve(url))
+        return (await resending(send, sending)).body
+    finally:
+        sending.share.release()
 
+
+def sizes_and_peak(fetch, urls):
     async def size_of(url):
-        sending = Sending(Share(budget_of(fetch.crawler)))
-        try:
-            send = partial(fetch.handler.fetch, Request(url), resolve(url))
-            return len((await resending(send, sending)).body)
-        finally:
-            sending.share.release()
+        return len(await body_of(fetch, url))
 
     async def together():
         return await asyncio.gather(*map(size_of, urls))
@@ -57,6 +62,34 @@ def test_large_bodies_take_turns_and_their_wait_is_no_timeout(fetcher, make_site
 
     assert (sizes, len(site.hits)) == ([3_000_000] * 40, 40)
     assert peak < 40_000_000  # Half of what they would hold, waiting for their last parts.
+
+
+@pytest.mark.parametrize("length", [b"Content-Length: 1900000\r\n", b""], ids=["known", "unknown"])
+def test_bodies_that_stall_give_way_to_others_and_still_arrive_whole(fetcher, make_site, length):
+    body, others_have_come = random.Random(1).randbytes(1_900_000), threading.Event()
+    in_time = []
+
+    def stalling(hit):
+        hit.stream.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\n%b\r\n" % length)
+        hit.stream.write(body[:1_800_000])
+        in_time.append(others_have_come.wait(10))
+        hit.stream.write(body[1_800_000:])
+
+    slow, healthy = make_site(default=stalling), make_site(default=Reply(b"x" * 200_000))
+    fetch = fetcher(RESPONSE_MAX_ACTIVE_SIZE=20_000_000)
+
+    async def others():
+        await asyncio.sleep(0.3)
+        await asyncio.gather(*(body_of(fetch, url) for url in numbered(healthy.origin, 10)))
+        others_have_come.set()
+
+    async def together():
+        return await asyncio.gather(
+            others(), *(body_of(fetch, u) for u in numbered(slow.origin, 12))
+        )
+
+    assert fetch.run(together())[1:] == [body] * 12
+    assert in_time == [True] * 12
 
 
 @pytest.mark.parametrize("head", [b"", b"No colon\r\n"], ids=["plain", "sloppy"])

@@ -100,6 +100,8 @@ class Exchange:
             raise reader.error
         flags = self._flags_after(transfer, head, code, message) if code else None
         address = curl.getinfo(pycurl.PRIMARY_IP)
+        if transfer.spool:
+            await transfer.read_back()
         return internals.build_response(
             url=request.url,
             status=head.status,

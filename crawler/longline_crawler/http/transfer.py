@@ -9,9 +9,10 @@ from typing import Any
 
 import pycurl
 
-from longline_crawler.byte_budget import Share, Stage
+from longline_crawler.byte_budget import MODEST, Share, Stage
 from longline_crawler.http.head import head_in
 from longline_crawler.http.pool import IDLE_SECONDS, Pool
+from longline_crawler.http.spool import Spool
 
 Options = Mapping[int, Any]
 
@@ -63,11 +64,16 @@ class Transfer:
         for name, value in {**_EVERY_REQUEST, **callbacks, **usual, **special}.items():
             self.curl.setopt(name, value)
         self._timer: asyncio.TimerHandle | None = None
+        self.spool: Spool | None = None
+        """What came before `chunks`, if the body was set aside."""
         self.reset()
 
     def reset(self) -> None:
         self.lines.clear()
         self.chunks.clear()
+        if self.spool:
+            self.spool.close()
+            self.spool = None
         self.size = self._stalls = self._stalled_bytes = self._most_bytes = 0
         self.reserved: float = SMALL
         """The size that the body may reach before it must ask for more."""
@@ -132,11 +138,28 @@ class Transfer:
         left = _LOOK_EVERY if self._paused_at else self._deadline + self.paused_for - now
         if left <= 0.002:
             return self._end(pycurl.E_OPERATION_TIMEDOUT, "")
+        if self._share.is_in_the_way and not self._done.done():
+            self._set_aside()
         held = sum(map(len, self.lines)) + _LINE_BYTES * len(self.lines) + min(self.size, SMALL)
         held += _BUFFER_BYTES * self.is_paused
         self._share.budget.stalled += held - self._stalled_bytes
         self._stalled_bytes = held
         return self._set_timer(min(left, _LOOK_EVERY))
+
+    def _set_aside(self) -> None:
+        """Go on without a share, on disk, for as long as the body is a modest one."""
+        self.spool = self.spool or Spool()
+        if self.spool.take(self.chunks):
+            self.reserved = MODEST
+            self._share.release()
+            if self.is_paused:
+                self._resume(self._done)
+
+    async def read_back(self) -> None:
+        """Once a body that was set aside has ended."""
+        assert self.spool
+        await self._share.grow(Stage.DOWNLOAD, self.size)
+        self.chunks.insert(0, self.spool.read())
 
     def _on_body(self, data: bytes) -> int | None:
         size = self.size + len(data)
@@ -147,6 +170,8 @@ class Transfer:
         if self.write(data):
             self.was_stopped = True
             return _ABORT
+        if self.spool and self.reserved == MODEST and not self.spool.take(self.chunks):
+            self.reserved = size
         return None
 
     def _reserve(self, size: int) -> bool:
