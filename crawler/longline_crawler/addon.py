@@ -18,6 +18,7 @@ from scrapy.utils.misc import load_object
 
 from longline_crawler import internals
 from longline_crawler.download.setbacks import SETBACK_STATUSES
+from longline_crawler.failures import as_exception
 from longline_crawler.project import checks
 from longline_shared.migration.imports import explaining_old_imports
 from longline_shared.service.logs import log_through_stdlib
@@ -123,6 +124,7 @@ class Addon:
         internals.use_bundled_suffix_list()
         internals.use_url_shortcuts()
         internals.tolerate_broken_meta_tags()
+        internals.contain_handlers(as_exception)
         _allow_many_connections()
 
 

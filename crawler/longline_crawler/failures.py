@@ -1,6 +1,7 @@
 """Why a request gives no page: the exceptions, and the fixed word for each."""
 
 import asyncio
+import contextlib
 
 from scrapy import exceptions
 from scrapy.spidermiddlewares.httperror import HttpError
@@ -83,17 +84,30 @@ class Panic(Exception):
 
 def as_exception(error: BaseException) -> Exception:
     """For `except BaseException`. Raises again what Longline and asyncio use to end a task."""
-    if isinstance(error, asyncio.CancelledError | GeneratorExit | Postponed):
-        raise error
     if isinstance(error, Exception):
         return error
-    panic = Panic(describe(error))
+    if _ends_task(error):
+        raise error
+    is_cancelled = isinstance(error, asyncio.CancelledError)
+    panic = Panic("it waited for something that was cancelled" if is_cancelled else describe(error))
     panic.__cause__ = error
     return panic
 
 
+def _ends_task(error: BaseException) -> bool:
+    if isinstance(error, asyncio.CancelledError):
+        task = asyncio.current_task()
+        return not task or bool(task.cancelling())
+    if isinstance(error, GeneratorExit):  # Python's own is raised where it is caught.
+        return not (error.__traceback__ and error.__traceback__.tb_next)
+    return isinstance(error, Postponed)
+
+
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    text = ""
+    with contextlib.suppress(Exception):  # Its `__str__` may be at fault too.
+        text = str(error)
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
 def explain(error: BaseException) -> Cause:

@@ -310,12 +310,14 @@ def test_nothing_is_contacted_but_redis_kafka_and_the_sites(case, folder, dns):
 @side_by_side
 def test_a_login_that_the_site_renews_is_masked(case):
     renewal = {"Set-Cookie": "session=renewed", "X-Auth-Token": "renewed", "Server": "shop"}
-    site = case.site(default=Reply("page", headers=renewal))
+    site = case.site(default=Reply("page", headers=renewal | {"X-Client-Id": "mine"}))
     logins = {"cookie": "session=old", "headers": {"X-Api-Key": "old"}, "body": "password=old"}
     for field, value in logins.items():
         case.crawl(site.url(), name=field, **{field: value})
     case.crawl(site.url(), name="none")
+    case.crawl(site.url(), name="echo", headers={"X-Client-Id": "mine"})
     yield
+    assert "mine" not in str(case.pages("echo")[site.url()])
     for field in logins:
         page = case.pages(field)[site.url()]
         assert "renewed" not in str(page)

@@ -27,9 +27,33 @@ def fail(how):
         frostwork.detect_encoding(b"<meta")
     elif how == "exit":
         sys.exit(3)
+    elif how in ODD:
+        raise ODD[how]
+
+
+class Mute(Exception):
+    def __str__(self):
+        raise ValueError
+
+
+ODD = {"closed": GeneratorExit, "cancelled": asyncio.CancelledError, "mute": Mute}
 
 
 class Failing:
+    @classmethod
+    def from_crawler(cls, crawler):
+        crawler.signals.connect(cls.on_headers, scrapy.signals.headers_received)
+        crawler.signals.connect(cls.on_item, scrapy.signals.item_scraped)
+        return cls()
+
+    @staticmethod
+    def on_headers(request):
+        fail(request.url.partition("/signal/")[2])
+
+    @staticmethod
+    async def on_item(item):
+        fail(item["url"].partition("/signal/")[2])
+
     def process_response(self, request, response):
         fail(request.url.partition("/middleware/")[2])
         return response
@@ -84,21 +108,21 @@ def test_a_page_that_ends_in_half_a_meta_tag_is_a_page(crawl, make_site, spider)
 
 def test_a_panic_or_an_exit_ends_one_request_with_a_record(crawl, make_site, spider):
     site = make_site(default="page")
+    ways = ("panic", "exit", "closed", "cancelled", "mute")
     places = {
         "middleware": "download_error",
         "callback": "callback_error",
         "pipeline": "pipeline_error",
     }
     reasons = {
-        site.url(f"/{place}/{how}"): reason
-        for place, reason in places.items()
-        for how in ("panic", "exit")
+        site.url(f"/{place}/{how}"): reason for place, reason in places.items() for how in ways
     }
+    good = sorted([site.url(), *(site.url(f"/signal/{how}") for how in ways)])
 
-    result = crawl(*reasons, site.url(), "--spider", spider)
+    result = crawl(*reasons, *good, "--spider", spider)
 
     assert {failure["url"]: failure["reason"] for failure in result.failures} == reasons
-    assert (result.page_urls(), len(site.fetches())) == ([site.url()], 7)
+    assert (sorted(result.page_urls()), len(site.fetches())) == (good, len(reasons) + len(good))
 
 
 def test_a_page_on_which_the_parser_panics_is_still_delivered(crawl, make_site, tmp_path):

@@ -18,7 +18,12 @@ from longline_crawler.internals.encodings import tolerate_broken_meta_tags
 from longline_crawler.internals.engine import Engine
 from longline_crawler.internals.extraction import ExtractorSteps, has_tree
 from longline_crawler.internals.middlewares import DownloaderMiddlewares
-from longline_crawler.internals.signals import has_receivers, send_signal, signal_stops
+from longline_crawler.internals.signals import (
+    contain_handlers,
+    has_receivers,
+    send_signal,
+    signal_stops,
+)
 from longline_crawler.internals.urls import join_url, safe_url, use_url_shortcuts
 
 __all__ = [
@@ -29,6 +34,7 @@ __all__ = [
     "TitledHeaders",
     "Unpack",
     "build_response",
+    "contain_handlers",
     "gunzip",
     "handler_for",
     "has_receivers",

@@ -1,11 +1,15 @@
-"""Sending Scrapy's signals only when somebody listens."""
+"""Sending Scrapy's signals only when somebody listens, and surviving their handlers."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from types import CoroutineType
+from typing import Any, cast
 
 from pydispatch import dispatcher
+from pydispatch.robustapply import robustApply
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import StopDownload
+from scrapy.utils import signal as sending
 from scrapy.utils._download_handlers import check_stop_download
 
 _ANY, _ANY_SENDER, _NOBODY = dispatcher.Any, id(dispatcher.Any), dict[object, object]()
@@ -45,3 +49,22 @@ def signal_stops(
     if not has_receivers(crawler, signal):
         return None
     return check_stop_download(signal, crawler, request, **arguments)
+
+
+def contain_handlers(as_exception: Callable[[BaseException], Exception]) -> None:
+    """Have Scrapy log whatever a handler raises. It lets through what is no Exception."""
+
+    async def awaited(result: Awaitable[Any]) -> Any:
+        try:
+            return await result
+        except BaseException as error:
+            raise as_exception(error)  # noqa: B904
+
+    def call(*arguments: Any, **named: Any) -> Any:
+        try:
+            result = robustApply(*arguments, **named)
+        except BaseException as error:
+            raise as_exception(error)  # noqa: B904
+        return awaited(result) if isinstance(result, CoroutineType) else result
+
+    cast(Any, sending).robustApply = call

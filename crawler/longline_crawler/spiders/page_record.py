@@ -113,7 +113,9 @@ def page_of(
         redirects=redirects,
         status_code=response.status,
         status_msg=phrase,
-        response_headers=_masked(response.headers, None) if has_login else _plain(response.headers),
+        response_headers=_masked(response.headers, options.headers)
+        if has_login
+        else _plain(response.headers),
         request_headers=_masked(response.request.headers, options.headers),
         encoding=text.encoding if text else "utf-8",
         body_encoding="text" if is_plain else "base64",

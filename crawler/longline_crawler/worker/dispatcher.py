@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from scrapy import Request
 
 from longline_crawler.download.permits import Permits
-from longline_crawler.failures import describe
+from longline_crawler.failures import Panic, describe
 from longline_crawler.internals import Engine
 from longline_crawler.requests.codec import RequestCodec
 from longline_crawler.requests.options import options_from
@@ -143,7 +143,9 @@ class Dispatcher:
             state.share.release()
             self._quarantine.note_ended(state)
         if not task.cancelled() and (error := task.exception()) and not self.crash.done():
-            self.crash.set_exception(error)
+            self.crash.set_exception(
+                error if isinstance(error, Exception) else Panic(describe(error))
+            )
         self._capacity.end_lease()
         self._try_next_suspect()
 

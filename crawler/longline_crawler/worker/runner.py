@@ -69,14 +69,14 @@ class LeaseObserver:
         return state.settle() if state else asyncio.sleep(0)
 
 
-def _cancellation(state: LeaseState) -> tuple[str, str]:
-    """Why the lease was cancelled. Raises the error again if the worker is ending it."""
-    if state.is_hung():
+def _cause_of(state: LeaseState, error: BaseException) -> tuple[str, str]:
+    """For what has ended the lease's task. Raises it again if the worker is ending that."""
+    if isinstance(error, asyncio.CancelledError) and state.is_hung():
         seconds = state.context.settings.callback_timeout
         return "callback_timeout", f"no progress for {seconds:g} s (CALLBACK_TIMEOUT)"
-    if (task := asyncio.current_task()) and task.cancelling():
-        raise asyncio.CancelledError
-    return "callback_error", "it waited for something that was cancelled"
+    error = as_exception(error)
+    log.error("request_failed", url=state.url, exc_info=error)
+    return "download_error" if state.ending.status is None else "callback_error", describe(error)
 
 
 class Runner:
@@ -106,12 +106,8 @@ class Runner:
                 outcome["doubts"] = postponed.doubts
             state.context.shard_clients[state.lease.permit.shard].acknowledge(outcome)
             return
-        except asyncio.CancelledError:
-            state.ending.fail(*_cancellation(state))
         except BaseException as error:
-            log.error("request_failed", url=state.url, exc_info=as_exception(error))
-            reason = "download_error" if state.ending.status is None else "callback_error"
-            state.ending.fail(reason, describe(error))
+            state.ending.fail(*_cause_of(state, error))
         finally:
             self._permits.refund_unused(state)
             if state.request:
