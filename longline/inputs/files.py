@@ -12,7 +12,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from pathlib import PurePosixPath
 from typing import Any
 
 from longline.inputs.lines import Lines, name_of, numbered
@@ -38,6 +37,10 @@ _UNREADABLE = {
     rb"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it with `zstd -d`",
     rb"%PDF-": "a PDF. Copy its URLs into a text file, one a line",
 }
+_DAMAGE = (
+    *(OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+    *(NotImplementedError, ValueError, OverflowError),  # A zip file's versions, names and offsets.
+)
 _OTHER_DOCUMENTS = {"content.xml", "[Content_Types].xml", "Index/Document.iwa"}
 """Members that mark an OpenDocument, Office or Apple file."""
 
@@ -55,7 +58,7 @@ def read_lines(file: str) -> Iterator[tuple[int, str]]:
             yield from _lines_in(stream, name, stack)
     except _Unreadable as error:
         raise LonglineError(f"Cannot read {name}: {printable(str(error))}.") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise LonglineError(f"Cannot read {name}: {printable(cause)}.") from None
 
@@ -97,7 +100,7 @@ def _copied(stream: io.BufferedReader, stack: ExitStack) -> Any:
 def _only_member(archive: zipfile.ZipFile) -> Any:
     if _OTHER_DOCUMENTS.intersection(archive.namelist()):
         raise _Unreadable(f"it is an office document, but no .xlsx workbook. {_SAVE_AS}")
-    members = [m for m in archive.infolist() if not (m.is_dir() or _is_litter(m.filename))]
+    members = [m for m in archive.infolist() if not _is_litter(m.filename)]
     if not members:
         raise _Unreadable("the archive holds no file")
     if len(members) > 1:
@@ -114,9 +117,9 @@ def _only_member(archive: zipfile.ZipFile) -> Any:
 
 
 def _is_litter(member: str) -> bool:
-    """What macOS and Windows add to a folder unasked."""
-    name = PurePosixPath(member).name
-    return name.startswith("._") or name in (".DS_Store", "Thumbs.db", "desktop.ini")
+    """A folder, or what macOS and Windows add to one unasked."""
+    name = member.rpartition("/")[2]
+    return name.startswith("._") or name in ("", ".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 def _bounded_lines(text: io.TextIOBase) -> Iterator[str]:

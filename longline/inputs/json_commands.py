@@ -11,6 +11,7 @@ from longline.inputs.lines import BadLines, InputRow, Lines, check_text, content
 from longline_shared.errors import Rejected
 
 _JSON_START = re.compile(r"\{|\[(?![\da-fA-F:]+:[\da-fA-F]*\])")  # Not an IPv6 address.
+_MOST_BEHIND = 65_536
 _BETWEEN = re.compile(r"(?:[\s,\ufeff]|(?:#|// ).*)*")
 
 
@@ -73,6 +74,9 @@ def _spread(text: str, first: int, bad: BadLines) -> Iterator[tuple[int, Any]]:
         except (ValueError, Rejected, RecursionError) as error:
             bad.add(number, _cause(error, first))
             position, is_intact = _end_of_broken(text, position), False
+            if position > _MOST_BEHIND:  # The decoder counts all the lines above each error.
+                first = number = number + text.count("\n", counted, position)
+                text, position, counted = text[position:], 0, 0
         else:
             position = end
             yield number, value

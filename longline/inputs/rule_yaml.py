@@ -16,6 +16,8 @@ def rule_commands(data: bytes) -> list[dict[str, Any]]:
         rules = yaml.load(data, Loader=yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise LonglineError(f"not valid YAML: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise LonglineError(_SHAPE) from None
     if not isinstance(rules, dict) or rules.keys() - {"domains", "blacklist"}:
         raise LonglineError(_SHAPE)
     domains, banned = _section(rules, "domains", dict), _section(rules, "blacklist", list)

@@ -1,15 +1,19 @@
 """A CSV or TSV file of seeds: one column has the URLs, and the others become `attrs`."""
 
 import csv
+import itertools
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from longline.inputs.lines import PADDING, BadLines, InputRow, check_text, content_of, is_empty
 from longline.inputs.url_lists import seed_in, shown
 
 DELIMITERS = "\t;,|"
+_MOST_REREAD = 100_000
+"""Lines that are read again as the rest of a row. Past that, a file has too many open quotes."""
 _QUOTED = re.compile(r'"[^"]*"')
 _HEADING = re.compile(
     r"((seed|start|page)[ _-]?)?(url|uri|link|seed|address|(web ?)?site|domain|host)s?:?", re.I
@@ -55,12 +59,13 @@ def heading_in(line: str) -> Heading | None:
     columns = [index for index in columns if "url" in names[index].lower()] or columns
     if len(columns) > 1:
         raise ValueError(f"{' and '.join(names[i] for i in columns)} could each hold the seeds.")
-    for name in filter(None, names):
-        if names.count(name) > 1:
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
             raise ValueError(f"two columns are headed {name!r}. Rename one.")
     return Heading(delimiter, names, columns[0])
 
 
+@cache
 def _dialect(separator: str) -> type[csv.Dialect]:
     class Strict(csv.excel):
         """Excel's dialect, refusing a misplaced quote."""
@@ -136,11 +141,14 @@ def _records(
     """Each with its first line's number and its text. An unclosed quote costs one line only."""
     taken: list[tuple[int, str]] = []
     again: deque[tuple[int, str]] = deque()
+    reread = itertools.count()
 
     def texts() -> Iterator[str]:
         while line := again.popleft() if again else next(lines, None):
             taken.append(line)
             yield line[1].rstrip(" \n") + "\n"
+            if taken and again and next(reread) > _MOST_REREAD:
+                return
 
     while True:
         try:

@@ -12,7 +12,7 @@ _PLAIN = re.compile(
 )
 _PLAIN_HOST = re.compile(r"(?:(?!xn--)[a-z0-9-]{1,63}\.){1,3}[a-z]{2,20}")
 _WRAPPED = re.compile(r""""((?:[^"]|"")*)"|'([^']*)'|<(.*)>|\u201c(.*)\u201d""")
-_COMMENT = re.compile(r"(^|\s+)#.*")
+_COMMENT = re.compile(r"(^|(?<!\s)\s++)#.*")
 # What would pass for a host's name, and hardly is one.
 _BARE_HOST = re.compile(r"(?!localhost(/|$))[^.:/]+(/.*)?|[^:/]*@.*|[\d.]{1,6}")
 _ADDRESS = re.compile(

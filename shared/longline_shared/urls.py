@@ -18,10 +18,15 @@ FINGERPRINT_SIZE = 10
 
 _FINGERPRINTER = blake2b(digest_size=FINGERPRINT_SIZE)
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d+(?:[/?#]|$))")
-_START = r"https?://[a-z0-9.:-]+"
+_START = r"https?://[a-z0-9.:-]{1,270}"
 _PLAIN_START = re.compile(_START + "/")
 _PLAIN_URL = re.compile(rf"({_START})?(/(?!/)[0-9A-Za-z_.~/+,;=&:@!$()*?%-]{{0,2000}})")
 """Most links. The standard leaves such a path as it is, unless it has dot segments."""
+_LONG_HOST = re.compile(
+    r"[\0- ]*+(?:[A-Za-z][A-Za-z0-9+.\t\n\r-]*+:|[/\\][\t\n\r]*+[/\\])[/\\\t\n\r]*+"
+    r"(?:[^/\\?#@]*+@)*+[^/\\?#]{1000}"
+)
+"""No name, however it is escaped. Converting one to ASCII takes the square of its length."""
 _ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
 # An escape of one of these means the same as the character itself, wherever it stands.
 _PLAIN = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~[]|^`{}")
@@ -65,7 +70,10 @@ def _origin_of(start: str) -> str | None:
 
 
 def _parsed(reference: str, base: str) -> Url:
-    href = ada_url.join_url(base, reference)
+    if len(reference) > 1000 and _LONG_HOST.match(reference):
+        raise ValueError("not a valid host name")
+    is_base_bad = len(base) > 1000 and _LONG_HOST.match(base)
+    href = ada_url.join_url("about:blank" if is_base_bad else base, reference)
     if not href.startswith(("http://", "https://")):
         raise ValueError("only http and https URLs can be crawled")
     start = href.index("/", 8)

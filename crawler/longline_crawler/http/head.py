@@ -8,11 +8,11 @@ from typing import NamedTuple
 from scrapy.http import Headers
 
 from longline_crawler.internals import TitledHeaders
+from longline_crawler.short_keys import cached_if_short
 
-_SHORT_LINE = 200
 _BLANK = (b"\r\n", b"\n")
 _PROTOCOLS = {b"HTTP/1.0": "HTTP/1.0", b"HTTP/2": "h2"}
-_STATUS_LINE = re.compile(rb"\s*(\S+)\s+(\d+)[ \t]*(.*?)\s*", re.DOTALL)
+_STATUS_LINE = re.compile(rb"\s*(\S+)\s+0*(\d{1,9})[ \t]*(.*)", re.DOTALL)
 _FORBIDDEN = re.compile(rb"[\r\n\0]")
 _LIBCURLS_OWN = (b"accept", b"content-type", b"expect", b"user-agent")
 
@@ -36,19 +36,18 @@ class Head(NamedTuple):
         return self.protocol != "h2" and not is_framed
 
 
-@lru_cache(maxsize=256)
+@cached_if_short
 def _status_in(line: bytes) -> tuple[int, str, str]:
     match = _STATUS_LINE.fullmatch(line)
     version, status, reason = match.groups() if match else (b"", b"200", b"")
-    return int(status), reason.decode(errors="replace"), _PROTOCOLS.get(version, "HTTP/1.1")
+    phrase = reason.rstrip().decode(errors="replace")
+    return int(status), phrase, _PROTOCOLS.get(version, "HTTP/1.1")
 
 
+@cached_if_short
 def _field_in(line: bytes) -> tuple[bytes | None, bytes]:
     name, colon, value = line.partition(b":")
     return name.rstrip().title() if colon else None, value.strip()
-
-
-_known_field_in = lru_cache(maxsize=1024)(_field_in)
 
 
 def head_in(lines: Iterable[bytes]) -> Head | None:
@@ -64,7 +63,7 @@ def head_in(lines: Iterable[bytes]) -> Head | None:
         elif line[0] in b" \t":
             values[-1] += b" " + line.strip()
         else:
-            name, value = (_known_field_in if len(line) < _SHORT_LINE else _field_in)(line)
+            name, value = _field_in(line)
             if name is not None:
                 (values := fields.setdefault(name, [])).append(value)
     return None

@@ -34,7 +34,7 @@ CONNECT_ONLY: Options = {
 _END_OF_HEAD = re.compile(rb"\r?\n\r?\n")
 _MOST_HEAD_BYTES = 300 * 1024
 _CHUNKED = b"Transfer-Encoding: chunked\r\n"
-_PIECE = 65_536
+_PIECE, _BODY_PIECE = 65_536, 8_192
 
 Reserve = Callable[[int], None]
 """Is told how many bytes have come."""
@@ -137,13 +137,20 @@ async def exchange(
         return WEIRD_REPLY, "its status is none, or its Content-Length headers disagree"
     received = _Received(b"HTTP/1.1 %d\r\n%b\r\n%b" % (head.status, fields, data[start:]))
     response = http.client.HTTPResponse(cast(Any, received), method=request[:4].decode())
+    body, result = bytearray(), (0, "")
     try:
         response.begin()
-        body, result = response.read(), (0, "")
-    except http.client.HTTPException as error:
-        body, result = getattr(error, "partial", b""), (pycurl.E_PARTIAL_FILE, repr(error))
+        # In pieces: a stated length may be any number, and millions of chunks take seconds.
+        while piece := response.read(_BODY_PIECE):
+            body += piece
+            await asyncio.sleep(0)
+        if response.length:
+            raise http.client.IncompleteRead(b"", response.length)
+    except (http.client.HTTPException, OverflowError) as error:
+        body += getattr(error, "partial", b"")
+        result = pycurl.E_PARTIAL_FILE, f"its body breaks off after {len(body):,} bytes"
     transfer.size = len(body)
     if 0 < limit < len(body) or len(data) >= most:
         return pycurl.E_FILESIZE_EXCEEDED, ""
-    transfer.was_stopped = bool(transfer.write(body))
+    transfer.was_stopped = bool(transfer.write(bytes(body)))
     return result

@@ -2,7 +2,6 @@
 
 import re
 import time
-from functools import lru_cache
 from typing import Any
 
 from scrapy import Request
@@ -16,6 +15,8 @@ from scrapy.utils._download_handlers import make_response
 from scrapy.utils.request import _to_verbose_cookies
 from tldextract import TLDExtract
 from w3lib.encoding import http_content_type_encoding
+
+from longline_crawler.short_keys import cached_if_short
 
 _LIST_ITEM = re.compile(r'(?:"[^"]*"?|[^,"])+')
 _MEDIA_TYPE = re.compile(r"\s*(?!\*/\*)([\w.+*-]+/[\w.+*-]+)")
@@ -64,7 +65,7 @@ class TitledHeaders(Headers):
         return _titled(key)
 
 
-@lru_cache(maxsize=1024)
+@cached_if_short
 def _titled(name: str | bytes) -> bytes:
     return (name.encode() if isinstance(name, str) else name).title()
 
@@ -80,7 +81,7 @@ def media_type_in(content_type: bytes) -> tuple[str, str | None]:
     return "" if kind in _NO_TYPE else kind, encoding
 
 
-@lru_cache(maxsize=256)
+@cached_if_short
 def _declared(content_type: bytes) -> tuple[type[Response] | None, str | None]:
     """The class and encoding that a Content-Type names, if it does."""
     kind, encoding = media_type_in(content_type)

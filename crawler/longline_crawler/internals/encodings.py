@@ -9,6 +9,8 @@ import w3lib.encoding
 
 def _tolerant(find: Callable[..., Any]) -> Callable[..., Any]:
     def find_anyway(body: bytes, *arguments: Any, **keywords: Any) -> Any:
+        if body[-5:].lower() == b"<meta":  # A panic that is caught still prints its message.
+            body = body[:-5]
         try:
             return find(body, *arguments, **keywords)
         except BaseException:  # A Rust panic is no Exception.

@@ -8,6 +8,7 @@ import frostwork
 from scrapy.http import TextResponse
 from scrapy.utils.misc import rel_has_nofollow
 
+from longline_crawler.links.nesting import has_many_tags, may_be_too_deep
 from longline_crawler.links.scan import is_deeply_nested, texts_in
 
 _ANCHOR = ":is(a, area)[href]"
@@ -35,10 +36,13 @@ class Anchors(NamedTuple):
 def anchors_in_page(response: TextResponse) -> Anchors | None:
     """One pass serves most pages. A second tells apart what the first cannot.
 
-    None if links may follow `</html>`: only the tree can say which of those lxml keeps.
+    None if links may follow `</html>`: only the tree can say which of those lxml keeps. None too
+    if the page may nest so deep that the tree is the quicker.
     """
     encoding = "utf-8"
     html = response.body if response.encoding == encoding else response.text.encode()
+    if has_many_tags(html) and may_be_too_deep(html):
+        return None
     found = _SELECTORS.extract(html, encoding)
     hrefs = found.get_all("hrefs")
     is_cut = (end := _END.search(html)) and _START_TAG.search(html, end.end())

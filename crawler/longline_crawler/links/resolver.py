@@ -16,7 +16,7 @@ from longline_shared.urls import MAX_URL_LENGTH, fingerprint, resolve
 _MOST_CHARACTERS, _ESCAPED_SIZE = 48_000_000, 9
 """Of one page's links once they are resolved, and of a character that is not ASCII."""
 _PATTERN_TIME, _PATTERN_TIME_PER_LINK = 0.25, 0.001
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_BLANK, _UNSEEN = "".join(map(chr, range(33))), dict.fromkeys(b"\t\n\r")
 _REFERENCE = re.compile(rb"&#(\d+);")
 _LEFT_IN_QUERY = bytes(sorted(set(range(33, 127)) - set(b"\"#<>'")))
 _NO_LINK = FoundLink("", "", b"", b"")
@@ -37,14 +37,11 @@ def within_link_limit(state: LeaseState, links: list[str], base: str) -> list[st
 
 def _with_encoded_query(href: str, encoding: str) -> str:
     """A browser writes a query in the page's encoding, and the rest of a URL in UTF-8."""
-
-    def escape(match: re.Match[str]) -> str:
-        data = match[0].encode(encoding, "xmlcharrefreplace")
-        return quote(_REFERENCE.sub(rb"%26%23\1%3B", data), _LEFT_IN_QUERY)
-
     path, mark, query = href.partition("?")
-    is_unicode = encoding.lower().startswith("utf")
-    return href if is_unicode else path + mark + _NOT_ASCII.sub(escape, query)
+    if query.isascii() or encoding.lower().startswith("utf") or len(href) > MAX_URL_LENGTH:
+        return href
+    data = query.rstrip(_BLANK).translate(_UNSEEN).encode(encoding, "xmlcharrefreplace")
+    return path + mark + quote(_REFERENCE.sub(rb"%26%23\1%3B", data), _LEFT_IN_QUERY)
 
 
 class LinkResolver:

@@ -1,7 +1,7 @@
 """The one pass over a page that gives its links, frames, base, refresh and robots tags.
 
-frostwork streams, so its cost is linear whatever the page. It follows lxml's rules, and the few
-pages on which a browser would find other links are mended and read again.
+frostwork streams, so its cost is linear unless tags nest very deep. It follows lxml's rules, and
+the few pages on which a browser would find other links are mended and read again.
 """
 
 import re
@@ -46,7 +46,7 @@ def _selectors(agent: str) -> frostwork.Page:
         .field_all("frames", ":is(frame, iframe)::attr(src)")
         .field_all("tags", f'meta:is([name~="robots" i], [name~="{own}" i])::attr(content)')
         .field_all("in_svg", "svg ::text")
-        .field("in_template", "template :is(a[href], area[href], iframe[src])")
+        .field("in_template", "template :is(a, area)::attr(href), template iframe::attr(src)")
         .many("areas", "area[href]", {"href": "./@href", "text": "./@alt"})
     )
 
@@ -57,7 +57,7 @@ def scan(response: HtmlResponse, agent: str) -> Scan:
     encoding: str | None = response.encoding
     found, navigation = selectors.extract_with_navigation(html, url, encoding)
     is_swallowed = "</svg" in "".join(found.get_all("in_svg")).lower()
-    if is_swallowed or found.get("in_template"):
+    if is_swallowed or found.get("in_template") is not None:
         html, encoding = _without_templates(response.text), None
         # In SVG these two hold markup, and end with their parent if they are never closed.
         html = _RAW_TEXT_TAG.sub(r"<\1svg-\2", html) if is_swallowed else html

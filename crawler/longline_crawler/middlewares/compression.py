@@ -8,7 +8,7 @@ from typing import Any
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DecompressionError
-from scrapy.http import Response
+from scrapy.http import Response, TextResponse
 from zlib_ng import zlib_ng
 
 from longline_crawler.byte_budget import MODEST, Stage, current_share
@@ -58,6 +58,20 @@ class BudgetedCompressionMiddleware(ScheduledCompression):
     """Scrapy's own middleware, but a body waits for room before it is unpacked."""
 
     schedule = staticmethod(within_budget)
+
+    def process_response(self, request: Request, response: Response, spider: Any = None) -> Any:
+        """Scrapy's raises on a name that is not UTF-8, and on a TextResponse that looks binary."""
+        if not (encodings := response.headers.getlist(b"Content-Encoding")):
+            return response
+        if not all(map(bytes.isascii, encodings)):
+            readable = [name.decode(errors="replace") for name in encodings]
+            response.headers.setlist(b"Content-Encoding", readable)
+        if isinstance(response, TextResponse) and request.method != "HEAD":
+            if b",".join(encodings).rpartition(b",")[2].strip().lower() not in CODINGS:
+                return response
+            fields = {name: getattr(response, name) for name in Response.attributes}
+            response = Response(**fields)
+        return super().process_response(request, response)
 
 
 class QuickCompressionMiddleware(BudgetedCompressionMiddleware):

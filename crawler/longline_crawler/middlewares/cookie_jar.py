@@ -9,6 +9,10 @@ import msgpack
 from longline_crawler.middlewares.cookie_rules import Cookie
 from longline_shared.frontier.store import pack, unpack
 
+_SMALL_JAR = 32_000
+_MOST_COOKIES = 180
+"""As in a browser, and in the frontier's copy of the jar."""
+
 
 def _entries(jar: bytes) -> dict[bytes, bytes]:
     return dict(unpack(jar, binary=True)) if jar else {}
@@ -23,9 +27,13 @@ def _read(entry: bytes) -> tuple[int, Cookie]:
     return created, Cookie(*fields)
 
 
-@lru_cache(maxsize=256)
 def cookies_in(jar: bytes) -> tuple[Cookie, ...]:
     """In the order of a Cookie header: the longest path first, and then the oldest."""
+    return (_remembered if len(jar) <= _SMALL_JAR else _remembered.__wrapped__)(jar)
+
+
+@lru_cache(maxsize=256)
+def _remembered(jar: bytes) -> tuple[Cookie, ...]:
     found = sorted(map(_read, _entries(jar).values()), key=lambda e: (-len(e[1].path), e[0]))
     return tuple(cookie for _, cookie in found)
 
@@ -40,7 +48,7 @@ def with_cookies(
         key = b"%b %b %b" % (cookie.domain.encode(), cookie.path, cookie.name)
         if (entry := after.pop(key, None)) and (old := _read(entry))[1].value == cookie.value:
             created = old[0]
-        if not cookie.has_expired(now):
+        if not cookie.has_expired(now) and (entry or len(after) < _MOST_COOKIES):
             after[key] = msgpack.packb((created, cookie))
     changes = dict.fromkeys(before, b"") | after
     return pack(after), {key: entry for key, entry in changes.items() if entry != before.get(key)}

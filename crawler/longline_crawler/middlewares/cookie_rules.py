@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from longline_shared.urls import Url, host_of, site_of
 
-_MAX_PAIR_BYTES, _MAX_ATTRIBUTE_BYTES = 4096, 1024
+_MAX_PAIR_BYTES, _MAX_ATTRIBUTE_BYTES, _MAX_DATE_BYTES = 4096, 1024, 100
 _LONGEST_LIFE = 400 * 86_400
 _BLANK = b" \t"
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
@@ -68,7 +68,7 @@ def _expiry(attributes: dict[bytes, bytes], now: float, server_date: bytes) -> f
     if age := _INTEGER.fullmatch(attributes.get(b"max-age", b"")):
         life = 0.0 if age[1] == b"-" else float(age[2])
     elif (date := date_in(attributes.get(b"expires", b""))) is not None:
-        life = date - (date_in(server_date) or now)  # The server's clock may be wrong.
+        life = date - (date_in(server_date[:_MAX_DATE_BYTES]) or now)  # Its clock may be wrong.
     else:
         return None
     return now + min(life, _LONGEST_LIFE)

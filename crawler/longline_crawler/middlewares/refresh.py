@@ -13,7 +13,8 @@ from scrapy.settings import BaseSettings
 
 from longline_crawler.byte_budget import MODEST
 from longline_crawler.failures import as_exception, describe
-from longline_crawler.links.scan import Scan, scan
+from longline_crawler.links.scan import Scan
+from longline_crawler.links.slices import scan_large
 from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.urls import resolve
 
@@ -25,10 +26,14 @@ _latest: list[tuple[HtmlResponse, Scan]] = []
 """A callback usually follows its download at once, so one is enough."""
 
 
+def _scan(response: HtmlResponse, state: LeaseState) -> Scan:
+    return scan_large(response, state.context.agent, state.context.settings.max_links_per_page)
+
+
 def scan_of(response: HtmlResponse, state: LeaseState) -> Scan:
     """For the callback, which is the last to need it."""
     scanned, result = _latest.pop() if _latest else (None, None)
-    return result if result and scanned is response else scan(response, state.context.agent)
+    return result if result and scanned is response else _scan(response, state)
 
 
 class TolerantRefreshMiddleware(MetaRefreshMiddleware):
@@ -64,7 +69,7 @@ class ScanningRefreshMiddleware(TolerantRefreshMiddleware):
         is_wanted = state and request is state.request and state.has_links
         if not (state and is_wanted and len(response.body) <= MODEST):
             return super().may_refresh(request, response)
-        _latest[:] = [(response, found := scan(response, state.context.agent))]
+        _latest[:] = [(response, found := _scan(response, state))]
         response.base_url, response.meta_refresh = found.base_url, found.refresh
         return bool(found.refresh) or not self._reads_as_with_scripts
 

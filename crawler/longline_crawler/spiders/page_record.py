@@ -3,7 +3,6 @@
 import base64
 import codecs
 import re
-from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 
@@ -11,6 +10,7 @@ import orjson
 from pydantic_core import PydanticSerializationError, to_json
 from scrapy.http import Headers, Response, TextResponse
 
+from longline_crawler.short_keys import cached_if_short
 from longline_crawler.spiders.text_bodies import is_text
 from longline_shared.protocol.commands import Options
 from longline_shared.protocol.records import timestamp
@@ -18,7 +18,7 @@ from longline_shared.protocol.records import timestamp
 MASK = "***"
 
 _SECRET_HEADER = re.compile(r"auth|cookie|token|key|secret|session|password|signature", re.I)
-_is_secret = lru_cache(maxsize=1024)(_SECRET_HEADER.search)
+_is_secret = cached_if_short(_SECRET_HEADER.search)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -51,7 +51,7 @@ def _text_of(response: TextResponse, *, is_private: bool) -> str | Utf8Text:
     return Utf8Text(response.body) if is_utf8 else response.text
 
 
-@lru_cache(maxsize=1024)
+@cached_if_short
 def _title(name: bytes) -> str:
     return name.decode(errors="replace").title()
 

@@ -1,12 +1,12 @@
 """Which bodies are published as text. Decoding can lose bytes, so any doubt means base64."""
 
 import re
-from functools import lru_cache
 
 from scrapy.http import TextResponse
 
 from longline_crawler.byte_budget import MODEST
 from longline_crawler.internals import media_type_in
+from longline_crawler.short_keys import cached_if_short
 
 _SIGNATURES = (
     *(b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b\x08"),
@@ -19,7 +19,7 @@ _BINARY_BYTES = bytes(sorted(set(range(32)) - set(b"\t\n\f\r\x1b")))
 """Those by which a browser knows that a body is no text."""
 
 
-@lru_cache(maxsize=256)
+@cached_if_short
 def _kind_of(content_type: bytes) -> str:
     media_type, _ = media_type_in(content_type)
     if _MARKUP_TYPE.fullmatch(media_type):
