@@ -1,0 +1,1 @@
+"""Sound inputs for each parser, ways to damage them, and what must hold of any input."""
