@@ -14,8 +14,8 @@ from longline.transport.kafka import reaching_kafka
 from longline_shared.errors import LonglineError
 from longline_shared.kafka import clients
 from longline_shared.kafka.parts_reader import PartsMissing, PartsReader
-from longline_shared.kafka.tail import Tail
-from longline_shared.kafka.topics import ANY_RECORD, describe_topic, partitions_of
+from longline_shared.kafka.topic_tail import TopicTail
+from longline_shared.kafka.topics import ANY_RECORD
 from longline_shared.protocol.parts import parts_of
 from longline_shared.settings import Settings, did_you_mean
 
@@ -78,11 +78,9 @@ class Dump:
         if group == settings.kafka_group:
             raise LonglineError(f"{group} is the Kafka monitors' own group. Choose another name.")
         with reaching_kafka(settings), closing(clients.open_admin(settings)) as admin:
-            names = _names(admin)
-            if not (found := self.topic in names and describe_topic(admin, self.topic)):
+            if self.topic not in (names := _names(admin)):
                 hint = did_you_mean(topic, [*short, *names])
                 raise LonglineError(f"There is no topic {self.topic}{hint}. --list shows them all.")
-        self._partitions = partitions_of(self.topic, found)
 
     def stop(self) -> None:
         self._is_stopping = True
@@ -94,22 +92,31 @@ class Dump:
         settings, group, count = self._settings, self._group, 0
         with (
             reaching_kafka(settings),
-            closing(Tail(settings, _TIMEOUT, group_id=group, **ANY_RECORD)) as tail,
+            closing(
+                TopicTail(settings, self.topic, _TIMEOUT, group_id=group, **ANY_RECORD)
+            ) as tail,
             closing(PartsReader(settings, _TIMEOUT)) as parts_reader,
         ):
-            ends = tail.ends(self._partitions)
-            positions = tail.beginnings(ends) if self._from_beginning else dict(ends)
+            (end,) = tail.ends_of(self.topic)
+            if not end.id:
+                raise LonglineError(f"There is no topic {self.topic}. --list shows them all.")
+            saved = tail.bookmarks(end.offsets) if group else {}
+            # A partition that a bookmark lacks has been added since.
+            unsaved = tail.beginnings(end.offsets) if self._from_beginning or saved else end.offsets
+            positions = unsaved | saved
             if group:
-                tail.bookmark(positions := positions | tail.bookmarks(ends))
-            tail.seek(positions)
-            while not (self._is_stopping or count == limit or (to_end and tail.has_reached(ends))):
-                for record in (records := tail.poll(0.2)):
+                tail.bookmark(positions)
+            tail.follow(end._replace(offsets=positions))
+            tail.stop_at(end)
+            while not (self._is_stopping or count == limit or (to_end and tail.is_at_end())):
+                passed = {}
+                for record in tail.poll(0.2):
                     if count == limit:
                         break
                     if (line := shape.render(record.value, parts_reader)) is not None:
                         write(line)
                         count += 1
-                    positions[TopicPartition(self.topic, record.partition)] = record.offset + 1
-                if group and records:
-                    tail.bookmark(positions)
+                    passed[TopicPartition(self.topic, record.partition)] = record.offset + 1
+                if group and passed:
+                    tail.bookmark(passed)
         return count

@@ -16,7 +16,7 @@ from longline.transport.base import object_in
 from longline.transport.kafka import reaching_kafka
 from longline_shared.errors import LonglineError, Unreachable
 from longline_shared.kafka.parts_reader import PartsMissing, PartsReader
-from longline_shared.kafka.tail import Offsets, Tail
+from longline_shared.kafka.topic_tail import TopicPlace, TopicTail
 from longline_shared.kafka.topics import ANY_RECORD
 from longline_shared.protocol.messages import Failure, Finished, Info, Page
 from longline_shared.protocol.parts import parts_of
@@ -35,13 +35,13 @@ class Crawl:
         retry: Callable[..., "Retried"],
         session: Session,
         watch: Watch,
-        starts: dict[str, Offsets],
+        starts: dict[str, TopicPlace],
     ) -> None:
         self.appid, self.crawlid, self.spiderid = watch.key
         self._ask = partial(ask, crawlid=self.crawlid, spiderid=self.spiderid)
         self._retry = partial(retry, self.crawlid, spiderid=self.spiderid)
         self._session, self._watch, self._starts = session, watch, starts
-        self._ends: dict[str, Offsets] = {}
+        self._ends: dict[str, TopicPlace] = {}
         self._is_explained = False
 
     def __repr__(self) -> str:
@@ -100,7 +100,7 @@ class Crawl:
 
     def _a_failure(self) -> str:
         if "failed" in self._starts:
-            with suppress(Unreachable):
+            with suppress(LonglineError):
                 for failure in self.failures():
                     return f"{failure.reason}: {failure.url}: {failure.detail}"
         return "`longline status --why` lists recent failures."
@@ -134,17 +134,23 @@ class Crawl:
         if stream not in self._starts:
             raise LonglineError("Without Kafka, results are in the Redis list of REDIS_ITEMS_KEY.")
         seen: set[bytes] = set()
-        stalled = 0.0
+        start, stalled = self._starts[stream], 0.0
+        options = {"fetch_max_wait_ms": 100, **ANY_RECORD}
         with (
             reaching_kafka(settings),
-            closing(Tail(settings, timeout, fetch_max_wait_ms=100, **ANY_RECORD)) as tail,
+            closing(TopicTail(settings, start.name, timeout, **options)) as tail,
             closing(PartsReader(settings, timeout)) as parts_reader,
         ):
-            tail.seek(self._starts[stream])
-            while not (stream in self._ends and tail.has_reached(self._ends[stream])):
+            tail.follow(start)
+            end = None
+            while True:
                 if not self._ends and self._has_ended(0):
-                    self._ends = {name: tail.ends(o) for name, o in self._starts.items()}
-                    continue
+                    ends = tail.ends_of(*(place.name for place in self._starts.values()))
+                    self._ends = dict(zip(self._starts, ends, strict=True))
+                if end is not self._ends.get(stream) and (end := self._ends.get(stream)):
+                    tail.stop_at(end)
+                if end and tail.is_at_end():
+                    break
                 started = time.monotonic()
                 records = tail.poll(0.05)
                 waited = time.monotonic() - started
@@ -158,6 +164,20 @@ class Crawl:
                     if ids == (self.appid, self.crawlid) and record.key not in seen:
                         seen.add(record.key)
                         yield _whole(message, parts_reader)
+            if tail.topic_id != start.id:
+                self._check_count(stream, len(seen))
+
+    def _check_count(self, stream: str, count: int) -> None:
+        """Raise unless all of the crawl's records were read, though their topic was deleted."""
+        totals = self._watch.finished
+        assert totals
+        total = totals.items if stream == "crawled" else totals.failed + totals.skipped
+        if count < total:
+            raise LonglineError(
+                f"The topic {self._starts[stream].name} was deleted after the crawl "
+                f"{self.crawlid} began, and only {count:,} of its {total:,} records were read. "
+                "Crawl again with a new crawlid."
+            )
 
 
 def _whole(message: dict[str, Any], reader: PartsReader) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from longline.inputs.command_spool import encode
 from longline.transport.base import Transport, object_in
 from longline_shared.errors import LonglineError, Rejected, Unreachable
 from longline_shared.frontier.replies import RepliesLost
+from longline_shared.kafka.topic_tail import TopicPlace
 from longline_shared.protocol.commands import CrawlKey
 from longline_shared.protocol.messages import Finished, Info
 from longline_shared.service.tasks import Alarm, keeping_cancellation
@@ -104,7 +105,7 @@ class ReplyTracker:
             await asyncio.wait([self._receiving])
         await self._transport.close()
 
-    async def listen(self, *streams: str) -> dict[str, dict[Any, int]]:
+    async def listen(self, *streams: str) -> dict[str, TopicPlace]:
         """Call this before sending what is waited for. Returns the ends of those result streams."""
         with self._transport.explained():
             if not self._receiving:

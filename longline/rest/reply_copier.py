@@ -7,7 +7,6 @@ from functools import partial
 from longline.transport.kafka import KafkaTransport
 from longline_shared.frontier import replies
 from longline_shared.kafka.clients import OUTAGES
-from longline_shared.kafka.topics import Topic
 from longline_shared.service.process import ServiceProcess
 from longline_shared.service.tasks import run_together
 
@@ -21,8 +20,6 @@ class ReplyCopier:
     def __init__(self, process: ServiceProcess, transport: KafkaTransport) -> None:
         self._process, self._transport = process, transport
         self._name = process.settings.topic("outbound")
-        self._topic: Topic | None = None
-        """The outbound topic as last seen."""
         self._reached = asyncio.Event()
         self.caught_up = asyncio.Event()
         """Set once the replies from before this process started have been stored."""
@@ -42,7 +39,7 @@ class ReplyCopier:
 
     async def _check(self) -> None:
         await self._transport.open()
-        self._topic = await self._transport.topic(self._name)
+        await self._transport.topic(self._name)
         self._process.wait_for("Kafka", None)
         self._reached.set()
 
@@ -62,12 +59,11 @@ class ReplyCopier:
                 await asyncio.sleep(_CHECK_INTERVAL)
 
     async def _follow(self) -> None:
-        """From the oldest reply worth keeping, until the topic is recreated or grows wider."""
+        """From the oldest reply worth keeping on."""
         process, transport = self._process, self._transport
         await transport.listen(replay=replies.TTL)
         process.wait_for(f"Kafka topic {self._name}", None)
-        self._topic = transport.followed
-        while self._topic == transport.followed:
+        while True:
             if not self.caught_up.is_set() and await transport.has_caught_up():
                 self.caught_up.set()
             for source, found in itertools.groupby(await transport.receive(), lambda r: r.source):

@@ -3,9 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic_core import from_json
+
+if TYPE_CHECKING:
+    from longline_shared.kafka.topic_tail import TopicPlace
 
 
 class Reply(NamedTuple):
@@ -48,8 +51,8 @@ class Transport(ABC):
     def explained(self) -> AbstractContextManager[None]:
         """Turns the server's errors into an Unreachable that says what to check."""
 
-    async def ends(self, *streams: str) -> dict[str, dict[Any, int]]:
-        """By stream, the offsets at which the next results will be. Nothing without Kafka."""
+    async def ends(self, *streams: str) -> dict[str, "TopicPlace"]:
+        """By stream, the place at which the next results will be. Nothing without Kafka."""
         return {}
 
 

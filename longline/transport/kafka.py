@@ -14,7 +14,7 @@ from longline.transport.command_producer import CommandProducer
 from longline_shared.errors import Unreachable
 from longline_shared.frontier.cursors import in_epoch
 from longline_shared.kafka import clients
-from longline_shared.kafka.tail import Offsets, Tail
+from longline_shared.kafka.topic_tail import TopicPlace, TopicTail
 from longline_shared.kafka.topics import Topic, ensure_topic, partitions_of
 from longline_shared.settings import Settings
 
@@ -47,11 +47,8 @@ class KafkaTransport(Transport):
         self._managing, self._reading = clients.ClientThread(), clients.ClientThread()
         self._admin: Any = None
         self._producer = CommandProducer(settings, timeout)
-        self._tail: Tail | None = None
-        self._backlog: Offsets = {}
+        self._tail: TopicTail | None = None
         self._wait = poll
-        self.followed: Topic | None = None
-        """The outbound topic as it was at `listen`."""
         self.silence = (
             f"It waits in the topic {settings.incoming_topic}, and takes effect once the Kafka "
             "monitor and the Redis monitor run. `longline doctor` says what is missing."
@@ -70,13 +67,15 @@ class KafkaTransport(Transport):
         self._admin = self._admin or await self._managing.call(clients.open_admin, self._settings)
         return await self._managing.call(ensure_topic, self._admin, self._settings, name)
 
-    async def ends(self, *streams: str) -> dict[str, Offsets]:
+    async def ends(self, *streams: str) -> dict[str, TopicPlace]:
         ends = {}
         for stream in streams:
             name = self._settings.topic(stream)
-            wanted = dict.fromkeys(partitions_of(name, await self.topic(name)), OffsetSpec.LATEST)
+            topic = await self.topic(name)
+            wanted = dict.fromkeys(partitions_of(name, topic), OffsetSpec.LATEST)
             found = await self._managing.call(self._admin.list_partition_offsets, wanted)
-            ends[stream] = {partition: end.offset for partition, end in found.items()}
+            offsets = {partition: end.offset for partition, end in found.items()}
+            ends[stream] = TopicPlace(name, topic.id, offsets)
         return ends
 
     async def send(self, commands: Sequence[tuple[str, bytes]]) -> None:
@@ -84,26 +83,29 @@ class KafkaTransport(Transport):
 
     async def listen(self, replay: float = 0) -> None:
         """May be repeated, to start afresh. It goes back `replay` seconds."""
-        self.followed = await self.topic(self._outbound)
-        await self._reading.call(self._seek, partitions_of(self._outbound, self.followed), replay)
+        await self._reading.call(self._seek, await self.topic(self._outbound), replay)
 
-    def _seek(self, partitions: list[Any], replay: float) -> None:
+    def _seek(self, topic: Topic, replay: float) -> None:
         self._close_tail()
-        tail = self._tail = Tail(
-            self._settings, self._timeout, batch_limit=clients.SMALL_BATCHES, max_poll_records=200
+        name, limits = (
+            self._outbound,
+            {"batch_limit": clients.SMALL_BATCHES, "max_poll_records": 200},
         )
-        ends = self._backlog = tail.ends(partitions)
-        tail.seek(ends | tail.first_since(partitions, time.time() - replay) if replay else ends)
+        tail = self._tail = TopicTail(self._settings, name, self._timeout, **limits)
+        ends = tail.ends(partitions_of(name, topic))
+        earlier = tail.first_since(ends, time.time() - replay) if replay else {}
+        tail.follow(TopicPlace(name, topic.id, ends | earlier))
+        tail.stop_at(TopicPlace(name, topic.id, ends))
 
     async def has_caught_up(self) -> bool:
         """Whether all that `listen` went back for has been received."""
         assert self._tail
-        return await self._reading.call(self._tail.has_reached, self._backlog)
+        return await self._reading.call(self._tail.is_at_end)
 
     async def receive(self) -> list[Reply]:
-        assert self._tail and self.followed
-        source = f"{self._outbound}/{self.followed.id}"
+        assert self._tail
         records = await self._reading.call(self._tail.poll, self._wait)
+        source = f"{self._outbound}/{self._tail.topic_id}"
         # `close` must wait for a poll to end, and mostly comes just after a reply.
         self._wait = 0.005 if records else min(self._wait * 2, self._poll)
         return [

@@ -44,7 +44,10 @@ class Tail:
 
     def ends(self, partitions: Iterable[Any]) -> Offsets:
         """A transaction that is still open counts as the end."""
-        return dict(self._consumer.end_offsets(list(partitions), self._timeout_ms))
+        try:
+            return dict(self._consumer.end_offsets(list(partitions), self._timeout_ms))
+        except KeyError as gone:
+            raise errors.UnknownTopicOrPartitionError(str(gone)) from None
 
     def first_since(self, partitions: Iterable[Any], moment: float) -> Offsets:
         """For the partitions that have a record from that Unix time on."""
