@@ -64,7 +64,10 @@ async def _read_redis(store: Store) -> tuple[dict[str, Any], Overview]:
 def _redis(settings: Settings) -> Iterator[Finding]:
     info, overview = with_store(settings, _read_redis)
     yield Finding("ok", "Redis", f"{info['redis_version']} at {connection.describe(settings)}")
-    if not info.get("aof_enabled"):
+    if "aof_enabled" not in info:
+        advice = "Check with its provider that a restart keeps its data."
+        yield Finding("warn", "Redis", f"It does not say whether appendonly is on. {advice}")
+    elif not info["aof_enabled"]:
         advice = "Run: redis-cli config set appendonly yes"
         yield Finding("warn", "Redis", f"A restart would lose queued requests. {advice}")
     if info.get("maxmemory") and info["used_memory"] > 0.8 * info["maxmemory"]:

@@ -30,7 +30,7 @@ class PluginThread:
     async def _answer(self, action: Action, runs: list[str]) -> dict[str, Any]:
         async with self._connecting:
             self._store = self._store or await Store.open(self._settings)
-        with blaming(action):
+        with blaming(action, self._store):
             return await action.answer(Cluster(self._store, runs))
 
 

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from longline_redis_monitor.lines import Lines
 from longline_redis_monitor.plugin_thread import PluginThread
-from longline_shared.actions.base import Action, Actions, Cluster, blaming
+from longline_shared.actions.base import Action, Actions, Cluster, blaming, time_limit
 from longline_shared.actions.control import purged_on_closing
 from longline_shared.actions.plugins import is_plugin
 from longline_shared.errors import Rejected
@@ -145,9 +145,10 @@ class Responder:
         return None
 
     async def _answer(self, action: Action, ids: list[str]) -> dict[str, Any]:
+        seconds = self._process.settings.callback_timeout
         try:
             with blaming(action):
-                async with asyncio.timeout(self._process.settings.callback_timeout):
+                async with time_limit(action, seconds, "CALLBACK_TIMEOUT"):
                     if is_plugin(action):
                         fields = await self._plugins.answer(action, ids)
                     else:

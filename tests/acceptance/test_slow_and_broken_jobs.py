@@ -71,7 +71,11 @@ def test_an_apps_replies_keep_their_order(shared):
 
 @pytest.mark.parametrize(
     "fault",
-    ["validator_exits", "apply_exits", "answer_exits", "answers_task_exits", *odd_plugin.RAISED],
+    [
+        *("validator_exits", "apply_exits", "answer_exits", "applys_task_exits"),
+        *("answers_task_exits", "applys_own_redis_is_down", "answers_own_redis_is_down"),
+        *odd_plugin.RAISED,
+    ],
 )
 def test_whatever_a_plugin_raises_ends_one_command(shared, fault):
     reply = shared.ask(action="odd", fault=fault)
@@ -79,6 +83,15 @@ def test_whatever_a_plugin_raises_ends_one_command(shared, fault):
     assert (reply["action"], reply["appid"]) == ("rejected", APP)
     assert " raised " in reply["error"]
     assert shared.ask(action="odd", fault="none")["applied"] == "none"
+
+
+def test_a_plugin_that_meets_an_outage_of_the_clusters_redis_is_run_again(shared):
+    assert shared.ask(action="odd", fault="outage")["applied"] == "outage"
+    assert [shared.redis.get(f"outage:{method}") for method in ("apply", "answer")] == [b"2"] * 2
+
+
+def test_a_number_that_json_lacks_is_answered_as_null(shared):
+    assert shared.ask(action="odd", fault="answer_is_nan")["numbers"] == [None, None]
 
 
 @pytest.mark.parametrize("attrs", ["NaN", '"\\ud800"', "[" * 320 + "]" * 320], ids=len)

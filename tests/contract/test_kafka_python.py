@@ -18,7 +18,7 @@ from longline_kafka_monitor.group_member import GroupMember
 from longline_shared.kafka import clients
 from longline_shared.kafka.epochs import remains_of
 from longline_shared.kafka.tail import Tail
-from longline_shared.kafka.topics import ensure_topic, record_limit
+from longline_shared.kafka.topics import describe_topic, ensure_topic, record_limit
 from longline_shared.settings import Settings
 from tests.support.producers import write_batches
 from tests.support.waiting import wait_for
@@ -164,6 +164,29 @@ def test_a_tail_goes_on_from_where_it_was_after_any_error(settings, topic, produ
                 wait_for(values)
 
         assert wait_for(values) == [b"second"]
+
+
+def test_a_consumer_knows_a_topic_as_the_admin_client_does(settings, admin, topic):
+    described = describe_topic(admin, topic)
+    with closing(clients.open_consumer(settings)) as consumer:
+        consumer.assign([TopicPartition(topic, 0)])
+        partitions = wait_for(lambda: consumer._cluster.partitions_for_topic(topic))
+
+        assert partitions == set(described.partitions)
+        assert str(consumer._cluster.topic_id(topic)) == described.id
+
+
+def test_a_producer_with_a_write_unanswered_is_collected_in_silence(settings, topic):
+    with (
+        closing(clients.open_producer(settings)) as producer,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(producer._accumulator, "drain", lambda *_, **__: {})
+        producer.send(topic, b"held")
+        with pytest.raises(errors.KafkaTimeoutError):
+            producer.close(0.05)
+
+        producer.__del__()
 
 
 def test_a_group_member_has_a_new_consumer_after_any_error(settings, topic, producer, monkeypatch):

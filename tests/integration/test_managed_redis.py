@@ -10,6 +10,7 @@ from longline.local.servers.redis import RedisServer
 from longline_shared.frontier import start_urls
 from longline_shared.frontier.redis.connection import OUTAGES
 from tests.integration.test_redis_connections import opened, refusal, write, written
+from tests.support.commands import longline
 from tests.support.lossy_proxy import LossyProxy
 from tests.support.redis_cluster import QUICK_SYNC, ask, has_live_replica
 from tests.support.waiting import wait_for
@@ -76,6 +77,15 @@ def test_one_line_says_what_is_missing(managed, hidden, options, expected):
 
     assert re.search(expected, refusal(REDIS_URL=url))
     assert ask(server, "DBSIZE") == 0
+
+
+def test_doctor_does_not_take_a_hidden_appendonly_for_one_that_is_off(managed):
+    _, url = managed("aof_enabled")
+
+    report = longline("doctor", settings={"REDIS_URL": url, "KAFKA_HOSTS": ""}).stdout
+
+    assert "does not say whether appendonly is on" in report
+    assert "would lose" not in report
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 """A plugin that goes wrong in the way that its command names."""
 
 import asyncio
+import socket
 import sys
 import time
 from typing import Literal
 
 from pydantic import field_validator
+from redis.asyncio import Redis
 
 import longline
 
@@ -27,6 +29,13 @@ async def leave():
     sys.exit(3)
 
 
+async def use_another_redis():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        async with Redis.from_url(f"redis://127.0.0.1:{unheard.getsockname()[1]}") as other:
+            await other.ping()
+
+
 class Odd(longline.Action):
     action: Literal["odd"]
     fault: str
@@ -43,9 +52,25 @@ class Odd(longline.Action):
             raise KeyError(self.fault)
         if self.fault == "apply_exits":
             await leave()
+        if self.fault == "applys_task_exits":
+            await asyncio.create_task(leave())
+        if self.fault == "applys_own_redis_is_down":
+            await use_another_redis()
+        await self.break_once(cluster, "apply")
         return await cluster.redis.set("odd", self.fault)
 
+    async def break_once(self, cluster, method):
+        """The cluster's Redis drops the connection, and is well again at once."""
+        if self.fault == "outage" and await cluster.redis.incr(f"outage:{method}") == 1:
+            async with cluster.redis.pipeline(transaction=False) as pipeline:
+                await pipeline.execute_command("QUIT").ping().execute()
+
     async def answer(self, cluster):
+        await self.break_once(cluster, "answer")
+        if self.fault == "answers_own_redis_is_down":
+            await use_another_redis()
+        if self.fault == "answer_is_nan":
+            return {"numbers": [float("nan"), float("inf")]}
         if self.fault == "answer_raises":
             raise KeyError(self.fault)
         if self.fault == "answer_exits":

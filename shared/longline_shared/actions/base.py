@@ -1,11 +1,12 @@
 """The contract of an action."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from longline_shared.actions.plugin_faults import came_from
 from longline_shared.errors import Rejected, describe_error
 from longline_shared.frontier.cursors import Change
 from longline_shared.frontier.redis.connection import OUTAGES
@@ -69,18 +70,35 @@ class ActionFailed(Rejected):
 
 
 @contextmanager
-def blaming(action: Action) -> Iterator[None]:
+def blaming(action: Action, store: Store | None = None) -> Iterator[None]:
     """Let whatever the action raises end its command alone, as ActionFailed.
 
-    Only an outage of Redis and the cancellation of the caller's task pass.
+    Only an outage of Redis and the cancellation of the caller's task pass. Given the `store` that a
+    plugin works with, an outage of any other Redis does not.
     """
     task = asyncio.current_task()
     try:
         yield
-    except (ActionFailed, *OUTAGES):
+    except ActionFailed:
         raise
     except BaseException as error:
+        if isinstance(error, OUTAGES) and (store is None or came_from(store, error)):
+            raise
         if task and task.cancelling():
             raise asyncio.CancelledError from None
         why = f"action: {action.action} raised {describe_error(error)}"
+        raise ActionFailed(why, vars(action)) from error
+
+
+@asynccontextmanager
+async def time_limit(action: Action, seconds: float, name: str) -> AsyncIterator[None]:
+    """Raises ActionFailed, with the limit's name, once the time is up."""
+    limit = asyncio.timeout(seconds)
+    try:
+        async with limit:
+            yield
+    except TimeoutError as error:
+        if not limit.expired():
+            raise
+        why = f"action: {action.action} took more than {seconds:g} s ({name})"
         raise ActionFailed(why, vars(action)) from error

@@ -1,11 +1,13 @@
 """Applying commands to the frontier: in order, and each once."""
 
-import asyncio
 from collections.abc import Iterable
+from contextlib import nullcontext
 
 import structlog
 
-from longline_shared.actions.base import Action, ActionFailed, Actions, Cluster, blaming
+from longline_shared.actions.base import Action, ActionFailed, Actions, Cluster, blaming, time_limit
+from longline_shared.actions.plugin_faults import containing_exits
+from longline_shared.actions.plugins import is_plugin
 from longline_shared.errors import Rejected
 from longline_shared.frontier import cursors
 from longline_shared.frontier.cursors import Change, Cursor
@@ -61,9 +63,11 @@ class Intake:
 
     async def _act(self, batch: SeedBatch, position: int, action: Action) -> None:
         store = self._process.store
-        with blaming(action):
-            async with asyncio.timeout(_APPLY_TIMEOUT):
-                change = await action.apply(Cluster(store, []))
+        is_foreign = is_plugin(action)
+        with blaming(action, store if is_foreign else None):
+            async with time_limit(action, _APPLY_TIMEOUT, "the limit for `apply`"):
+                with containing_exits() if is_foreign else nullcontext():
+                    change = await action.apply(Cluster(store, []))
             command = action.model_dump_json(by_alias=True, exclude_unset=True)
         change = change if isinstance(change, Change) else Change()  # A plugin may return anything.
         batch.cursor = await cursors.apply_change(

@@ -56,6 +56,17 @@ class _Admin(KafkaAdminClient):  # type: ignore[misc]
         return {"brokers": [broker | {"broker_id": broker["node_id"]} for broker in brokers]}
 
 
+class _Producer(KafkaProducer):  # type: ignore[misc]
+    """Prints no traceback when it is collected, or Python ends, with a write unanswered."""
+
+    def close(self, timeout: float | None = None, null_logger: bool = False) -> None:
+        try:
+            super().close(timeout, null_logger)
+        except errors.KafkaTimeoutError:
+            if not null_logger:  # Only the library's own last calls set this.
+                raise
+
+
 class ClientThread:
     """Runs a client's calls in order and off the event loop: they block, and may not overlap.
 
@@ -162,7 +173,7 @@ def open_producer(settings: Settings, *, idempotent: bool = False, **options: An
     write whose answer is lost is made again.
     """
     return _open(
-        KafkaProducer,
+        _Producer,
         settings,
         acks="all",
         enable_idempotence=idempotent,

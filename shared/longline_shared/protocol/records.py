@@ -56,11 +56,12 @@ def _as_text(text: str) -> str:
 
 
 def failure_record(failure: Failure) -> Record:
-    value = to_json({"record_id": failure.record_id, **vars(failure)})
+    value = to_json({"record_id": failure.record_id, **vars(failure)}, inf_nan_mode="null")
     return Record("failed", value, failure.record_id, failure.appid, failure.spiderid)
 
 
 def reply_record(message: Mapping[str, Any]) -> Record:
     """Replies are keyed by app, so each app reads its own in order."""
     appid = message.get("appid")
-    return Record("outbound", to_json({**message, "server_time": int(time.time())}), appid, appid)
+    value = to_json({**message, "server_time": int(time.time())}, inf_nan_mode="null")
+    return Record("outbound", value, appid, appid)
