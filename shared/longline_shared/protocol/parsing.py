@@ -70,10 +70,12 @@ def parse_command(data: bytes | None, actions: Actions) -> Seeds | Action:
 
 def _readable_ids(data: bytes) -> dict[str, str]:
     """The ids at the top level of a command that cannot be parsed as a whole."""
-    ids, depth = {}, 0
+    ids, depth = dict[str, str](), 0
     for token in islice(_TOKEN.finditer(data, 0, _MOST_SCANNED), _MOST_TOKENS):
         if not token[1]:
             depth += _DEPTH_CHANGE.get(data[token.start()], 0)
+            if ids and depth < 1:  # Any further ids are another object's.
+                break
         elif depth == 1:
             with suppress(ValueError):
                 ids[token[1].decode()] = from_json(token[2])

@@ -150,6 +150,13 @@ def test_a_broken_commands_rejection_has_the_ids_that_can_be_read(name):
     assert raised.value.ids == {"uuid": "é", "appid": "app"}
 
 
+def test_the_rejection_of_two_objects_in_one_record_has_the_ids_of_the_first():
+    with pytest.raises(Rejected) as raised:
+        parse_command(b'{"appid":"one","uuid":"1"}{"appid":"two","crawlid":"2"}', ACTIONS)
+
+    assert raised.value.ids == {"appid": "one", "uuid": "1"}
+
+
 @pytest.mark.parametrize("part", [b'"\\', b'\\"', b'"uuid":"', b'"uuid" ', b"[]"])
 def test_the_search_for_ids_is_quick_whatever_it_is_given(part):
     data, started = b'{"' + part * 2_000_000, time.process_time()
