@@ -9,7 +9,7 @@ from structlog.typing import EventDict, Processor, WrappedLogger
 
 from longline_shared.settings import Settings
 
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]*:[^/\s]*@")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s@:]*+:[^/\s]*@")
 
 
 def mask_credentials(text: str) -> str:
