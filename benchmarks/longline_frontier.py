@@ -70,6 +70,9 @@ class InstantWorker:
 
     is_crowded = False
 
+    def runs_behind(self) -> list[str]:
+        return []
+
     def reserve(self) -> int:
         return min(MAX_TAKE, self._wanted - len(self.taken))
 

@@ -5,7 +5,7 @@ import logging
 import os
 import resource
 import socket
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from scrapy import Spider
 from scrapy.crawler import Crawler
@@ -13,6 +13,7 @@ from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.downloadermiddlewares.redirect import MetaRefreshMiddleware
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
+from scrapy.settings import Settings as ScrapySettings
 from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.misc import load_object
 
@@ -45,6 +46,7 @@ _DONE_BY_THE_FRONTIER = {
     "EXTENSIONS": "scrapy.extensions.throttle.AutoThrottle",
 }
 _NOT_FROM_THE_ENVIRONMENT = frozenset({"EDITOR", "LOG_FILE", "LOG_FORMAT", "ADDONS", "JOBDIR"})
+_STOCK = "scrapy.extensions"
 _MAX_FILES = 65_536
 
 
@@ -71,12 +73,6 @@ def feed_uri_params(params: dict[str, Any], spider: Spider) -> dict[str, Any]:
     return {"worker": f"{socket.gethostname()}-{os.getpid()}", **params}
 
 
-def start_urls_key(spider: Spider) -> str:
-    """Where the spider's seeds are pushed. `redis_key` is scrapy-redis's attribute for that."""
-    key = getattr(spider, "redis_key", None) or spider.settings["LONGLINE"].redis_start_urls_key
-    return str(key).replace("%(name)s", spider.name)
-
-
 def install_last(settings: BaseSettings) -> None:
     """Other add-ons go first, so that Longline builds on what they set."""
     addons = _component_dict(settings, "ADDONS")
@@ -87,6 +83,9 @@ def install_last(settings: BaseSettings) -> None:
 
 class Addon:
     """Installs Longline's components in a crawler: `ADDONS = {"longline.Addon": 0}`."""
+
+    process_settings = ScrapySettings()
+    """Those that the process was started with, from which each crawler's are made."""
 
     def __init__(self, spider: type[Spider]) -> None:
         self._components = getattr(spider, "longline_components", {})
@@ -101,6 +100,7 @@ class Addon:
         settings.set("ASYNCIO_EVENT_LOOP", "uvloop.Loop", "addon")
         apply_environment(settings)
         install_last(settings)
+        cls.process_settings = cast(ScrapySettings, settings)
         with explaining_old_imports():
             get_spider_loader(settings)
 
@@ -109,7 +109,8 @@ class Addon:
         log_through_stdlib()
         checks.refuse_foreign_classes(settings)
         own = longline_settings(settings)
-        checks.report_unused_settings(settings, own)
+        if not settings["LONGLINE_INSTANCE"]:  # Its worker has said so already.
+            checks.report_unused_settings(settings, own)
         settings.setdict(_DEFAULTS, "addon")
         fixed = {
             "LONGLINE": own,
@@ -118,6 +119,7 @@ class Addon:
         }
         settings.setdict(fixed, "cmdline")
         _install_components(settings, is_built_in=bool(self._components))
+        _install_extensions(settings, is_job=settings["LONGLINE_INSTANCE"] == "job")
         for name, places in self._components.items():
             for path, place in places.items():
                 settings.setdefault_in_component_priority_dict(name, load_object(path), place)
@@ -144,6 +146,16 @@ def _install_components(settings: BaseSettings, *, is_built_in: bool) -> None:
         _replace(middlewares, MetaRefreshMiddleware, "refresh.TolerantRefreshMiddleware")
     pipelines = _component_dict(settings, "ITEM_PIPELINES")
     pipelines["longline_crawler.pipeline.PublishingPipeline"] = 10**6
+
+
+def _install_extensions(settings: BaseSettings, *, is_job: bool) -> None:
+    extensions, feeds = _component_dict(settings, "EXTENSIONS"), f"{_STOCK}.feedexport.FeedExporter"
+    if not is_job:
+        settings.set("MEDIA_CACHE_SIZE", 10_000, "addon")
+        if not os.environ.get("LONGLINE_LOCAL_CRAWL"):  # It would count over all crawls.
+            extensions[f"{_STOCK}.closespider.CloseSpider"] = None
+    elif (place := extensions.get(feeds, 0)) is not None:
+        extensions[feeds], extensions["longline_crawler.jobs.feeds.JobFeeds"] = None, place
 
 
 def _replace(middlewares: dict[Any, Any], stock: type, own: str) -> int | None:

@@ -10,8 +10,8 @@ from pydantic_core import PydanticSerializationError, to_json
 from scrapy.crawler import Crawler
 
 from longline_crawler.spiders.page_record import PageItem, Utf8Text
+from longline_crawler.worker.instance import Instance
 from longline_crawler.worker.lease_state import output_number
-from longline_crawler.worker.worker import Worker
 from longline_shared.protocol.records import Record
 
 
@@ -41,15 +41,15 @@ def _encode(ids: dict[str, Any], item: Any) -> bytes:
 class PublishingPipeline:
     """Sends items to the sink. It does not wait: their lease ends once the sink has confirmed."""
 
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(Worker.of(crawler))
+        return cls(Instance.of(crawler))
 
     def process_item(self, item: Any) -> Any:
-        state, number = self._worker.lease_in_hand(), output_number.get()
+        state, number = self._instance.lease_in_hand(), output_number.get()
         options, record_id = state.options.command, state.id.hex()
         if not isinstance(item, PageItem):
             record_id = f"{record_id}-{number}"

@@ -18,6 +18,17 @@ SpiderName = Annotated[
     str,
     typer.Option(metavar="FILE_OR_NAME", help="A spider's file, or its name in a Scrapy project."),
 ]
+SpiderNames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--spider",
+        metavar="FILE_OR_NAME",
+        help="A spider's file, or its name in a Scrapy project. May be repeated [default: link].",
+    ),
+]
+AllSpiders = Annotated[
+    bool, typer.Option("--all-spiders", help="All of this Scrapy project's, and the built-in ones.")
+]
 SpiderArguments = Annotated[
     list[str] | None, typer.Option("-a", metavar="NAME=VALUE", help="An argument for the spider.")
 ]
@@ -43,6 +54,13 @@ Patience = Annotated[
         help="How long to wait for a site in trouble.",
     ),
 ]
+
+
+def spiders_from(names: list[str] | None, is_all: bool) -> list[str] | None:
+    """None stands for all."""
+    if names and is_all:
+        raise LonglineError("Give --spider or --all-spiders, not both.")
+    return None if is_all else names or ["link"]
 
 
 def pairs(given: list[str] | None, flag: str) -> dict[str, str]:

@@ -4,7 +4,15 @@ from typing import Annotated
 
 import typer
 
-from longline.cli.options import Overrides, SpiderArguments, SpiderName, pairs, settings_from
+from longline.cli.options import (
+    AllSpiders,
+    Overrides,
+    SpiderArguments,
+    SpiderNames,
+    pairs,
+    settings_from,
+    spiders_from,
+)
 
 
 def kafka_monitor(overrides: Overrides = None) -> None:
@@ -32,17 +40,19 @@ def rest(overrides: Overrides = None) -> None:
 
 
 def crawler(
-    spider: SpiderName = "link",
+    spider: SpiderNames = None,
+    all_spiders: AllSpiders = False,
     arguments: SpiderArguments = None,
     workers: Annotated[int, typer.Option(min=1, help="Worker processes; one uses one core.")] = 1,
     overrides: Overrides = None,
 ) -> None:
     """Fetch requests from the frontier and publish the results."""
     given, settings = pairs(arguments, "-a"), pairs(overrides, "-s")
+    spiders = spiders_from(spider, all_spiders)
     if workers > 1:
         from longline.local.processes.group import run_workers
 
-        raise typer.Exit(run_workers(workers, spider, given, settings))
+        raise typer.Exit(run_workers(workers, spiders, given, settings))
     from longline_crawler.service import run_crawler
 
-    raise typer.Exit(0 if run_crawler(spider, given, settings) else 1)
+    raise typer.Exit(0 if run_crawler(spiders, given, settings) else 1)

@@ -5,7 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from longline.cli.options import Overrides, SpiderArguments, SpiderName, pairs
+from longline.cli.options import (
+    AllSpiders,
+    Overrides,
+    SpiderArguments,
+    SpiderNames,
+    pairs,
+    spiders_from,
+)
 
 
 def _port(usual: int) -> Any:
@@ -15,7 +22,8 @@ def _port(usual: int) -> Any:
 
 def up(
     workers: Annotated[int, typer.Option(min=0, help="Worker processes; 0 leaves it to you.")] = 1,
-    spider: SpiderName = "link",
+    spider: SpiderNames = None,
+    all_spiders: AllSpiders = False,
     arguments: SpiderArguments = None,
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep the queues and topics here.")
@@ -29,6 +37,7 @@ def up(
     from longline.local.up import Layout, run_cluster
 
     ports = {"kafka": kafka_port, "redis": redis_port, "rest": rest_port}
+    spiders = spiders_from(spider, all_spiders)
     run_cluster(
-        Layout(workers, spider, pairs(arguments, "-a"), pairs(overrides, "-s"), state, ports)
+        Layout(workers, spiders, pairs(arguments, "-a"), pairs(overrides, "-s"), state, ports)
     )

@@ -34,7 +34,8 @@ class Layout:
     """What `longline up` was asked to run."""
 
     workers: int
-    spider: str
+    spiders: list[str] | None
+    """None is all of the project's."""
     arguments: dict[str, str]
     settings: dict[str, str]
     state: Path | None
@@ -155,7 +156,7 @@ def _scratch(is_first: bool, stack: ExitStack) -> Path:
 
 def _commands(layout: Layout, fixed: dict[str, str]) -> list[list[str]]:
     flags = {k: v for k, v in layout.settings.items() if k not in ("HEALTH_PORT", "REST_TOKEN")}
-    worker = worker_arguments(layout.spider, layout.arguments, flags | fixed)
+    worker = worker_arguments(layout.spiders, layout.arguments, flags | fixed)
     return [["kafka-monitor"], ["redis-monitor"], ["rest"], *[worker] * layout.workers]
 
 

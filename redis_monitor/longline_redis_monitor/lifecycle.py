@@ -3,9 +3,9 @@
 Times are milliseconds on Redis's clock.
 """
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from longline_shared.frontier.reviews import Maintenance, RunDecision
 from longline_shared.frontier.runs import Run, RunShard, Totals, totals_of
@@ -16,6 +16,7 @@ _CLOSED_LINGER = 3
 """In lease timeouts: a stop's reply needs the run's counts, even if a monitor dies holding it."""
 _OVERFLOW_POLL = 500
 _MIN_ROUND, _MAX_ROUND = 2_000, 60_000
+_NOT_COUNTS = ("max", "memusage/", "elapsed_time")
 _QUOTA = {"granted", "returned", "used", "starved"}
 
 
@@ -48,7 +49,10 @@ def maintenance(run: Run, shards: list[RunShard], now: int) -> Maintenance:
         revisit = "overdue"
     elif _owes_revisits(shards):
         revisit = "now"
-    return Maintenance(run.id, horizon(shards, now), False, revisit, run.finished_at)
+    is_job = run.job and run.job.is_open  # `spider_idle` may yet queue anything that it has seen.
+    return Maintenance(
+        run.id, 0 if is_job else horizon(shards, now), False, revisit, run.finished_at
+    )
 
 
 def _owes_revisits(shards: list[RunShard]) -> bool:
@@ -92,6 +96,10 @@ def next_step(
     is_unread = overflow_read < max(shard.spilled_to for shard in shards)
     if (is_unread or totals.overflowed) and not run.full:
         times.append(now + _OVERFLOW_POLL)
+    elif run.job and run.job.is_open:
+        due = run.fed_at + wait * 1000
+        decision.idle = now >= due and run.job.idle != run.fed
+        times += [due] * (now < due)
     elif decision.signature > run.announced:
         if now >= run.fed_at + wait * 1000:
             decision.finished = _finished(run, totals, "capped" if totals.purged else "done", now)
@@ -119,12 +127,13 @@ def _after_closing(
 ) -> float:
     """Fill in the decision for a closed run, and return the time of its next review."""
     is_seeding = run.feeders and now < run.fed_at + settings.lease_timeout * 1000
+    is_awaited = is_seeding or (run.job and run.job.is_running)
     has_news = decision.signature > run.announced and run.finished_at <= run.changed
-    if quiet and has_news and not is_seeding:
+    if quiet and has_news and not is_awaited:
         decision.finished = _finished(run, totals, str(run.reason), now)
     if decision.finished or is_busy:
         return now
-    if not quiet or is_seeding:
+    if not quiet or is_awaited:
         return now + _MIN_ROUND
     linger = 0 if run.reason == "done" else _CLOSED_LINGER * settings.lease_timeout * 1000
     # From `finished`, because no monitor may have been running when the run closed.
@@ -144,4 +153,18 @@ def _finished(run: Run, totals: Totals, reason: str, now: int) -> str:
         started_at=run.opened / 1000,
         finished_at=now / 1000,
     )
-    return to_json({"action": "finished", **event.model_dump()}).decode()
+    stats = {"stats": merged_stats(run.job.stats)} if run.job else {}
+    return to_json({"action": "finished", **event.model_dump(exclude={"stats"}), **stats}).decode()
+
+
+def merged_stats(instances: list[str]) -> dict[str, Any]:
+    """Counts add up. Of the others, a maximum or a start keeps its meaning, and the last stands."""
+    merged: dict[str, Any] = {}
+    for stats in map(from_json, instances):
+        for name, value in stats.items():
+            old: Any = merged.get(name)
+            if type(old) in (int, float) and type(value) in (int, float):
+                is_count = not any(word in name for word in _NOT_COUNTS)
+                value = old + value if is_count else max(old, value)
+            merged[name] = old if old and name == "start_time" else value
+    return merged

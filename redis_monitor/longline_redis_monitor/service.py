@@ -59,11 +59,7 @@ async def _recover(process: ServiceProcess) -> None:
 async def _read_gauges(store: Store) -> "Gauges":
     by_spider = (await read_snapshot(store)).pending_by_spider()
     queued = Counter({name: sum(s.pending for s in own) for name, own in by_spider.items()})
-    running = {
-        process["spider"]
-        for process in await processes.live_processes(store)
-        if "spider" in process
-    }
+    running = await processes.running_spiders(store)
     gauges: Gauges = {}
     # A command can name any spider, so only those with workers or the largest backlogs are labels.
     for spider in {"link"} | running | dict(queued.most_common(_MAX_SPIDER_LABELS)).keys():

@@ -113,6 +113,7 @@ class Settings(BaseModel):
     crawl_retention: Seconds = 604_800
     global_page_per_domain_limit: Count | None = None
     lease_timeout: Annotated[float, Field(ge=1, le=1e6)] = 30
+    concurrent_jobs: PositiveCount = 16
     callback_timeout: PositiveSeconds = 600
     finish_grace: Seconds = 1
     more_timeout: PositiveSeconds = 600

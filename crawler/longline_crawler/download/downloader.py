@@ -5,6 +5,7 @@ import contextlib
 import math
 import socket
 import time
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from scrapy.core.downloader.handlers import DownloadHandlers
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CannotResolveHostError
 from scrapy.http import Response
+from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.defer import Deferred
@@ -23,7 +25,8 @@ from longline_crawler.download.judge import Case, Judge
 from longline_crawler.download.own_fetches import STATUSES
 from longline_crawler.download.permits import Permits
 from longline_crawler.download.setbacks import MAX_DOUBTS, precedes_request
-from longline_crawler.failures import Declined, Postponed
+from longline_crawler.download.slots import Slots
+from longline_crawler.failures import Declined, Postponed, explain
 from longline_crawler.http.addresses import check_address, literal_address
 from longline_crawler.http.errors import Overdue, SendAgain
 from longline_crawler.http.handler import HttpHandler, resending
@@ -70,9 +73,10 @@ class Downloader:
         self._connected = asyncio.Event()
         self._trusted: set[str] = set()
 
-    def connect(self, context: WorkerContext) -> Permits:
-        self._context = context
+    def connect(self, context: WorkerContext, lease_in_hand: Callable[[], LeaseState]) -> Permits:
+        self._context, self._lease_in_hand = context, lease_in_hand
         self._permits = Permits(context, self._crawler.settings, self.download)
+        self._slots = Slots(context, self._crawler.settings, self._permits)
         self.judge = Judge(context, self._crawler.settings, self.download, self._permits.robots)
         self._connected.set()
         return self._permits
@@ -94,7 +98,17 @@ class Downloader:
     async def _download_unscheduled(self, request: Request) -> Response | Request:
         await self._connected.wait()
         await asyncio.sleep(internals.pop_delay(request))
-        return await self.download(request)
+        url = request.meta.get("redirect_urls", [request.url])[0]
+        try:
+            result = await self.download(request)
+        except Exception as error:
+            self._lease_in_hand().report_fetch(url, *explain(error))
+            raise
+        # A media pipeline takes a redirect that it may not follow for a failure.
+        lowest = 300 if request.callback is NO_CALLBACK else 400
+        if isinstance(result, Response) and result.status >= lowest:
+            self._lease_in_hand().report_fetch(url, "http_status", f"it answered {result.status}")
+        return result
 
     async def download(self, request: Request) -> Response | Request:
         state = current_lease.get()
@@ -110,7 +124,18 @@ class Downloader:
             if not is_leased:
                 share.release()
 
-    async def _transfer(self, request: Request) -> Response:
+    def _transfer(self, request: Request) -> Awaitable[Response]:
+        if slot := request.meta.get("download_slot"):
+            return self._transfer_in_slot(request, str(slot))
+        return self._transfer_now(request, None)
+
+    async def _transfer_in_slot(self, request: Request, slot: str) -> Response:
+        async with contextlib.AsyncExitStack() as until_done:
+            with _waiting(state := current_lease.get()):
+                await self._slots.take_place(slot, state, until_done)
+            return await self._transfer_now(request, slot)
+
+    async def _transfer_now(self, request: Request, slot: str | None) -> Response:
         """Scrapy sees a setback only once it has been found to be the URL's own, or final."""
         state = current_lease.get()
         url = _url_of(request, state)
@@ -123,7 +148,11 @@ class Downloader:
         sending, lapses = Sending(current_share.get()), 0
         while True:
             with _waiting(state):
-                permit = await self._permits.enter(request, url, state, first_tried)
+                if slot:
+                    enter = partial(self._permits.enter, request, url, state, first_tried)
+                    permit = await self._slots.enter(slot, state if is_leased else None, enter)
+                else:
+                    permit = await self._permits.enter(request, url, state, first_tried)
             if is_leased and is_outdated(request, permit):
                 self._permits.refund(permit)
                 raise Postponed(has_recovered=True)

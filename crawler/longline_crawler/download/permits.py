@@ -3,6 +3,8 @@
 import asyncio
 import time
 import weakref
+from collections import Counter
+from functools import partial
 
 from scrapy import Request
 from scrapy.http import Response
@@ -23,6 +25,8 @@ from longline_shared.settings import Settings
 from longline_shared.urls import Url
 
 _PAGE = Report(result="page")
+_BEHIND = 16
+"""While so many of a crawl's fetches wait outside the queue, it gets no new page here."""
 
 
 def _autothrottle(scrapy: BaseSettings) -> backoff.AutoThrottle | None:
@@ -61,6 +65,7 @@ class Permits:
         self._obeys = scrapy.getbool("ROBOTSTXT_OBEY")
         self._throttle = _autothrottle(scrapy)
         self._queues: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._waiting: Counter[str] = Counter()
         self.robots = RobotsStore(context, download)
 
     async def enter(
@@ -88,6 +93,7 @@ class Permits:
                 return permit
             self.refund(permit)
             if rules:
+                self._context.stats.inc_value("robotstxt/forbidden")
                 raise Declined("robots", "robots.txt does not allow it")
             permit = None
 
@@ -115,28 +121,46 @@ class Permits:
         if permit.charged:
             self._context.shard_clients[permit.shard].release(permit, Report(result="unused"))
 
+    def runs_behind(self) -> list[str]:
+        return [run for run, count in self._waiting.items() if run and count >= _BEHIND]
+
+    def give_up(self) -> Declined:
+        """For a fetch that a closing spider will not wait for. What needed it runs again."""
+        self._context.hand_back()
+        return Declined("stopped", "the spider closed before its turn came")
+
     async def _ask(
         self, request: Request, origin: str, obeys: bool, state: LeaseState | None, since: float
     ) -> Permit:
         """For a fetch that did not come through the queue. One at a time asks for each origin."""
-        context, run = self._context, state.lease.run or None if state else None
-        questions = context.ask_about(origin)
-        async with self._queues.setdefault(f"{run} {origin}", asyncio.Lock()):
-            while True:
-                waited = time.monotonic() - since
-                answer = await questions.ask_permit(origin, robots=obeys, run=run, waited=waited)
-                if isinstance(answer, Wait):
-                    if answer.in_trouble and state and state.is_leased(request, origin):
-                        raise Postponed  # Its permit has lapsed, so it can wait in its queue.
-                    if answer.in_trouble and context.is_closing():
-                        if state:
-                            state.writes.abandon()
-                        raise Declined("ignored", "the worker closed while the site was in trouble")
-                    await asyncio.sleep(min(answer.seconds, 1))
-                elif not answer.fetch_robots:
-                    return answer
-                elif error := await asyncio.shield(self.robots.fetch(origin, answer, request)):
-                    raise error
+        job = self._context.job
+        run = state.lease.run if state else job.seat.run if job else ""
+        questions = self._context.ask_about(origin)
+        ask = partial(questions.ask_permit, origin, robots=obeys, run=run or None)
+        self._waiting[run] += 1
+        try:
+            async with self._queues.setdefault(f"{run} {origin}", asyncio.Lock()):
+                while not (state and state.writes.is_abandoned):
+                    answer = await ask(waited=time.monotonic() - since)
+                    if isinstance(answer, Wait):
+                        await self._sit_out(
+                            answer, bool(state and state.is_leased(request, origin))
+                        )
+                    elif not answer.fetch_robots:
+                        return answer
+                    elif error := await asyncio.shield(self.robots.fetch(origin, answer, request)):
+                        raise error
+                raise Declined("stopped", "its page is to be fetched again")
+        finally:
+            self._waiting -= Counter([run])
+
+    async def _sit_out(self, wait: Wait, is_leased: bool) -> None:
+        is_closing = self._context.is_closing()
+        if is_leased and (wait.in_trouble or is_closing):
+            raise Postponed  # Its permit has lapsed, so it can wait in its queue.
+        if self._context.is_leaving() or (wait.in_trouble and is_closing):
+            raise self.give_up()
+        await asyncio.sleep(min(wait.seconds, 1))
 
     def leave(
         self,

@@ -123,6 +123,10 @@ class RobotsStore:
     ) -> tuple[OwnFetch, Setback | None]:
         meta = {"download_truncate": SIZE_LIMIT, "dont_merge_cookies": True}
         fetched = await fetch_own(self._download, str(url), like, _HEADERS, **meta)
+        self._context.stats.inc_value("robotstxt/request_count")
+        if fetched.status:
+            self._context.stats.inc_value("robotstxt/response_count")
+            self._context.stats.inc_value(f"robotstxt/response_status_count/{fetched.status}")
         longest = self._context.settings.retry_after_max
         setback = setbacks.setback_in(
             fetched.result, has_begun=bool(fetched.status), is_retry=False, longest_wait=longest

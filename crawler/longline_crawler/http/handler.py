@@ -68,7 +68,12 @@ class HttpHandler:
         # Reading a chain out of libcurl is slow, and the built-in spiders have no use for it.
         self._keeps_certificates = not getattr(crawler.spidercls, "is_built_in", False)
         usual = {**self._trust.options, pycurl.OPT_CERTINFO: self._keeps_certificates}
-        self._connections = Connections(settings["LONGLINE"], usual, self._limits.seconds)
+        own, seconds = settings["LONGLINE"], self._limits.seconds
+        self._is_alone = "longline_connections" not in vars(crawler)
+        shared: dict[str, Connections] = vars(crawler).get("longline_connections", {})
+        if (key := repr((own.allowed_networks, own.dns_servers, usual, seconds))) not in shared:
+            shared[key] = Connections(own, usual, seconds)
+        self._connections = shared[key]
         self._chains = Chains(self._trust.authorities)
         self._certificates = Recent[bytes]()
         self._sloppy = Recent[bool]()
@@ -79,7 +84,8 @@ class HttpHandler:
         return cls(crawler)
 
     async def close(self) -> None:
-        await self._connections.close()
+        if self._is_alone:
+            await self._connections.close()
 
     async def download_request(self, request: Request) -> Response:
         return await self._fetch_now(request, resolve(request.url), trusted=False)

@@ -1,4 +1,5 @@
-"""Every use of Scrapy's private parts. `tests/contract/test_scrapy.py` guards them."""
+"""Every use of Scrapy's private parts. `tests/contract/test_scrapy.py` guards them, and
+`tests/acceptance/test_jobs.py` those of feeds and media."""
 
 from scrapy.utils._compression import gunzip
 
@@ -17,6 +18,8 @@ from longline_crawler.internals.downloads import (
 from longline_crawler.internals.encodings import tolerate_broken_meta_tags
 from longline_crawler.internals.engine import Engine
 from longline_crawler.internals.extraction import ExtractorSteps, has_tree
+from longline_crawler.internals.feeds import SteeredFeeds
+from longline_crawler.internals.media import divide_media_caches
 from longline_crawler.internals.middlewares import DownloaderMiddlewares
 from longline_crawler.internals.signals import (
     contain_handlers,
@@ -31,10 +34,12 @@ __all__ = [
     "Engine",
     "ExtractorSteps",
     "ScheduledCompression",
+    "SteeredFeeds",
     "TitledHeaders",
     "Unpack",
     "build_response",
     "contain_handlers",
+    "divide_media_caches",
     "gunzip",
     "handler_for",
     "has_receivers",

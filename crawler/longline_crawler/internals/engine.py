@@ -43,6 +43,7 @@ class Engine:
 
     def _start_next(self) -> bool:
         if (request := self._slot.scheduler.next_request()) is None:
+            send_signal(self._crawler, signals.scheduler_empty)
             return False
         self._slot.add_request(request)
         self._start(request)

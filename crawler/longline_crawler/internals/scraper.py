@@ -27,7 +27,7 @@ class Observer(Protocol):
         """Raises it again if it is meant to end the task."""
 
     def spider_asked_to_close(self) -> bool:
-        """Returns whether that has been dealt with. If not, the worker closes."""
+        """Returns whether that has been dealt with. If not, the engine closes."""
 
     def next_item(self) -> bool:
         """Returns whether the item is to go to the pipelines."""
@@ -47,6 +47,9 @@ class ObservedScraper(Scraper):
     """The spider is a built-in one, with no spider middleware and no pipeline of a user's."""
 
     async def _scrape(self, result: Response | Failure, request: Request) -> None:
+        is_closing = isinstance(result, Failure) and isinstance(result.value, CloseSpider)
+        if is_closing and self.observer.spider_asked_to_close():
+            return None
         if not self.is_bare or isinstance(result, Failure):
             return await super()._scrape(result, request)
         # With nothing between the callback and its output, Scrapy's layers would only cost time.

@@ -5,9 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import structlog
-from scrapy import Spider
+from scrapy import Spider, signals
+from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings, default_settings
+from scrapy.utils.misc import load_object
+from scrapy.utils.python import without_none_values
 
+from longline_crawler import internals
 from longline_shared.errors import LonglineError
 from longline_shared.migration.imports import replacement_for
 from longline_shared.migration.settings import report_leftovers
@@ -34,13 +38,48 @@ _REPLACED = {
         [default_settings.TWISTED_REACTOR],
         "Longline needs the asyncio reactor, which is Scrapy's default. Remove it",
     ),
+    "ROBOTSTXT_PARSER": (
+        [default_settings.ROBOTSTXT_PARSER],
+        "the cluster shares one reading of robots.txt, by RFC 9309. Remove it, or set "
+        "ROBOTSTXT_OBEY to False and apply your rules in a downloader middleware",
+    ),
 }
+_TLS = (
+    "TLS is libcurl's. Use DOWNLOAD_VERIFY_CERTIFICATES, DOWNLOAD_TLS_MIN_VERSION, "
+    "DOWNLOAD_TLS_MAX_VERSION, DOWNLOADER_CLIENT_TLS_CIPHERS and SSL_CERT_FILE, or name one of "
+    "Scrapy's handlers in DOWNLOAD_HANDLERS"
+)
+_RESOLVERS = [f"scrapy.resolver.Caching{name}Resolver" for name in ("Threaded", "Hostname")]
+_DNS = "Longline looks names up itself. Use DNS_SERVERS"
+_REPLACED_BY_THE_HANDLER = {
+    "DOWNLOADER_CLIENTCONTEXTFACTORY": ([default_settings.DOWNLOADER_CLIENTCONTEXTFACTORY], _TLS),
+    "DOWNLOADER_CLIENT_TLS_METHOD": (["TLS"], _TLS),
+    "DNS_RESOLVER": (_RESOLVERS, _DNS),
+    "TWISTED_DNS_RESOLVER": (_RESOLVERS, _DNS),
+}
+_OF_THE_PROCESS = ("redis_", "kafka_", "result_", "failure_file", "lease_timeout")
 _IGNORED = {
     "JOBDIR": "the queue is in Redis; `longline crawl --state` can resume",
     "SCHEDULER_MEMORY_QUEUE": "use QUEUE_ORDER",
     "SCHEDULER_DISK_QUEUE": "use QUEUE_ORDER",
     "SCHEDULER_PRIORITY_QUEUE": "domains always take turns",
     "CONCURRENT_REQUESTS_PER_IP": "limits are by domain; use CONCURRENT_REQUESTS_PER_DOMAIN",
+    "SCHEDULER_START_MEMORY_QUEUE": "use QUEUE_ORDER",
+    "SCHEDULER_START_DISK_QUEUE": "use QUEUE_ORDER",
+    "SCHEDULER_DEBUG": "see the stat scheduler/unserializable, and `unserialisable` failures",
+    "AUTOTHROTTLE_DEBUG": "`longline status --why` shows what each domain waits for",
+    "DOWNLOAD_WARNSIZE": "DOWNLOAD_MAXSIZE is the limit",
+    "DOWNLOADER_CLIENT_TLS_VERBOSE_LOGGING": "read response.certificate",
+    "LOG_STDOUT": "redirect standard output",
+    "DOWNLOAD_DELAY_JITTER": "delays are exact",
+    "RANDOMIZE_DOWNLOAD_DELAY": "delays are exact",
+    "DNSCACHE_SIZE": "Longline has its own cache of names",
+    "DNS_TIMEOUT": "DOWNLOAD_TIMEOUT covers lookups",
+    "SCRAPER_SLOT_MAX_ACTIVE_SIZE": "use RESPONSE_MAX_ACTIVE_SIZE",
+    "RESPONSE_ROUGH_SIZE": "use RESPONSE_MAX_ACTIVE_SIZE",
+    "CONCURRENT_CONNECTIONS_PER_HANDLER": "each fetch has a connection of its own",
+    "CONNECTION_KEEPALIVE_TIMEOUT": "an idle connection is kept for 15 s",
+    "HTTP2_MAX_FRAME_SIZE": "HTTP/2 is libcurl's",
 }
 
 
@@ -53,7 +92,9 @@ def refuse_foreign_classes(settings: BaseSettings) -> None:
         for path in _paths_in(settings[name])
         if (advice := replacement_for(path))
     ]
-    for name, (accepted, advice) in _REPLACED.items():
+    has_handler = "https" in settings.getdict("DOWNLOAD_HANDLERS")
+    replaced = _REPLACED if has_handler else _REPLACED | _REPLACED_BY_THE_HANDLER
+    for name, (accepted, advice) in replaced.items():
         if (path := _path_of(settings[name])) not in accepted and not replacement_for(path):
             problems.append(f"{name} is {path}, but {advice}.")
     if problems:
@@ -74,6 +115,41 @@ def report_unused_settings(settings: BaseSettings, own: Settings) -> None:
     for name, advice in _IGNORED.items():
         if given.get(name):
             log.warning("setting_ignored", setting=name, advice=advice)
+
+
+def refuse_other_cluster(spider: str, own: Settings, first: Settings) -> None:
+    names = [name for name in Settings.model_fields if name.startswith(_OF_THE_PROCESS)]
+    for name in set(names) - {"redis_start_urls_key"}:
+        if getattr(own, name) != getattr(first, name):
+            raise LonglineError(f"{spider} has another {name.upper()}. Give it its own workers.")
+
+
+def refuse_unsent_signals(crawler: Crawler) -> None:
+    if internals.has_receivers(crawler, signals.robots_parsed):
+        raise LonglineError(
+            "robots_parsed is never sent, since the cluster shares one reading of robots.txt. "
+            "Request the file from the spider."
+        )
+
+
+def report_needs_of_a_job(crawler: Crawler) -> None:
+    """For a resident instance, which serves many crawls and closes with its worker."""
+    assert crawler.spider
+    settings = crawler.settings
+    pipelines = map(load_object, without_none_values(settings.getdict("ITEM_PIPELINES")))
+    needs = [
+        *["spider_idle"] * internals.has_receivers(crawler, signals.spider_idle),
+        *["closed()"] * hasattr(crawler.spider, "closed"),
+        *(f"{cls.__name__}.close_spider" for cls in pipelines if hasattr(cls, "close_spider")),
+        *(
+            name
+            for name in settings
+            if name.startswith(("FEEDS", "CLOSESPIDER_")) and settings[name]
+        ),
+    ]
+    if needs:
+        advice = 'only a job has these for each crawl: add "args": {} to the command'
+        log.warning("spider_needs_a_job", spider=crawler.spider.name, uses=needs, advice=advice)
     for uri in map(str, settings.getdict("FEEDS")):
         if "%(worker)s" not in uri and not uri.startswith("stdout:"):
             advice = "each worker writes its own feed; with several, put %(worker)s in the name"

@@ -78,6 +78,13 @@ def project_settings(spider: str) -> ScrapySettings:
         ) from None
 
 
+def all_spiders(settings: ScrapySettings) -> list[type[Spider]]:
+    loader = get_spider_loader(settings)
+    if not (names := sorted(loader.list())):
+        raise LonglineError("There are no spiders here. Run --all-spiders inside a Scrapy project.")
+    return [loader.load(name) for name in names]
+
+
 def find_spider(spider: str, settings: ScrapySettings) -> type[Spider]:
     if not _is_file(spider):
         loader = get_spider_loader(settings)

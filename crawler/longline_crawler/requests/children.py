@@ -60,7 +60,7 @@ def _profile(
     front = options.command.order == "depth" or settings.queue_order == "lifo"
     return Profile(
         lease.run,
-        state.context.spider,
+        state.context.queue,
         lease.priority,
         options.text,
         state.entry.seed_time,
@@ -165,7 +165,9 @@ class Children:
         if continues and is_retry:
             key = state.entry.payload[:FINGERPRINT_SIZE]
         else:
-            key = self._fingerprint(options, request, url, key, profile.spider)
+            is_own = profile.spider == state.context.queue
+            spider = state.context.spider if is_own else profile.spider
+            key = self._fingerprint(options, request, url, key, spider)
         known = state.context.seen.known(profile).get(key, math.inf)
         if profile.filtered and not continues and known <= matters_below(profile):
             state.writes.count_duplicate(request.url)
@@ -249,7 +251,7 @@ class Children:
             wait = retry_delay(request.meta.get("retry_times", 1), random.random())
             delay = max(delay, wait - judged_for * continues)
         return profile._replace(
-            spider=spider,
+            spider=profile.spider if spider == state.context.spider else spider,
             rank=rank,
             tracked=tracked,
             filtered=filtered and tracked and (not continues or _may_be_duplicate(state, request)),

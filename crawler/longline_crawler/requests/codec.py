@@ -1,5 +1,7 @@
 """Scrapy requests to queue entries and back. `dont_filter` survives the trip."""
 
+import secrets
+from collections import deque
 from copy import deepcopy
 from typing import Any, cast
 
@@ -12,6 +14,9 @@ from longline_shared.frontier.entries import Entry, Kind
 
 _DEFAULTS = {"method": "GET", "encoding": "utf-8"}
 _FIELDS = [name for name in Request.attributes if name != "url"]
+_KEPT = b"\xc1"
+"""No MessagePack starts with this."""
+_MOST_RELEASED = 256
 _METHODS = {"callback", "errback"}
 _PLACES = {"meta": "meta", "cb_kwargs": "cb_kwargs", "_state": "attribute"}
 
@@ -19,9 +24,13 @@ _PLACES = {"meta": "meta", "cb_kwargs": "cb_kwargs", "_state": "attribute"}
 class RequestCodec:
     """Packs one spider's requests, and rebuilds them from entries."""
 
-    def __init__(self, spider: Spider, *, with_crawl_meta: bool) -> None:
+    def __init__(self, spider: Spider, *, with_crawl_meta: bool, keeps: bool = False) -> None:
+        """One that `keeps` holds in memory the requests that cannot be stored."""
         self._spider, self._with_crawl_meta = spider, with_crawl_meta
-        self._values = ValueCodec(spider)
+        self._values, self._keeps = ValueCodec(spider), keeps
+        self.kept: dict[bytes, Request] = {}
+        """By what is queued in their place."""
+        self._released: deque[bytes] = deque()
 
     def rebuild(self, entry: Entry, options: CrawlOptions, url: str, packed: bytes) -> Request:
         """Raises if the entry names a class or a method that this worker does not have."""
@@ -54,6 +63,10 @@ class RequestCodec:
         }
 
     def unpack(self, url: str, packed: bytes) -> Request:
+        if packed.startswith(_KEPT):
+            if packed not in self.kept:
+                raise Unserialisable("it cannot be stored, and the worker that held it has gone")
+            return self.kept[packed].copy()
         fields = self._values.unpack(packed)
         cls, state = fields.pop("_class", Request), fields.pop("_state", {})
         if not issubclass(cls, Request):
@@ -67,11 +80,29 @@ class RequestCodec:
             object.__setattr__(request, name, value)
         return request
 
+    def release(self, packed: bytes) -> None:
+        """Its entry has ended. The latest stay, since an outage of Redis may bring them back."""
+        if packed in self.kept:
+            self._released.append(packed)
+            if len(self._released) > _MOST_RELEASED:
+                self.kept.pop(self._released.popleft(), None)
+
     def pack(self, request: Request, entry: Entry, options: CrawlOptions, url: str) -> bytes:
         """Everything but the URL and what is at its default. Raises Unserialisable.
 
         The other arguments are those that the request's parent was rebuilt from.
         """
+        try:
+            return self._pack(request, entry, options, url)
+        except Unserialisable:
+            name = self._spider.name
+            if not self._keeps or (request.meta.get("spiderid") or name) != name:
+                raise
+        self.kept[packed := _KEPT + secrets.token_bytes(12)] = request
+        self._spider.crawler.stats.inc_value("scheduler/unserializable")
+        return packed
+
+    def _pack(self, request: Request, entry: Entry, options: CrawlOptions, url: str) -> bytes:
         fields = {
             name: value
             for name in _FIELDS

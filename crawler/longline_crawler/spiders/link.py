@@ -24,8 +24,8 @@ from longline_crawler.requests.links import FoundLink
 from longline_crawler.requests.options import CrawlOptions
 from longline_crawler.spiders.page_record import PageItem, page_of
 from longline_crawler.spiders.sitemaps import SitemapFollowing, listing_in
+from longline_crawler.worker.instance import Instance
 from longline_crawler.worker.lease_state import LeaseState
-from longline_crawler.worker.worker import Worker
 from longline_shared.urls import FINGERPRINT_SIZE, Url, resolve, site_of
 
 _DOWNLOADER = "scrapy.downloadermiddlewares"
@@ -103,7 +103,7 @@ class LinkSpider(SitemapFollowing):
         self.resolver.clear()
 
     def parse(self, response: Response, **_: Any) -> Iterator[Any] | AsyncIterator[Any]:
-        state = Worker.of(self.crawler).lease_in_hand()
+        state = Instance.of(self.crawler).lease_in_hand()
         wants_sitemaps = state.options.command.sitemaps and not state.options.anchor
         if wants_sitemaps or len(response.body) > MODEST:
             return self._parse_in_thread(state, response, wants_sitemaps)
@@ -136,12 +136,14 @@ class LinkSpider(SitemapFollowing):
         if state.has_links:
             options = link_options(state)
             links, rows = self.links_of(state, response, found, options)
-            Worker.of(self.crawler).children.add_links(state, options, links, state.entry.depth + 1)
+            Instance.of(self.crawler).children.add_links(
+                state, options, links, state.entry.depth + 1
+            )
         yield self.page(state, response, rows)
 
     def page(self, state: LeaseState, response: Response, links: list[dict[str, str]]) -> PageItem:
         as_base64 = state.context.settings.kafka_base_64_encode
-        is_private = Worker.of(self.crawler).keeps_items_private()
+        is_private = Instance.of(self.crawler).keeps_items_private()
         command = state.options.command
         page = page_of(response, command, links, as_base64=as_base64, is_private=is_private)
         page["fingerprint"] = state.entry.payload[:FINGERPRINT_SIZE].hex()

@@ -13,8 +13,8 @@ from longline_crawler.download.setbacks import is_setback
 from longline_crawler.links.resolver import LinkResolver, within_link_limit
 from longline_crawler.requests.children import link_options
 from longline_crawler.spiders.sitemap_reader import MAX_BYTES, Listing, is_packed, read_sitemap
+from longline_crawler.worker.instance import Instance
 from longline_crawler.worker.lease_state import LeaseState
-from longline_crawler.worker.worker import Worker
 from longline_shared.urls import resolve, site_of
 
 MAX_LEVELS = 4
@@ -107,7 +107,7 @@ class SitemapFollowing(Spider):
             yield request
 
     async def _requests_in(self, response: Response) -> Iterable[Request]:
-        state, level = Worker.of(self.crawler).lease_in_hand(), response.meta["sitemap"]
+        state, level = Instance.of(self.crawler).lease_in_hand(), response.meta["sitemap"]
         state.ending.drop_page()
         if is_setback(response.status):
             state.ending.fail("bad_sitemap", f"it answered {response.status}")
@@ -126,18 +126,18 @@ class SitemapFollowing(Spider):
         state.ending.drop_page()
         locations = _readable(state, listing)
         if not listing.is_index:
-            self._add_urls(Worker.of(self.crawler), state, locations)
+            self._add_urls(Instance.of(self.crawler), state, locations)
         elif level < MAX_LEVELS:
             yield from self._requests(state, locations, level + 1)
         else:
             state.ending.fail("bad_sitemap", f"indexes may nest {MAX_LEVELS - 1} deep")
 
-    def _add_urls(self, worker: Worker, state: LeaseState, locations: list[str]) -> None:
+    def _add_urls(self, instance: Instance, state: LeaseState, locations: list[str]) -> None:
         """They count as the seed's links, also in a crawl that follows none."""
         options = link_options(state)
         depth = min(1, options.command.maxdepth or 0)
         try:
             links, _ = self.resolver.resolve_all(locations, repeat(""), state.url, "utf-8", options)
-            worker.children.add_links(state, options, links, depth)
+            instance.children.add_links(state, options, links, depth)
         except TimeoutError:
             state.ending.fail("slow_pattern", "the crawl's patterns took too long on its URLs")

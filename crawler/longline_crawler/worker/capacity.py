@@ -1,6 +1,7 @@
-"""How many more requests a worker can start right now."""
+"""How many more requests a spider instance can start right now."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Collection
 
@@ -15,17 +16,22 @@ MAX_HELD = 2_048
 
 
 class Capacity:
-    """Counts what a worker has under way, against its limits."""
+    """Counts what an instance has under way, against its own limits and its worker's.
+
+    The worker's are the largest that any of its instances has.
+    """
 
     def __init__(self, concurrency: int, budget: ByteBudget, most_fetches: int) -> None:
         self.on_room: Callable[[], None] = lambda: None
         """Called when there may be room again after there was none."""
-        self._was_full = False
+        self.peers = [self]
+        """Those of all the worker's instances."""
+        self._was_full = self._is_hungry = False
         self._concurrency = concurrency or MAX_HELD
         self._max_held = min(
             self._concurrency * HELD_FACTOR, max(MAX_HELD, self._concurrency), most_fetches
         )
-        self._budget = budget
+        self._budget, self._stalled = budget, 0
         self.reserved = 0
         """Asked of the frontier, and not yet answered."""
         self.downloading = 0
@@ -38,28 +44,57 @@ class Capacity:
         """`on_network_since` has the start of each download that may stall, oldest first."""
         if self._budget.is_full:
             return 0
-        free = self._concurrency - self.downloading - self.reserved
-        stalled = 0
-        if free < MAX_TAKE and self._budget.has_room_to_stall:
+        is_tight = self._concurrency - self.downloading - self.reserved < MAX_TAKE
+        self._stalled = 0
+        if (is_tight or len(self.peers) > 1) and self._budget.has_room_to_stall:
             early = time.monotonic() - STALLED_AFTER
-            stalled = sum(1 for _ in itertools.takewhile(lambda t: t < early, on_network_since))
-        self.is_crowded = stalled >= self._max_held // 4
-        return max(0, min(free + stalled, self._max_held - self.held - self.reserved, MAX_TAKE))
+            self._stalled = sum(1 for _ in itertools.takewhile(early.__gt__, on_network_since))
+        self.is_crowded = self._stalled >= self._max_held // 4
+        room = min(self._fair(Capacity._fetches), self._fair(Capacity._leases), MAX_TAKE)
+        self._is_hungry = room <= 0
+        return max(0, room)
+
+    def _fetches(self) -> tuple[int, int]:
+        return max(0, self.downloading - self._stalled) + self.reserved, self._concurrency
+
+    def _leases(self) -> tuple[int, int]:
+        return self.held + self.reserved, self._max_held
+
+    def _fair(self, measure: Callable[["Capacity"], tuple[int, int]]) -> int:
+        """Past an even share, it gets only what no instance that was refused is still owed.
+
+        `measure` gives an instance's use and its limit.
+        """
+        used, limit = measure(self)
+        if len(self.peers) == 1:
+            return limit - used
+        others = [(*measure(peer), peer._is_hungry) for peer in self.peers if peer is not self]
+        whole = max(limit, *(most for _, most, _ in others))
+        share = math.ceil(whole / (1 + sum(bool(use or hungry) for use, _, hungry in others)))
+        free = whole - used - sum(use for use, _, _ in others)
+        owed = sum(max(0, min(most, share) - use) for use, most, hungry in others if hungry)
+        return min(limit - used, max(free - owed, min(free, share - used)))
 
     def reserve(self, count: int) -> int:
         self._was_full |= count == 0
         self.reserved += count
         return count
 
+    def end_reservation(self, count: int) -> None:
+        self.reserved -= count
+        if count and len(self.peers) > 1:
+            self._wake_those_that_were_full()
+
     def end_download(self) -> None:
         self.downloading -= 1
-        self._wake_if_was_full()
+        self._wake_those_that_were_full()
 
     def end_lease(self) -> None:
         self.held -= 1
-        self._wake_if_was_full()
+        self._wake_those_that_were_full()
 
-    def _wake_if_was_full(self) -> None:
-        if self._was_full:
-            self._was_full = False
-            self.on_room()
+    def _wake_those_that_were_full(self) -> None:
+        for peer in self.peers:
+            if peer._was_full:
+                peer._was_full = False
+                peer.on_room()

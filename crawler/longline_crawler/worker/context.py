@@ -1,37 +1,66 @@
-"""What every part of a worker needs: its names, and its connections to the cluster."""
+"""What every part of a spider instance needs: its names, and its connections to the cluster."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from longline_crawler.byte_budget import ByteBudget
+from scrapy.crawler import Crawler
+
+from longline_crawler.byte_budget import budget_of
+from longline_crawler.download.robots_parser import product_token
+from longline_crawler.requests.options import CrawlOptions
+from longline_crawler.worker.commons import Commons
+from longline_crawler.worker.scheduler_events import SchedulerEvents
 from longline_crawler.worker.seen_cache import SeenCache
+from longline_shared.frontier.entries import job_queue
 from longline_shared.frontier.questions import Questions
+from longline_shared.frontier.seats import Seat
 from longline_shared.frontier.shard_client import ShardClient
-from longline_shared.service.process import ServiceProcess
-from longline_shared.sinks import Sink
+from longline_shared.settings import Settings
 from longline_shared.urls import domain_of
 
 
+class JobTerms(NamedTuple):
+    """The job that an instance is for."""
+
+    seat: Seat
+    options: CrawlOptions
+    """Those of the command that began it."""
+    on_news: Callable[[], None]
+    """Called when the instance has written something outside any lease."""
+
+
 class WorkerContext:
-    """One worker's share of the cluster, from the moment that it has connected."""
+    """One instance's share of the cluster, from the moment that its worker has connected."""
 
     def __init__(
         self,
-        process: ServiceProcess,
-        sink: Sink,
-        spider: str,
-        agent: str,
-        budget: ByteBudget,
-        *,
-        logs_duplicates: bool,
+        commons: Commons,
+        crawler: Crawler,
+        job: JobTerms | None,
+        events: SchedulerEvents | None,
         is_closing: Callable[[], bool],
     ) -> None:
-        """`agent` is the name that robots rules know this crawler by."""
-        self.process, self.store, self.settings = process, process.store, process.settings
-        self.sink, self.spider, self.agent, self.budget = sink, spider, agent, budget
-        self.logs_duplicates, self.is_closing = logs_duplicates, is_closing
+        """A built-in spider has no `events`."""
+        assert crawler.spider
+        self.process, self.store, self.sink = commons.process, commons.process.store, commons.sink
+        self.settings: Settings = crawler.settings["LONGLINE"]
+        self.spider, self.job, self.events = crawler.spider.name, job, events
+        self.queue = job_queue(self.spider, job.seat.run) if job else self.spider
+        """The name under which the frontier has its requests."""
+        self.agent = product_token(crawler.settings)
+        """The name that robots rules know this crawler by."""
+        self.budget, self.stats = budget_of(crawler), crawler.stats
+        self.logs_duplicates = crawler.settings.getbool("DUPEFILTER_DEBUG")
+        self.is_closing, self._leaving = is_closing, commons.leaving
+        self.hand_back: Callable[[], None] = lambda: None
+        """Ends every lease under way, for another worker to run."""
         self.shard_clients: list[ShardClient] = []
         """One for each shard, made by the lease client."""
         self.seen = SeenCache()
+
+    def is_leaving(self) -> bool:
+        """Whether it is closing because its worker is."""
+        return self.is_closing() and (not self.job or self._leaving.is_set())
 
     def ask_about(self, origin: str) -> Questions:
         return Questions(self.shard_client_for(origin))

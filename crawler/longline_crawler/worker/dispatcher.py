@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from scrapy import Request
 
 from longline_crawler.download.permits import Permits
-from longline_crawler.failures import Panic, describe
+from longline_crawler.failures import Panic, Unserialisable, describe
 from longline_crawler.internals import Engine
 from longline_crawler.requests.codec import RequestCodec
 from longline_crawler.requests.options import options_from
@@ -35,7 +35,7 @@ _TIME_TO_END = 5
 
 
 class Dispatcher:
-    """Owns the worker's tasks: one for each lease, and a few that have none."""
+    """Owns an instance's tasks: one for each lease, and a few that have none."""
 
     def __init__(
         self,
@@ -74,6 +74,17 @@ class Dispatcher:
         is_left = self._ready and self._ready[0].is_hung()
         return self._ready[0].url if is_left and self._engine.should_start() else None
 
+    def hand_back(self) -> None:
+        """End the leases that are still in Scrapy. They go back as the instance leaves."""
+        for task, state in self.tasks.items():
+            if state and not state.is_over:
+                state.writes.abandon()
+                task.cancel()
+
+    async def drained(self) -> None:
+        while self.tasks:
+            await asyncio.wait(self.tasks)
+
     def accept(self, leases: list[Lease]) -> None:
         if leases:
             self.last_lease = time.monotonic()
@@ -97,6 +108,9 @@ class Dispatcher:
         elif status == "condemned":
             state.ending.fail("worker_crash", "workers kept dying or freezing while they ran it")
             self.spawn(self._runner.run(state), state)
+        elif (job := self._context.job) and state.options.command.args != job.options.command.args:
+            state.ending.fail("job_error", "its crawl's job is running with other `args`")
+            self.spawn(self._runner.run(state), state)
         elif status == "suspect" and state.is_start:
             self.spawn_unleased(self._begin_trial(state, strikes + 1))
         elif status == "suspect":
@@ -109,6 +123,8 @@ class Dispatcher:
         if not state.is_start:
             try:
                 state.rebuild_request(self._codec)
+            except Unserialisable as error:
+                state.ending.fail("unserialisable", str(error))
             except BaseException as error:
                 state.ending.fail("unreadable", f"the request cannot be rebuilt: {describe(error)}")
         if state.request:

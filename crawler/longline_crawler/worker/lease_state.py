@@ -26,7 +26,7 @@ from longline_shared.frontier.entries import (
 from longline_shared.frontier.leases import Again, Lease, Outcome
 from longline_shared.protocol import records
 from longline_shared.protocol.messages import SKIPPED_REASONS
-from longline_shared.urls import FINGERPRINT_SIZE
+from longline_shared.urls import FINGERPRINT_SIZE, digest
 
 current_lease: ContextVar["LeaseState | None"] = ContextVar("current_lease", default=None)
 """Set in a lease's task, so callbacks, middlewares and pipelines all run under it."""
@@ -68,6 +68,7 @@ class LeaseState:
         self.writes = PendingWrites(context, lease.permit, self.id)
         self.fetch = LeaseFetch(lease.permit)
         self.jars: dict[str, bytes] = {}
+        self._failed_fetches: tuple[str, ...] = ()
 
     @property
     def has_links(self) -> bool:
@@ -138,6 +139,12 @@ class LeaseState:
             records.failure(record_id, self.options.command, url, reason, detail, attempts)
         )
 
+    def report_fetch(self, url: str, reason: str, detail: str) -> None:
+        """The same for a fetch that skipped the queue, once for each URL."""
+        if url not in self._failed_fetches:
+            self._failed_fetches += (url,)
+            self.report(reason, detail, f"f{digest(url.encode()).hex()}", url=url)
+
     async def settle(self) -> None:
         """Wait until the children so far are in the frontier, and the records in the sink."""
         with self.progress:
@@ -166,6 +173,8 @@ class LeaseState:
             outcome["overflow_offset"] = writes.overflow_offset
         if ending.is_retryable and self._codec:
             outcome["again"] = self._again(self._codec)
+        if self._codec and self._codec.kept:
+            self._codec.release(self.packed)
         return outcome
 
     def _again(self, codec: RequestCodec) -> Again:

@@ -1,13 +1,14 @@
-"""Asking each shard for as much work as the worker can start."""
+"""Asking each shard for as much work as an instance can start."""
 
 import asyncio
 import math
+import secrets
 from collections.abc import Mapping
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 
-from longline_crawler.download.permits import policy_of
+from longline_crawler.download.permits import Permits, policy_of
 from longline_crawler.worker.capacity import Capacity
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.dispatcher import Dispatcher
@@ -17,7 +18,7 @@ from longline_shared.frontier.shard_client import ShardClient
 
 
 class LeaseClient:
-    """Makes and runs the worker's shard clients, and is their `LeaseReceiver`."""
+    """Makes and runs an instance's shard clients, and is their `LeaseReceiver`."""
 
     def __init__(
         self,
@@ -26,12 +27,14 @@ class LeaseClient:
         capacity: Capacity,
         dispatcher: Dispatcher,
         on_network: Mapping[Request, float],
+        permits: Permits,
     ) -> None:
         self._engine, self._context, self._store = crawler.engine, context, context.store
         self._capacity, self._dispatcher, self._on_network = capacity, dispatcher, on_network
         self._shards_down: set[int] = set()
-        self.name = f"{spider_key(context.spider)} {context.process.id}"
-        """What the frontier knows the worker by."""
+        self.runs_behind = permits.runs_behind
+        self.name = f"{spider_key(context.queue)} {secrets.token_hex(6)}"
+        """What the frontier knows the instance by."""
         policy = policy_of(context.settings, crawler.settings, context.spider)
         for shard in self._store.shards:
             context.shard_clients.append(ShardClient(self._store, shard, self.name, policy, self))
@@ -64,7 +67,7 @@ class LeaseClient:
         return self._capacity.reserve(math.ceil(room / math.sqrt(len(self._store.shards))))
 
     def receive(self, leases: list[Lease], reserved: int) -> None:
-        self._capacity.reserved -= reserved
+        self._capacity.end_reservation(reserved)
         self._dispatcher.accept(leases)
 
     def connected(self, shard: int, error: Exception | None) -> None:

@@ -31,19 +31,21 @@ class PendingWrites:
         self._context, self._permit, self._request_id = context, permit, request_id
         self.counts: dict[str, int] = {}
         """For `Outcome.counts`."""
-        self.overflow_offset = 0
+        self.overflow_offset = self._filtered = 0
         self.has_lost_page = False
         """The sink has refused the request's own page."""
-        self._is_abandoned = False
+        self.is_abandoned = False
         self._admitted_at: dict[ShardClient, int] = {}
         """How many outages each shard had had when it first confirmed children."""
         self._batches: dict[int, AdmitBatch] = {}
         self._admits: list[tuple[AdmitBatch, asyncio.Future[list[bytes]]]] = []
         self._deliveries: list[tuple[Record, asyncio.Future[int]]] = []
+        self.journal_entry: asyncio.Future[None] | None = None
+        """Done once its job's journal has its latest item."""
 
     def abandon(self) -> None:
         """Write nothing more: what follows would be wrong, and the request runs again."""
-        self._is_abandoned = True
+        self.is_abandoned = True
 
     def count(self, counter: str, amount: int = 1) -> None:
         if amount:
@@ -56,7 +58,7 @@ class PendingWrites:
 
     def add_child(self, profile: Profile, origin: str, payload: bytes, once: bytes | None) -> None:
         """Children are sent at the loop's next turn, so that a callback's go together."""
-        if self._is_abandoned:
+        if self.is_abandoned:
             return
         if not self._batches:
             asyncio.get_running_loop().call_soon(self._send_children)
@@ -84,7 +86,7 @@ class PendingWrites:
     def are_children_safe(self) -> bool:
         """False if Redis may have lost them, so that the request must run again."""
         admits = self._admitted_at.items()
-        return not self._is_abandoned and all(client.outages == before for client, before in admits)
+        return not self.is_abandoned and all(client.outages == before for client, before in admits)
 
     @property
     def unconfirmed_bytes(self) -> int:
@@ -100,7 +102,7 @@ class PendingWrites:
         self.count(failure.outcome)
 
     def _send(self, record: Record) -> None:
-        if not self._is_abandoned:
+        if not self.is_abandoned:
             self._deliveries.append((record, self._context.sink.send(record)))
 
     async def settle(self, report: Reporter) -> None:
@@ -116,12 +118,19 @@ class PendingWrites:
                     await delivery
                 except Refused as refusal:
                     self._report_refusal(record, refusal, report)
+        if self._context.events and (new := self.counts.get("duplicates", 0) - self._filtered):
+            self._filtered += new
+            self._context.events.note_filtered(new)
+        if self.journal_entry:
+            await asyncio.shield(self.journal_entry)
 
     async def _read_results(
         self, groups: list[Group], results: list[bytes], report: Reporter
     ) -> None:
         left_out, no_room = [], AdmitResult.NO_ROOM.value
         for group, letters in zip(groups, results, strict=True):
+            if self._context.events:
+                self._context.events.note_answer(group, letters)
             if no_room in letters:
                 left_out.append(group.select([i for i, r in enumerate(letters) if r == no_room]))
             if AdmitResult.DUPLICATE in letters:

@@ -7,6 +7,7 @@ from functools import partial
 import structlog
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
@@ -32,6 +33,9 @@ class LeaseObserver:
 
     def __init__(self, crawler: Crawler) -> None:
         crawler.signals.connect(self._on_item_error, signals.item_error)
+        self.closes_spider = False
+        """The instance serves one crawl, and so closes with it."""
+        self.has_start_failed = self.was_asked_to_close = False
 
     def reached_spider(self, result: Response | Failure) -> None:
         if state := current_lease.get():
@@ -43,6 +47,7 @@ class LeaseObserver:
     def spider_failed(self, error: BaseException) -> None:
         if state := current_lease.get():
             state.ending.fail("callback_error", describe(error))
+            self.has_start_failed |= state.is_start
 
     def _on_item_error(self, failure: Failure) -> None:
         if failure.value:
@@ -53,10 +58,11 @@ class LeaseObserver:
             state.report("pipeline_error", describe(error), part=output_number.get())
 
     def spider_asked_to_close(self) -> bool:
-        """CloseSpider ends the crawl, not the worker, which serves other crawls too."""
+        """CloseSpider ends the crawl, and not a resident instance, which serves others too."""
         if state := current_lease.get():
             state.ending.stop_crawl()
-        return state is not None
+        self.was_asked_to_close = True
+        return state is not None and not self.closes_spider
 
     def next_item(self) -> bool:
         """A revisit's items were all made on the first visit."""
@@ -157,6 +163,8 @@ class Runner:
         if isinstance(result, Response):
             state.ending.answer(result.status)
             await state.make_room_for(result)
+        elif isinstance(result.value, CloseSpider):
+            state.ending.fail("stopped", f"a middleware closed the spider ({result.value.reason})")
         await self._engine.scrape(result, request)
 
     async def _doubt_refusal(self, state: LeaseState, redirect: Request) -> None:

@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import faulthandler
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import structlog
 
-from longline_crawler.worker.dispatcher import Dispatcher
+from longline_crawler.requests.options import options_from
+from longline_crawler.worker.instance import Instance
 from longline_shared.service.process import ServiceProcess
 
 log = structlog.get_logger(__name__)
@@ -24,19 +25,23 @@ def _end_process_in(seconds: float) -> None:
         faulthandler.dump_traceback_later(seconds, exit=True, file=_STANDARD_ERROR)
 
 
-async def watch(
-    dispatcher: Dispatcher, process: ServiceProcess, caches: Iterable[Callable[[], None]]
-) -> None:
+def _stuck_url(instances: list[Instance]) -> str | None:
+    return next(filter(None, (i.dispatcher.end_hung() for i in instances if i.dispatcher)), None)
+
+
+async def watch(process: ServiceProcess, instances: Callable[[], list[Instance]]) -> None:
     """End callbacks that have hung, or else the process, and clear an idle worker's caches."""
     timeout, cleared_after = process.settings.callback_timeout, 0.0
     try:
-        while not (url := dispatcher.end_hung()):
+        while not (url := _stuck_url(instances())):
             _end_process_in(timeout + _GRACE)
             await asyncio.sleep(min(1, timeout / 4))
-            last = dispatcher.last_lease
-            if not dispatcher.tasks and cleared_after < last < time.monotonic() - _IDLE_SECONDS:
+            running = instances()
+            last = max((i.dispatcher.last_lease for i in running if i.dispatcher), default=0)
+            is_idle = not any(instance.held for instance in running)
+            if is_idle and cleared_after < last < time.monotonic() - _IDLE_SECONDS:
                 cleared_after = last
-                for clear in caches:
+                for clear in (options_from.cache_clear, *(c for i in running for c in i.caches)):
                     clear()
         log.error("worker_stuck", url=url, why="the request makes no progress, and will not end")
         if process.health:

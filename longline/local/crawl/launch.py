@@ -43,8 +43,9 @@ def run_crawl(plan: Plan) -> int:
             "CRAWL_RETENTION": "1000000000",  # Until the folder's next crawl takes its place.
         }
         output = stack.enter_context(closing(Output(plan, directory, scratch)))
-        environment = {**os.environ, **output.environment}
-        arguments = worker_arguments(plan.spider, plan.arguments, settings)
+        kind = {"LONGLINE_LOCAL_CRAWL": "saved" if plan.state else "once"}
+        environment = {**os.environ, **output.environment, **kind}
+        arguments = worker_arguments([plan.spider], plan.arguments, settings)
         workers = ProcessGroup(never)  # The crawl must take their leases back before a restart.
         stack.callback(workers.kill)
 

@@ -118,6 +118,8 @@ class SeedPass(CrawlPass):
         self.attempt.save(self._directory)
         self.keys = self.fed = self._seeds.crawls(ids)
         self.fields |= ids | self._plan.options | {"dont_filter": self._is_incremental}
+        if not self._plan.is_built_in:  # Its own `-a` values go to the workers.
+            self.fields = {"args": {}, "spread": self._plan.workers > 1} | self.fields
 
     def commands(self) -> Iterable[bytes]:
         return self._seeds.commands(self.fields)

@@ -170,7 +170,7 @@ class LocalCrawl:
         await transport.apply(source, self._pass.commands())
         if is_resumed:
             # Empty commands, so that `finished` comes even if it came before the interruption.
-            empty: dict[str, Any] = self._pass.fields | {"urls": []}
+            empty: dict[str, Any] = self._pass.fields | {"urls": [], "args": None}
             # Always one source: a run waits for any other that was killed in mid-command.
             await cursors.forget_source(store, again := f"{source} resumed")
             await transport.apply(again, [to_json(empty | key._asdict()) for key in keys])
@@ -204,7 +204,7 @@ class LocalCrawl:
     async def _spider_name(self) -> str:
         while not (running := await processes.live_processes(self._process.store)):
             await asyncio.sleep(0.01)
-        return str(running[0]["spider"])
+        return str(next(iter(running[0]["spiders"])))
 
     async def _statuses(self) -> list[RunStatus]:
         return await tally.read_statuses(self._process.store, self._pass.keys)

@@ -101,14 +101,17 @@ class ProcessGroup:
 
 
 def worker_arguments(
-    spider: str, arguments: Mapping[str, str], settings: Mapping[str, str]
+    spiders: list[str] | None, arguments: Mapping[str, str], settings: Mapping[str, str]
 ) -> list[str]:
     """A worker's settings are flags, which beat those of its Scrapy project."""
     flags = [f"-a{name}={value}" for name, value in arguments.items()]
-    return ["crawler", "--spider", spider, *flags, *(f"-s{k}={v}" for k, v in settings.items())]
+    chosen = [f"--spider={name}" for name in spiders] if spiders else ["--all-spiders"]
+    return ["crawler", *chosen, *flags, *(f"-s{k}={v}" for k, v in settings.items())]
 
 
-def run_workers(count: int, spider: str, given: dict[str, str], settings: dict[str, str]) -> int:
+def run_workers(
+    count: int, spiders: list[str] | None, given: dict[str, str], settings: dict[str, str]
+) -> int:
     """Run until a signal comes or a worker ends, and return the exit status.
 
     With HEALTH_PORT set, each worker listens one port higher than the one before.
@@ -119,7 +122,7 @@ def run_workers(count: int, spider: str, given: dict[str, str], settings: dict[s
     port = settings.get("HEALTH_PORT", os.environ.get("HEALTH_PORT", ""))
     for index in range(count):
         own = {"HEALTH_PORT": str(int(port) + index)} if port.isdigit() else {}
-        workers.start_service(worker_arguments(spider, given, settings | own), os.environ)
+        workers.start_service(worker_arguments(spiders, given, settings | own), os.environ)
     while (status := workers.tend()) is None and not stop.wait(0.5):
         pass
     workers.stop()

@@ -32,7 +32,7 @@ async def feed_start_urls(process: ServiceProcess, sink: Sink) -> None:
         if time.monotonic() > next_look:
             next_look = time.monotonic() + _LOOK_FOR_WORKERS
             live = await process.persist(lambda: processes.live_processes(process.store))
-            keys = sorted({(n["spider"], n["start_urls"]) for n in live if n.get("start_urls")})
+            keys = sorted({pair for each in live for pair in each.get("spiders", {}).items()})
         fed = [await process.persist(partial(reader.feed, spider, key)) for spider, key in keys]
         if not any(fed):
             await asyncio.sleep(_IDLE_PAUSE)

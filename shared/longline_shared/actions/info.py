@@ -57,7 +57,7 @@ class InfoAction(CrawlAction):
     async def answer(self, cluster: Cluster) -> dict[str, Any]:
         store = cluster.store
         statuses = (await read_snapshot(store, await self.runs(cluster))).statuses
-        running = {process.get("spider") for process in await processes.live_processes(store)}
+        running = await processes.running_spiders(store)
         reply = {"total_pending": _pending(statuses), **_progress(statuses)}
         if self.crawlid is None:
             fields, spiders = await self._of_app(store, statuses)

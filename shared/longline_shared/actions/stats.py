@@ -91,7 +91,7 @@ def _statuses(counters: Counters, *prefix: str) -> dict[str, Any]:
 
 
 def _spiders(counters: Counters, live: Processes) -> dict[str, Any]:
-    running = Counter(process["spider"] for process in live if process["role"] == "crawler")
+    running = Counter(name for process in live for name in process.get("spiders", ()))
     names = {name[1] for name in counters if name[0] == "responses"} | set(running)
     spiders = {n: {"count": running[n], **_statuses(counters, "responses", n)} for n in names}
     return spiders | {"unique_spider_count": len(running), "total_spider_count": running.total()}

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from longline_shared.frontier.entries import NO_ORIGIN, spider_key
+from longline_shared.frontier.entries import NO_ORIGIN, spider_key, spider_of
 from longline_shared.frontier.leases import issue_time
 from longline_shared.frontier.runs import in_chunks
 from longline_shared.frontier.store import Store, unpack
@@ -55,7 +55,7 @@ async def read_backlog(
             page = await store.run(
                 shard, "status/read_backlog", run=run, start=start, stop=stop, why=why
             )
-            backlog.spiders.update(map(unquote, page["spiders"]))
+            backlog.spiders.update(spider_of(unquote(queue)) for queue in page["spiders"])
             rows = [DomainBacklog(**row) for row in page["domains"] if row["domain"] != NO_ORIGIN]
             backlog.largest += rows
             backlog.domain_count -= len(page["domains"]) - len(rows)
@@ -159,3 +159,10 @@ async def read_awaited(store: Store, run: str, limit: int) -> tuple[int, list[Aw
     )
     found = [Awaited(**row) for page in pages for row in page["origins"]]
     return sum(page["count"] for page in pages), sorted(found, key=lambda a: -a.until_at)[:limit]
+
+
+async def spiders_with_work(store: Store, spiders: list[str]) -> set[str]:
+    """Those of them that may have a request due, outside any job."""
+    keys = list(map(spider_key, spiders))
+    found = await store.on_every_shard(lambda s: store.run(s, "status/find_work", spiders=keys))
+    return {unquote(key) for own in found for key in own}

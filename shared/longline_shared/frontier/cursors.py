@@ -49,6 +49,9 @@ class Opening:
     domain_max_pages: int = 0
     patience: float | None = None
     """In milliseconds."""
+    job: dict[str, Any] | None = None
+    """If the command is one: its `options`, `spider` (as in a key), `spread`, and `remembers`
+    (what an earlier job of the crawl fetched stays a duplicate)."""
 
 
 @dataclass(slots=True)

@@ -15,6 +15,7 @@ An options id names a command's options as JSON or, for a seed's descendants, `>
 of those options and the seed's lineage. So any number of seeds share one copy of the options.
 """
 
+import re
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -40,6 +41,7 @@ _HEADER = struct.Struct(">" + "".join(_HEADER_FIELDS.values()))
 _TRACKED, _KIND, _REVISIT, _DOUBT = 1, 2, 8, 16
 _OPTIONS_ID_SIZE = struct.calcsize(_HEADER_FIELDS["OPTIONS_ID"])
 _DERIVED = b">"
+_JOB_SUFFIX = re.compile(r"@[0-9a-f]{10}$")
 
 
 class Kind(IntEnum):
@@ -99,6 +101,15 @@ LUA_CONSTANTS: dict[str, int | str] = {
 def spider_key(name: str) -> str:
     """A spider's name as it stands in a key: without spaces, colons or braces."""
     return quote(name, safe="")
+
+
+def job_queue(spider: str, run: str) -> str:
+    """What a job's requests have in the place of a spider, so that only its instances take them."""
+    return f"{spider}@{run}"
+
+
+def spider_of(queue: str) -> str:
+    return _JOB_SUFFIX.sub("", queue)
 
 
 class Entry(NamedTuple):
@@ -183,6 +194,7 @@ class Profile(NamedTuple):
 
     run: str
     spider: str
+    """Or a job's queue."""
     priority: int
     options: bytes
     """The crawl's options, as JSON."""

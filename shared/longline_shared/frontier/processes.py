@@ -49,6 +49,10 @@ async def live_processes(store: Store) -> list[dict[str, Any]]:
     return sorted(live, key=lambda process: (process["role"], process["host"], process["id"]))
 
 
+async def running_spiders(store: Store) -> set[str]:
+    return {name for process in await live_processes(store) for name in process.get("spiders", ())}
+
+
 async def forget_processes(store: Store) -> None:
     """For a caller who knows that no process on the list is still alive."""
     await store.redis.delete(store.home + "nodes")

@@ -75,5 +75,10 @@ class Questions:
         )
         return body
 
+    async def wait_for_slot(self, slot: str, delay: float, *, is_taken: bool) -> float:
+        """Seconds until a named download slot has a turn. With 0, one that `is_taken` is had."""
+        turn = {"slot": slot, "delay": delay * 1000, "is_taken": is_taken}
+        return float(await self._client.ask("worker/take_slot", **turn)) / 1000
+
     async def strike(self, token: bytes, strikes: int) -> bool:
         return bool(await self._client.ask("worker/strike", token=token, strikes=strikes))

@@ -74,6 +74,8 @@ class RunDecision:
     """The event to publish."""
     signature: int = 0
     """The run's next `announced`."""
+    idle: bool = False
+    """Tell its job's instances that nothing is left."""
     expire: bool = False
     retire: bool = False
     summary: dict[str, Any] | None = None

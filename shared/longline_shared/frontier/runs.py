@@ -30,6 +30,21 @@ class Totals(Counts):
     ended: int
 
 
+class SpiderJob(BaseModel):
+    """What a review needs of a run's job. seats.lua describes it all."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    is_open: bool = False
+    idle: int | None = None
+    seats: dict[str, dict[str, Any]] | list[None]
+    stats: list[str]
+
+    @property
+    def is_running(self) -> bool:
+        return isinstance(self.seats, dict) and any("holder" in s for s in self.seats.values())
+
+
 class Run(BaseModel):
     """One opening of a crawl, as the home shard stores it. Times are milliseconds."""
 
@@ -65,6 +80,7 @@ class Run(BaseModel):
     """`fed` plus the requests that had ended, at the last `finished`."""
     finished_at: int = 0
     patience: float | None = None
+    job: SpiderJob | None = None
     retries: int = 0
     """How many `retry` actions it has had."""
     summary: Totals | None = None

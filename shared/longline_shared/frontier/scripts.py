@@ -15,9 +15,11 @@ from longline_shared.frontier.redis.script_connection import Script
 
 MONITORS_CHANNEL = "longline:monitors"
 WORKER_CHANNEL_PREFIX = "longline:workers:"
+JOBS_CHANNEL_PREFIX = "longline:jobs:"
 
 _CONSTANTS = {
     **entries.LUA_CONSTANTS,
+    "JOBS_CHANNEL_PREFIX": JOBS_CHANNEL_PREFIX,
     "MONITORS_CHANNEL": MONITORS_CHANNEL,
     "WORKER_CHANNEL_PREFIX": WORKER_CHANNEL_PREFIX,
 }

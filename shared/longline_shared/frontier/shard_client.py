@@ -3,9 +3,11 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any, Protocol
+
+from redis import exceptions
 
 from longline_shared.frontier.admission import MAX_CALL_COST, AdmitBatch
 from longline_shared.frontier.entries import admit_arguments
@@ -34,6 +36,9 @@ class LeaseReceiver(Protocol):
     @property
     def is_crowded(self) -> bool:
         """So many downloads have stalled that no domain may start a second one here."""
+
+    def runs_behind(self) -> Iterable[str]:
+        """Those whose fetches outside the queue must catch up before it takes more of theirs."""
 
     def reserve(self) -> int:
         """How many requests it can start at once. The room is held until `receive`."""
@@ -64,6 +69,7 @@ class ShardClient:
         self._leaving = False
         self._is_lingering = False
         """The alarm is set for the news that has come since the last round trip began."""
+        self._shared_outages = store.worker_outages(shard)
         self.outages = 0
         """Grows with each outage, after which Redis may have lost what it had confirmed."""
 
@@ -141,6 +147,7 @@ class ShardClient:
                     return await self._say_goodbye()
                 wait = await self._round_trip()
             except OUTAGES as error:
+                self._shared_outages = self.store.worker_outages(self.shard)
                 if not pause:
                     self._forget_unsafe_outcomes()
                 self._next_heartbeat = 0
@@ -171,6 +178,8 @@ class ShardClient:
 
     async def _round_trip(self) -> float:
         """Returns the seconds until it is worth asking for work again."""
+        if self.store.worker_outages(self.shard) != self._shared_outages:
+            raise exceptions.ConnectionError("another of the worker's spiders has lost Redis")
         self._is_lingering = False
         releases, outcomes = self._releases[:_MAX_TOKENS], self._outcomes[:_MAX_TOKENS]
         cookies, questions, admits = self._cookies[:], self._questions[:], self._next_admits()
@@ -204,6 +213,7 @@ class ShardClient:
                 "want": want,
                 "load": len(self._permits),
                 "is_crowded": self._receiver.is_crowded,
+                "behind": dict.fromkeys(self._receiver.runs_behind(), True),
             }
             calls.append(("worker/take", {**common, **load, "policy": self.policy}))
 

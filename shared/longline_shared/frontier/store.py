@@ -5,6 +5,7 @@ all of them on a Redis Cluster. Records are MessagePack. Times are milliseconds 
 
 A *run* is one opening of a crawl, and has a random id. A *track* is `run spider priority`. A *lane*
 is `track rank domain origin`. A *budget* is `domain`, or `domain/host` for a host with a rule.
+A job's requests have `spider@run` as their spider.
 
 On every shard:
 
@@ -42,6 +43,7 @@ On every shard:
     hungry:SPIDER         zset    workers with room for more, by load
     leases:WORKER         hash    entries that the worker holds, by token
     slots:WORKER          hash    its permits, by token
+    slot:SPIDER:NAME      string  a named download slot that has had its turn; expires
     rules                 hash    rate rules and bans
     marks                 hash    cursors: how far each source of commands has been applied,
                                   and as `log SOURCE` its epoch, losses and latest timestamp
@@ -52,6 +54,12 @@ Only on the first shard, the *home* shard:
     crawl:RUN             record  the run's ids, state, deadline and caps
     index                 zset    `appid crawlid spiderid run`, in lexical order
     archive, archived     zset    the same for runs that have ended; and their ids by time
+    job:RUN               string  the options of the command that began the run's job
+    vacancies:SPIDER      zset    runs whose job has a seat with no worker, by since when
+    spread:SPIDER         zset    runs whose job any worker may join
+    seats:WORKER          hash    the seats that it holds
+    job_loads:SPIDER      zset    workers with room for a job, by how many they run; expires
+    journal:RUN:SEAT      list    what the seat's instance has given to its feeds
     jobs                  stream  work for the Redis monitor
     nodes, counters       hash    live processes, and bucketed counts
     failures              list    the latest failure records
@@ -77,8 +85,10 @@ Invariants, which hold between any two scripts:
    permit that is out for `delayed` and `waiters`.
 6. Every lease and permit belongs to a member of `workers`, and comes back when that one's
    heartbeat runs out.
-7. A set of options stays for as long as an entry refers to it.
-8. A request fails without a fetch only on a recent failure that began after its own deadline.
+7. A run with an open job is not finished, and each seat of it is held by a member of `workers`, or
+   has its run in `vacancies`.
+8. A set of options stays for as long as an entry refers to it.
+9. A request fails without a fetch only on a recent failure that began after its own deadline.
 """
 
 import asyncio
@@ -170,6 +180,10 @@ class Store:
     def outages(self) -> int:
         """Grows whenever a script of any caller meets an outage, after which writes may be gone."""
         return sum(each.outages for each in self._connections + self._worker_connections)
+
+    def worker_outages(self, shard: int) -> int:
+        """Those that any caller of `run_all` has met."""
+        return self._worker_connections[shard].outages
 
     def shard_of(self, domain: str) -> int:
         return zlib.crc32(domain.encode()) % len(self.prefixes)

@@ -8,11 +8,18 @@ from redis import exceptions
 from longline_shared.frontier import admission, cursors, runs
 from longline_shared.frontier.admission import AdmitBatch, Span
 from longline_shared.frontier.cursors import Cursor, Opening, Seeded
-from longline_shared.frontier.entries import NO_ORIGIN, TAG_SIZE, Kind, Profile
+from longline_shared.frontier.entries import (
+    NO_ORIGIN,
+    TAG_SIZE,
+    Kind,
+    Profile,
+    job_queue,
+    spider_key,
+)
 from longline_shared.intake.overflow import overflow
 from longline_shared.protocol import records
 from longline_shared.protocol.commands import CrawlCommand, CrawlKey
-from longline_shared.protocol.parsing import Seeds
+from longline_shared.protocol.parsing import Seeds, stored_options
 from longline_shared.protocol.records import Record
 from longline_shared.service.process import ServiceProcess
 from longline_shared.sinks import Sink
@@ -55,6 +62,13 @@ class SeedBatch:
             opening.domain_max_pages = opening.domain_max_pages or command.domain_max_pages or 0
             if command.patience is not None:
                 opening.patience = command.patience * 1000
+            if command.args is not None and not opening.job:
+                opening.job = {
+                    "options": stored_options(command),
+                    "spider": spider_key(command.spiderid),
+                    "spread": command.spread,
+                    "remembers": self._dedupe_timeout(command) == 0,
+                }
         self._commands.append((position, seeds))
         self._size += len(seeds.seeds)
         self._last = position
@@ -114,16 +128,20 @@ class SeedBatch:
             await self._admit(shard, placed)
         return seeded_runs
 
+    def _dedupe_timeout(self, command: CrawlCommand) -> float:
+        given = command.dedupe_timeout
+        return self._process.settings.dupefilter_timeout if given is None else given
+
     def _profile(self, command: CrawlCommand, run: str, options: bytes, now: int) -> Profile:
-        settings, timeout = self._process.settings, command.dedupe_timeout
+        settings = self._process.settings
         return Profile(
             run,
-            command.spiderid,
+            command.spiderid if command.args is None else job_queue(command.spiderid, run),
             command.priority,
             options,
             now,
             Kind.SEED,
-            settings.dupefilter_timeout if timeout is None else timeout,
+            self._dedupe_timeout(command),
             filtered=not command.dont_filter,
             front=settings.queue_order == "lifo",
             limited=bool(command.maxdepth) and command.method == "GET",

@@ -23,6 +23,11 @@ MAX_LOGIN_BYTES = 10_000_000
 
 BUILT_IN_SPIDERS = ("link", "wandering")
 
+_SCRAPYS_OWN = frozenset(
+    {"self", "cls", "name", "crawler", "settings", "custom_settings", "logger"}
+    | {"download_delay", "download_maxsize", "download_timeout", "download_warnsize", "user_agent"}
+    | {"max_concurrent_requests", "is_built_in", "longline_components", "redis_key"}
+)
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -63,6 +68,17 @@ def _checked_attrs(attrs: dict[str, Any]) -> dict[str, Any]:
     if len(to_json(attrs)) > MAX_ATTRS_BYTES:
         raise ValueError(f"may take {MAX_ATTRS_BYTES:,} bytes at most")
     return attrs
+
+
+def _checked_args(args: dict[str, str]) -> dict[str, str]:
+    for name in args:
+        if not name.isidentifier() or name.startswith("_"):
+            raise ValueError(f"{name[:40]!r} is not a name for a spider's argument")
+        if name in _SCRAPYS_OWN:
+            raise ValueError(f"{name} is Scrapy's own or a setting, so no command sets it")
+    if len(to_json(args)) > MAX_ATTRS_BYTES:
+        raise ValueError(f"may take {MAX_ATTRS_BYTES:,} bytes at most")
+    return args
 
 
 def _checked_body(body: str) -> str:
@@ -126,6 +142,9 @@ class Options(Command):
     useragent: Annotated[HeaderValue, Field(min_length=3, max_length=1_000)] | None = None
     cookie: Annotated[HeaderValue, Field(min_length=3)] | None = None
     attrs: Annotated[dict[str, Any], AfterValidator(_checked_attrs)] | None = None
+    args: Annotated[dict[str, str], AfterValidator(_checked_args)] | None = None
+    """A command that has them is a job. One without URLs is given empty ones."""
+    spread: bool = False
 
     @property
     def key(self) -> CrawlKey:
@@ -165,6 +184,10 @@ class CrawlCommand(Options):
             raise ValueError(f"url: the {self.spiderid} spider needs `url` or `urls`")
         if self.sitemaps and self.spiderid != "link":
             raise ValueError("sitemaps: only the link spider reads sitemaps")
+        if self.spiderid in BUILT_IN_SPIDERS and self.args is not None:
+            raise ValueError(f"args: the {self.spiderid} spider takes none")
+        if self.args is None and self.url is None and self.urls is None:
+            self.args = {}
         return self
 
 

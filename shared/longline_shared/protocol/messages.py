@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-SKIPPED_REASONS = frozenset({"robots", "out_of_scope", "duplicate", "forbidden_address", "ignored"})
+SKIPPED_REASONS = frozenset(
+    {"robots", "out_of_scope", "duplicate", "forbidden_address", "ignored", "stopped"}
+)
 """Longline chose not to fetch these. Every other reason is a failure."""
 
 
@@ -117,6 +119,8 @@ class Finished(Counts, _OfCrawl):
     reason: str
     started_at: float
     finished_at: float
+    stats: dict[str, Any] | None = None
+    """A job's Scrapy stats."""
 
 
 class Backlog(Message):

@@ -162,10 +162,10 @@ def _parse_crawl(given: dict[str, Any]) -> Seeds:
 def _validate_options(text: bytes) -> tuple[CrawlCommand, bytes]:
     """Cached, because a stream of commands mostly differs in its URLs alone."""
     command = _validate(CrawlCommand, from_json(text))
-    return command, _stored(command)
+    return command, stored_options(command)
 
 
-def _stored(command: CrawlCommand) -> bytes:
+def stored_options(command: CrawlCommand) -> bytes:
     return command.model_dump_json(include=_STORED, exclude_defaults=True).encode()
 
 
@@ -182,7 +182,9 @@ def _parse_seed(
         # As a header they reach the seed's site alone, and are masked in results.
         login = {"Authorization": "Basic " + base64.b64encode(credentials.encode()).decode()}
         headers = login | (command.headers or {})
-        options = by_login[credentials] = _stored(command.model_copy(update={"headers": headers}))
+        options = by_login[credentials] = stored_options(
+            command.model_copy(update={"headers": headers})
+        )
         if len(options) * (len(by_login) - 1) > MAX_LOGIN_BYTES:
             raise Rejected(
                 f"urls: their logins, each stored with the command's options, may take "

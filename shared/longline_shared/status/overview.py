@@ -55,7 +55,7 @@ class CrawlView(Counts):
     domains: int = 0
     """How many have requests queued."""
     waiting_for: str = ""
-    """As for a domain, or resume, no-worker, fetches, overflow, seeds or monitor. Empty if over."""
+    """As for a domain, or resume, no-worker, fetches, overflow, seeds, spider or monitor."""
     why: str = ""
     """The same in words."""
     awaited: list[Awaited] = Field(default_factory=list)
@@ -90,6 +90,8 @@ class ProcessView:
     waiting: dict[str, str]
     """The servers that it cannot reach, and why."""
     spider: str | None
+    """Its spiders' names, as one text."""
+    spiders: list[str]
     in_flight: int | None
     pages: int | None
     lag: int | None
@@ -145,7 +147,8 @@ async def read_overview(
     rows = [(s.run, _view(s)) for s in statuses if crawlid in (None, s.run.crawlid)]
     rows.sort(key=lambda row: (row[1].state not in _ACTIVE, -row[1].started_at))
     listed, live = rows[:max_crawls], await read_processes(store)
-    counters, spiders = await processes.read_counters(store), {process.spider for process in live}
+    counters = await processes.read_counters(store)
+    spiders = {name for process in live for name in process.spiders}
     unlisted = sorted(rows[max_crawls:], key=lambda row: -row[1].queued)
     examined = listed + unlisted[:_CRAWLS_WITH_MANY_DOMAINS]
     backlogs = await _read_backlogs(store, examined, statuses, max_domains)
@@ -189,12 +192,15 @@ async def _find(
 
 async def read_processes(store: Store) -> list[ProcessView]:
     """The live processes, by role and host."""
-    own = ("id", "role", "host", "pid", "started", "waiting")
-    optional = ("spider", "in_flight", "pages", "lag")
-    return [
-        ProcessView(*(process[key] for key in own), *map(process.get, optional))
-        for process in await processes.live_processes(store)
-    ]
+    return list(map(_process_view, await processes.live_processes(store)))
+
+
+def _process_view(process: dict[str, Any]) -> ProcessView:
+    own = {key: process[key] for key in ("id", "role", "host", "pid", "waiting")}
+    own |= {key: process.get(key) for key in ("in_flight", "pages", "lag")}
+    spiders = list(process.get("spiders", ()))
+    names = ", ".join(spiders) or None
+    return ProcessView(**own, started_at=process["started"], spider=names, spiders=spiders)
 
 
 def _view(status: RunStatus) -> CrawlView:
@@ -237,11 +243,13 @@ def _explain(
         return "", ""
     if view.state == "paused":
         return "resume", "it is paused"
-    workers = [process for process in live if process.spider in (own.spiders or {view.spiderid})]
-    if not workers and (view.queued or view.in_flight):
+    workers = [p for p in live if not (own.spiders or {view.spiderid}).isdisjoint(p.spiders)]
+    if not workers and (view.queued or view.in_flight or (run.job and run.job.is_open)):
         return "no-worker", f"no worker runs the spider {min(own.spiders or {view.spiderid})}"
     if workers and all(process.waiting for process in workers):
         return "workers", f"its workers are waiting for {', '.join(workers[0].waiting)}"
+    if run.job and run.job.is_open and not run.job.is_running:
+        return "workers", "its job is waiting for a worker with room (CONCURRENT_JOBS)"
     if view.awaited:
         return "site", describe_awaited(view.awaited[0], view.awaited_count, now)
     if own.largest:
@@ -255,6 +263,8 @@ def _explain(
         return "overflow", "its requests are in the overflow topic, or about to start"
     if run.more or run.feeders:
         return "seeds", "a command said that more seeds are coming"
+    if run.job and run.job.is_open and run.job.idle == run.fed:
+        return "spider", "its spider is idle, and has yet to close"
     if not any(process.role == "redis-monitor" for process in live):
         return "monitor", "no Redis monitor is running to announce its end"
     return "monitor", "it is about to finish"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from longline_redis_monitor.lifecycle import horizon, is_quiet, maintenance, next_step
+from longline_redis_monitor.lifecycle import horizon, is_quiet, maintenance, merged_stats, next_step
 from longline_shared.frontier.runs import Run, RunShard
 from longline_shared.settings import Settings
 
@@ -113,3 +113,16 @@ def test_fingerprints_are_kept_for_the_oldest_live_seed_and_while_any_request_ha
 
     assert horizon(shards, 9_000) == 3_700
     assert horizon([*shards, RunShard(spilled=1)], 9_000) == 0
+
+
+def test_the_stats_of_a_jobs_instances_add_up_where_they_are_counts():
+    names = ("item_scraped_count", "request_depth_max", "start_time", "finish_reason")
+    values = [(2, 3, "1", "shutdown"), (5, 1, "2", "finished")]
+    first, last = (json.dumps(dict(zip(names, own, strict=True))) for own in values)
+
+    assert merged_stats([first, last]) == {
+        "item_scraped_count": 7,
+        "request_depth_max": 3,
+        "start_time": "1",
+        "finish_reason": "finished",
+    }

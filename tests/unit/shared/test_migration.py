@@ -7,6 +7,8 @@ from types import ModuleType
 
 import pytest
 import scrapy
+from scrapy import Spider
+from scrapy.crawler import Crawler
 from scrapy.settings import Settings as ScrapySettings
 from scrapy.settings import default_settings
 from structlog.testing import capture_logs
@@ -81,20 +83,33 @@ def test_a_class_that_would_be_ignored_is_refused_once(name, value, advice):
 
 def test_a_project_named_crawling_keeps_its_own_classes_and_hears_of_unused_settings():
     pipelines = {"crawling.pipelines.Mine": 1, "crawling.pipelines.KafkaPipeline": None}
-    feeds = {"one.json": {}, "%(worker)s.json": {}}
-    settings = ScrapySettings(
-        {"ITEM_PIPELINES": pipelines, "JOBDIR": "job", "SC_LOG_JSON": False, "FEEDS": feeds}
-    )
+    settings = ScrapySettings({"ITEM_PIPELINES": pipelines, "JOBDIR": "job", "SC_LOG_JSON": False})
 
     with capture_logs() as logs:
         checks.refuse_foreign_classes(settings)
         checks.report_unused_settings(settings, Settings())
 
-    assert [line.get("setting") or line["feed"] for line in logs] == [
-        "SC_LOG_JSON",
-        "JOBDIR",
-        "one.json",
-    ]
+    assert [line["setting"] for line in logs] == ["SC_LOG_JSON", "JOBDIR"]
+
+
+@pytest.mark.parametrize(
+    "name", ["ROBOTSTXT_PARSER", "DOWNLOADER_CLIENTCONTEXTFACTORY", "TWISTED_DNS_RESOLVER"]
+)
+def test_a_part_of_scrapy_that_longline_replaces_is_refused_with_advice(name):
+    with pytest.raises(LonglineError, match=f"^{name} is own.Part, but .*(Use|Remove) "):
+        checks.refuse_foreign_classes(ScrapySettings({name: "own.Part"}))
+
+
+def test_a_resident_spider_hears_what_only_a_job_has_and_of_a_feed_that_workers_share():
+    feeds = {"one.json": {}, "%(worker)s.json": {}}
+    crawler = Crawler(Spider, {"FEEDS": feeds, "CLOSESPIDER_ITEMCOUNT": 5})
+    crawler.spider = Spider("own")
+
+    with capture_logs() as logs:
+        checks.report_needs_of_a_job(crawler)
+
+    assert sorted(logs[0]["uses"]) == ["CLOSESPIDER_ITEMCOUNT", "FEEDS"]
+    assert [line["feed"] for line in logs[1:]] == ["one.json"]
 
 
 def test_a_spider_built_on_an_installed_scrapy_redis_is_refused():

@@ -6,12 +6,16 @@ from collections.abc import Callable, Mapping
 
 from longline_shared.frontier.entries import spider_key
 from longline_shared.frontier.redis import connection
-from longline_shared.frontier.scripts import WORKER_CHANNEL_PREFIX
+from longline_shared.frontier.scripts import JOBS_CHANNEL_PREFIX, WORKER_CHANNEL_PREFIX
 from longline_shared.frontier.store import Store
 
 
 def worker_channel(worker: str) -> str:
     return WORKER_CHANNEL_PREFIX + worker
+
+
+def jobs_channel(spider: str) -> str:
+    return JOBS_CHANNEL_PREFIX + spider_key(spider)
 
 
 def finished_channel(spider: str) -> str:

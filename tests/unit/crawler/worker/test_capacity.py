@@ -63,3 +63,22 @@ def test_only_a_worker_that_was_full_is_woken_by_room():
     capacity.end_download()
 
     assert wakes == [14]
+
+
+def test_a_busy_instance_gives_way_to_one_that_was_refused_up_to_an_even_share():
+    greedy, late = busy(16, 16), busy(16, 0)
+    greedy.peers = late.peers = [greedy, late]
+    assert late.room([]) == 0
+
+    greedy.downloading = 10
+    assert (greedy.room([]), late.room([])) == (0, 6)
+
+    greedy.downloading, late.downloading = 4, 8
+    assert (late.room([]), greedy.room([])) == (0, 4)
+
+
+def test_an_idle_instance_takes_no_room_from_another():
+    working, idle = busy(16, 2), busy(16, 0)
+    working.peers = idle.peers = [working, idle]
+
+    assert working.room([]) == 14

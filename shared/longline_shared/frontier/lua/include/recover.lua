@@ -75,6 +75,7 @@ function recover.dismiss(worker, blame)
   call('ZREM', P .. 'hungry:' .. names.spider_of_worker(worker), worker)
   local leases, has_more = recover.all_but(worker, {permits = {}, leases = {}}, blame)
   if not has_more then call('ZREM', P .. 'workers', worker) end
+  if call('EXISTS', P .. 'seats:' .. worker) == 1 then leases = leases + require('seats').vacate_all(worker, blame) end
   return leases, has_more
 end
 

@@ -9,6 +9,12 @@ function run_records.load(id)
   return loaded[id]
 end
 
+-- For reading alone, which spares writing it back.
+function run_records.peek(id)
+  if loaded[id] == nil then return read_record(P .. 'crawl:' .. id) end
+  return loaded[id]
+end
+
 function run_records.add(run)
   loaded[run.id] = run
   call('ZADD', P .. 'index', 0, run.name .. run.id)
@@ -17,7 +23,7 @@ end
 
 function run_records.forget(run)
   call('ZREM', P .. 'index', run.name .. run.id)
-  call('DEL', P .. 'crawl:' .. run.id)
+  call('DEL', P .. 'crawl:' .. run.id, P .. 'job:' .. run.id)
   loaded[run.id] = false
 end
 

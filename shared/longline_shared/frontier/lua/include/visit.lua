@@ -9,7 +9,7 @@ local waiters, awaited = require('waiters'), require('awaited')
 local handout, throttle = require('handout'), require('throttle')
 local visit = {}
 
-local PURGED_AT_ONCE, PURGE_COST = 100, 10
+local PURGED_AT_ONCE, PURGE_COST, SOONER = 100, 10, 750
 
 local function pop(turn, count)
   local entries = lanes.pop(turn.lane, turn.budget, count)
@@ -55,6 +55,10 @@ function visit.budget(track, budget, scheduled, want)
   local run = run_shards.load(names.run_of(track))
   if not run then return claims.drop(track, budget) end
   if not is_running(run) then return claims.park(track, budget) end
+  if args.behind and args.behind[run.id] then
+    if second then claims.give_way(track, budget) end
+    return schedule.put_off(track, budget, max(schedule.next_recheck(track) - SOONER, now + 1))
+  end
   local lane, domain, origin_name, has_more_lanes = lanes.first(track, budget)
   if not lane then return claims.drop(track, budget) end
   local turn = {

@@ -14,6 +14,7 @@ local function retry(run)
   if run.state == 'closed' then return false end
   run.retries, run.version, run.fed, run.fed_at = (run.retries or 0) + 1, run.version + 1, run.fed + 1, now
   run_records.set_patience(run, args.patience)
+  if run.job then require('seats').reopen(run) end
   request_review(run.id)
   return true
 end

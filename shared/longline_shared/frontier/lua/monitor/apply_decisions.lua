@@ -28,7 +28,12 @@ local function apply(run, decision)
     request_review(run.id)
   end
   if run.fed ~= decision.fed or run.version ~= decision.version then return request_review(run.id) end
+  if decision.idle then
+    run.job.idle = run.fed
+    require('seats').wake_workers(run)
+  end
   if decision.finished and decision.signature > run.announced then
+    if run.job then require('seats').clear(run) end
     run.announced, run.finished_at, run.more, run.feeders = decision.signature, now, nil, {}
     run_records.add_job({kind = 'finished', event = decision.finished, runs = {run.id}})
   end

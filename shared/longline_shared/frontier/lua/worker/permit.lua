@@ -17,6 +17,11 @@ local fetch = {
 }
 if args.is_hop then return commit(unqueued.permit(fetch, {is_hop = true})) end
 
+if args.run and (not run or run.state == 'closed') then
+  return commit({token = '', terms = {failure = {'stopped', 'its crawl was stopped or has expired'}}})
+end
+if run and run.state == 'paused' then return commit({wait = WHILE_PROBING}) end
+
 local ruling = gate.rule(fetch)
 if run_shards.accepts(run) then awaited.note(run, fetch, ruling) end
 if not ruling then return commit(unqueued.permit(fetch)) end

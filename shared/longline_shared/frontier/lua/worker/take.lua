@@ -1,7 +1,7 @@
 -- Lease requests that may be fetched now, and charge their budgets.
 --
 -- args: worker; taking (its spider); want; load (the fetches it had under way a moment ago);
---   is_crowded; policy (see ../../policy.py)
+--   is_crowded; behind (the set of runs that it wants nothing of now); policy (see ../../policy.py)
 -- result: {batches (see decode_leases in ../../leases.py), options (by id), wait (milliseconds
 --   until it is worth asking again)}
 

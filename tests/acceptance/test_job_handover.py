@@ -1,0 +1,99 @@
+"""A job goes on when its worker dies or leaves, and its feeds are whole."""
+
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.cluster import LONGLINE, clean_environment
+from tests.support.jobs import PAGES, PROJECT, paths_in_feeds
+from tests.support.local import end
+from tests.support.monitors import monitored_cluster, of_crawl
+from tests.support.site import Reply
+from tests.support.waiting import wait_for
+
+ALL = list(range(301))
+
+
+@pytest.fixture(scope="module")
+def cluster(kafka_hosts, tmp_path_factory):
+    with monitored_cluster(
+        kafka_hosts, tmp_path_factory.mktemp("handover"), LEASE_TIMEOUT=3
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def add_worker(cluster, tmp_path):
+    yield lambda **own: cluster.add_worker("--all-spiders", cwd=PROJECT, JOBS_OUT=tmp_path, **own)
+    for worker in cluster.running("crawler"):
+        worker.kill()
+
+
+def send(cluster, spider, site, tag, spread=False, **arguments):
+    arguments |= {"origin": site.origin, "tag": tag}
+    cluster.crawl(crawlid=tag, spiderid=spider, args=arguments, spread=spread)
+
+
+def test_feeds_are_whole_after_a_death_and_a_drain_and_what_was_in_memory_is_a_failure(
+    cluster, add_worker, make_site, tmp_path
+):
+    site, host = make_site(default=Reply("x", delay=0.03)), make_site(default="file")
+    held = make_site({**PAGES, "/partial": Reply(delay=60)}, default="x")
+    gallery = make_site(default="x")
+    cluster.ask(action="domain-update", domain=host.address, hits=1, window=60)
+    first = add_worker()
+    send(cluster, "unstorable", held, "memory")
+    wait_for(lambda: len(held.fetches()) == 6)
+    send(cluster, "long", site, "long")
+    wait_for(lambda: len(site.fetches()) > 120)
+    first.kill()
+    second = add_worker()
+    send(cluster, "files", gallery, "files", files="10", host=host.origin)
+    wait_for(lambda: len(site.fetches()) > 220 and host.fetches())
+    second.send_signal(signal.SIGTERM)
+    assert wait_for(lambda: second.poll() is not None, 10) and second.poll() == 0
+    cluster.ask(action="domain-remove", domain=host.address)
+    add_worker()
+
+    assert cluster.finished("long")["items"] == 301
+    assert paths_in_feeds(tmp_path / "long") == [ALL, ALL]
+    assert (cluster.finished("files")["items"], of_crawl(cluster.failures, "files")) == (1, [])
+    assert [len(item["files"]) for item in of_crawl(cluster.pages, "files")] == [10]
+    cluster.finished("memory")
+    lost = {(f["url"], f["reason"]) for f in of_crawl(cluster.failures, "memory")}
+    assert lost == {(held.url("/partial"), "unserialisable")}
+
+
+def test_jobs_go_to_different_workers_and_one_that_is_spread_to_all(
+    cluster, add_worker, make_site, tmp_path
+):
+    workers, slow = [add_worker(), add_worker()], make_site(default=Reply("x", delay=2))
+    for tag in "ab":
+        send(cluster, "plain", slow, tag, count="1")
+    wait_for(lambda: len(slow.fetches()) == 2)
+    assert all('in_flight{spider="plain"} 1.0' in worker.get("/metrics") for worker in workers)
+
+    send(cluster, "long", make_site(default=Reply("x", delay=0.03)), "spread", spread=True)
+
+    assert cluster.finished("spread")["stats"]["item_scraped_count"] == 301
+    assert {path.name for path in (tmp_path / "spread").glob("*.csv")} == {
+        "items.csv",
+        "items-2.csv",
+    }
+    assert paths_in_feeds(tmp_path / "spread") == [ALL, ALL]
+
+
+def test_a_saved_crawl_that_is_killed_twice_has_every_row_and_one_heading(make_site, tmp_path):
+    site = make_site(default=Reply("x", delay=0.02))
+    command = [*LONGLINE, "crawl", "--spider", "long", f"-aorigin={site.origin}", "-atag=saved"]
+    command += ["--rate", "0", "--state", tmp_path / "state", "-o", tmp_path / "items.jsonl"]
+    place = {"cwd": PROJECT, "env": clean_environment(JOBS_OUT=tmp_path)}
+
+    for fetches in (110, 220):
+        with subprocess.Popen(command, **place) as crawl:
+            wait_for(lambda n=fetches: len(site.fetches()) > n, 60)
+            end(crawl, signal.SIGKILL)
+    subprocess.run(command, **place, check=True, timeout=90)
+
+    assert paths_in_feeds(tmp_path / "saved") == [ALL, ALL]
