@@ -3,17 +3,34 @@
 import io
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from longline.cli.options import Overrides, Timeout, fields_from, settings_from
+from longline.cli.options import (
+    Overrides,
+    SpiderArguments,
+    Timeout,
+    fields_from,
+    pairs,
+    settings_from,
+)
 from longline.cli.outcomes import refuse_bad_outcomes
 from longline.terminal import counted, emit, note
+from longline_shared.errors import LonglineError
+
+if TYPE_CHECKING:
+    from longline.client.client import Client
+
+
+def _list_spiders(client: "Client") -> None:
+    with client:
+        for name in sorted(client.spiders()):
+            emit(name.encode())
 
 
 def feed(
-    source: Annotated[str, typer.Argument(metavar="JSON|FILE|-")],
+    source: Annotated[str | None, typer.Argument(metavar="[JSON|FILE|-]")] = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Print the replies, and wait for the crawls to finish.")
     ] = False,
@@ -22,6 +39,12 @@ def feed(
     fields: Annotated[
         str, typer.Option(metavar="JSON", help='More such fields, like {"maxdepth": 1}.')
     ] = "{}",
+    spider: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For crawls without one. Alone, starts a job."),
+    ] = None,
+    arguments: SpiderArguments = None,
+    spiders: Annotated[bool, typer.Option("--spiders", help="List the running spiders.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Print the commands; send none.")] = False,
     timeout: Timeout = 30,
     overrides: Overrides = None,
@@ -36,7 +59,14 @@ def feed(
     from longline.inputs.json_commands import is_json
     from longline.inputs.lines import BadLines, name_of, numbered
 
-    ids = {"appid": appid, "crawlid": crawlid}
+    if spiders:
+        _list_spiders(Client(settings=settings_from(overrides), timeout=timeout))
+        return
+    if source is None and not spider:
+        raise LonglineError("Give a command, a file or -. For a job, give --spider.")
+    source = "{}" if source is None else source
+    given = pairs(arguments, "-a") or None
+    ids = {"appid": appid, "crawlid": crawlid, "spiderid": spider, "args": given}
     defaults = fields_from(fields) | {
         name: value for name, value in ids.items() if value is not None
     }

@@ -74,6 +74,11 @@ class Client:
         """Figures for the whole cluster, in the shape of the `stats` reply."""
         return self.ask("stats", stats=kind)
 
+    def spiders(self) -> dict[str, int]:
+        """The spiders that are running, each with its number of workers."""
+        known = self.stats("spider")["spiders"].items()
+        return {name: own["count"] for name, own in known if isinstance(own, dict) and own["count"]}
+
     def pause(self, crawlid: str | None = None, *, spiderid: str | None = None) -> int:
         """Returns how many crawls were paused. No `crawlid` means all of this app's."""
         return int(self.ask("pause", crawlid=crawlid, spiderid=spiderid)["total_crawls"])

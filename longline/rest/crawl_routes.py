@@ -16,7 +16,7 @@ from longline.rest.bodies import documented, read_model
 from longline.rest.envelope import ApiError, ErrorKind, Succeeded, success
 from longline.rest.reply_waiter import ReplyWaiter
 from longline.rest.throughput import Throughput
-from longline_shared.frontier import runs
+from longline_shared.frontier import processes, runs
 from longline_shared.protocol.commands import AppId, Patience, ShortId, SpiderId
 from longline_shared.service.process import ServiceProcess
 from longline_shared.status.overview import CrawlView, DomainView, Overview, read_overview
@@ -74,6 +74,11 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
         """Running and paused crawls first, then the newest first."""
         found = await read_overview(store_of(process), appid, max_crawls=limit, max_domains=0)
         return success(CrawlList(found.crawl_count, found.crawls))
+
+    @router.get("/spiders", response_model=Succeeded[list[str]])
+    async def list_spiders() -> Response:
+        """The spiders that some worker runs."""
+        return success(sorted(await processes.running_spiders(store_of(process))))
 
     @router.get("/crawl", response_model=Succeeded[CrawlDetail])
     async def read_crawl(appid: AppId, crawlid: ShortId, domains: Limit = 20) -> Response:

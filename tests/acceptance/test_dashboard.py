@@ -6,6 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import jobs
 from tests.support.browser import chromium
 from tests.support.cluster import APP
 from tests.support.outage import ALL_DOWN, LOST, PARTLY_DOWN, recover
@@ -210,3 +211,22 @@ def test_it_stays_quick_with_100_000_domains_and_3_000_crawls(cluster, page):
     page.get_by_label("Show only this app id").fill(APP)
     page.get_by_label("Show only this crawl id").fill("broad")
     expect(row(page, "crawls", "broad").locator(".number").last).to_have_text("100,000")
+
+
+def test_the_form_offers_the_running_spiders_and_sends_a_job_its_arguments(shared, page, make_site):
+    site = make_site(default="page")
+    worker = shared.add_worker("--spider=plain", cwd=jobs.PROJECT, JOBS_OUT=shared.directory)
+    page.goto(f"{shared.rest.origin}/ui/")
+    page.get_by_role("button", name="Start a crawl").click()
+    expect(page.locator("#spiders option[value=plain]")).to_be_attached()
+    page.get_by_label("Spider", exact=True).fill("plain")
+    page.get_by_label("Crawl id", exact=True).fill("job")
+    page.get_by_label("Arguments").fill("count")
+    page.get_by_role("button", name="Start", exact=True).click()
+    expect(page.locator("#start .error")).to_contain_text("name=value")
+    page.get_by_label("Arguments").fill(f"origin={site.origin}\n count = 2\n")
+    page.get_by_role("button", name="Start", exact=True).click()
+
+    assert (shared.finished("job")["items"], sorted(site.paths())) == (2, ["/0", "/1"])
+    assert page.request.get(f"{shared.rest.origin}/spiders").json()["data"] == ["link", "plain"]
+    worker.stop()

@@ -1,6 +1,6 @@
 // What the operator can do: start, pause, resume, stop and retry a crawl, and give the token.
 
-import { call, explain, setToken } from "./api.js";
+import { Refusal, call, explain, setToken } from "./api.js";
 import { count } from "./format.js";
 import { $ } from "./rows.js";
 import { crawlAt } from "./tables.js";
@@ -34,12 +34,21 @@ function randomHex(bytes) {
   return Array.from(values, (value) => value.toString(16).padStart(2, "0")).join("");
 }
 
+const linesOf = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+
+function argumentIn(line) {
+  const [, name, value] = line.match(/^([^=]*)=(.*)$/) ?? [];
+  if (!name) throw new Refusal(400, { message: `Write the argument “${line}” as name=value.` });
+  return [name.trim(), value.trim()];
+}
+
 function crawlCommand(form) {
-  const { urls, maxdepth, max_pages: maxPages, ...words } = Object.fromEntries(new FormData(form));
-  const seeds = urls.split("\n").map((url) => url.trim()).filter(Boolean);
+  const { urls, args, maxdepth, max_pages: maxPages, ...words } = Object.fromEntries(new FormData(form));
+  const [seeds, given] = [linesOf(urls), linesOf(args)];
   return {
     ...words,
     urls: seeds.length ? seeds : null,
+    args: given.length ? Object.fromEntries(given.map(argumentIn)) : null,
     maxdepth: maxdepth ? Number(maxdepth) : null,
     max_pages: maxPages ? Number(maxPages) : null,
     uuid: randomHex(16),
@@ -75,10 +84,10 @@ export function connectControls(refresh) {
   });
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    const command = crawlCommand(form);
     const button = $("#start .primary");
     button.disabled = true;
     try {
+      const command = crawlCommand(form);
       report("start", command.crawlid, await call("feed", command));
       form.elements.urls.value = form.elements.crawlid.value = "";
       $("#start").close();

@@ -36,6 +36,12 @@ function warningsAbout({ nodes, spiders_without_workers: spiders }, usesKafka) {
   ].filter(Boolean);
 }
 
+function offerSpiders(nodes) {
+  const names = [...new Set(nodes.flatMap((node) => node.spiders))].sort();
+  const offered = [...$("#spiders").options].map((option) => option.value);
+  if (String(names) !== String(offered)) $("#spiders").replaceChildren(...names.map((name) => new Option("", name)));
+}
+
 function show({ cluster, pages_per_second: points, uses_kafka: usesKafka }) {
   const { crawls, crawl_count: total } = cluster;
   showConnection("Live", "good", warningsAbout(cluster, usesKafka));
@@ -46,6 +52,7 @@ function show({ cluster, pages_per_second: points, uses_kafka: usesKafka }) {
   $("#worker-count").textContent = count(cluster.nodes.filter((node) => node.role === "crawler").length);
   $("#crawl-count").textContent = (crawls.length < total ? `${count(crawls.length)} of ` : "") + count(total);
   $("#more").hidden = crawls.length >= total || limit >= MOST_CRAWLS;
+  offerSpiders(cluster.nodes);
   drawPlot($("#plot"), points);
   showTables(cluster);
 }
