@@ -22,6 +22,7 @@ from longline_crawler.download.setbacks import SETBACK_STATUSES
 from longline_crawler.failures import as_exception
 from longline_crawler.project import checks
 from longline_shared.migration.imports import explaining_old_imports
+from longline_shared.protocol.commands import default_crawl
 from longline_shared.service.logs import log_through_stdlib
 from longline_shared.settings import Settings
 
@@ -70,7 +71,11 @@ def longline_settings(settings: BaseSettings) -> Settings:
 
 
 def feed_uri_params(params: dict[str, Any], spider: Spider) -> dict[str, Any]:
-    return {"worker": f"{socket.gethostname()}-{os.getpid()}", **params}
+    return {
+        "worker": f"{socket.gethostname()}-{os.getpid()}",
+        **default_crawl(spider.name),
+        **params,
+    }
 
 
 def install_last(settings: BaseSettings) -> None:
@@ -152,6 +157,9 @@ def _install_extensions(settings: BaseSettings, *, is_job: bool) -> None:
     extensions, feeds = _component_dict(settings, "EXTENSIONS"), f"{_STOCK}.feedexport.FeedExporter"
     if not is_job:
         settings.set("MEDIA_CACHE_SIZE", 10_000, "addon")
+        own_feeds = _component_dict(settings, "FEEDS")
+        for uri, options in own_feeds.items():  # A job may have written the same file.
+            own_feeds[uri] = {**options, "store_empty": False}
         if not os.environ.get("LONGLINE_LOCAL_CRAWL"):  # It would count over all crawls.
             extensions[f"{_STOCK}.closespider.CloseSpider"] = None
     elif (place := extensions.get(feeds, 0)) is not None:

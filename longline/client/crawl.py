@@ -102,7 +102,7 @@ class Crawl:
         if "failed" in self._starts:
             with suppress(LonglineError):
                 for failure in self.failures():
-                    return f"{failure.reason}: {failure.url}: {failure.detail}"
+                    return ": ".join(filter(None, (failure.reason, failure.url, failure.detail)))
         return "`longline status --why` lists recent failures."
 
     def info(self) -> Info:

@@ -127,7 +127,7 @@ def _after_closing(
 ) -> float:
     """Fill in the decision for a closed run, and return the time of its next review."""
     is_seeding = run.feeders and now < run.fed_at + settings.lease_timeout * 1000
-    is_awaited = is_seeding or (run.job and run.job.is_running)
+    is_awaited = is_seeding or (run.job and (run.job.is_running or run.job.owes_feeds))
     has_news = decision.signature > run.announced and run.finished_at <= run.changed
     if quiet and has_news and not is_awaited:
         decision.finished = _finished(run, totals, str(run.reason), now)

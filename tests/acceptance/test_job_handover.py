@@ -1,12 +1,14 @@
 """A job goes on when its worker dies or leaves, and its feeds are whole."""
 
+import json
 import signal
 import subprocess
+import sys
 
 import pytest
 
 from tests.support.cluster import LONGLINE, clean_environment
-from tests.support.jobs import PAGES, PROJECT, paths_in_feeds
+from tests.support.jobs import PAGES, PROJECT, paths_in_feeds, saved
 from tests.support.local import end
 from tests.support.monitors import monitored_cluster, of_crawl
 from tests.support.site import Reply
@@ -63,6 +65,29 @@ def test_feeds_are_whole_after_a_death_and_a_drain_and_what_was_in_memory_is_a_f
     cluster.finished("memory")
     lost = {(f["url"], f["reason"]) for f in of_crawl(cluster.failures, "memory")}
     assert lost == {(held.url("/partial"), "unserialisable")}
+
+
+def test_a_job_that_is_stopped_without_a_worker_gets_its_feed_from_the_next(
+    cluster, add_worker, make_site, tmp_path
+):
+    site, first = make_site(default=Reply("x", delay=0.1)), add_worker()
+    send(cluster, "long", site, "orphan")
+    wait_for(lambda: len(site.fetches()) > 10)
+    first.stop()
+    cluster.ask(action="stop", crawlid="orphan")
+
+    # Under `scrapy crawl`, the crawler that Scrapy has made closes last, with the same feeds.
+    command = [sys.executable, "-m", "scrapy", "crawl", "long", "-atag=orphan"]
+    environment = clean_environment(**cluster.settings, JOBS_OUT=tmp_path)
+    feeds = json.dumps({f"{tmp_path}/orphan/all.json": {"format": "json", "mode": "overwrite"}})
+    command += ['-sADDONS={"longline.Addon": 0}', f"-sFEEDS={feeds}"]
+    with subprocess.Popen(command, cwd=PROJECT, env=environment) as second:
+        try:
+            items = cluster.finished("orphan")["items"]
+        finally:
+            second.terminate()
+
+    assert len(saved(tmp_path / "orphan", "all.json")) == items == len(site.fetches())
 
 
 def test_jobs_go_to_different_workers_and_one_that_is_spread_to_all(

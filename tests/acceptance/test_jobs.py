@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.support.cluster import LONGLINE, clean_environment
+from tests.support.faults import leftover_keys
 from tests.support.jobs import PAGES, PROJECT, saved, under_scrapy
 from tests.support.local import run_crawl
 from tests.support.monitors import monitored_cluster, of_crawl
@@ -227,3 +228,21 @@ def test_feed_lists_the_spiders_and_starts_a_job_with_arguments(cluster, make_si
 
     assert json.loads(said)["stats"]["item_scraped_count"] == 2
     assert {b"link", b"plain", b"wandering"} < set(feed("--spiders").split())
+
+
+def test_what_hangs_or_raises_as_a_job_closes_is_a_failure_and_its_feed_is_stored(
+    cluster, make_site, out
+):
+    send(cluster, "unclosable", make_site(default="x"), "unclosable")
+
+    assert cluster.finished("unclosable")["failed"] == 2
+    assert reasons(cluster, "unclosable") == {("", "pipeline_error"), ("", "callback_error")}
+    assert len(saved(out / "unclosable", "items.json")) == 3
+
+
+def test_jobs_that_have_ended_leave_no_queue_seat_or_journal(cluster, make_site):
+    send(cluster, "repeating", make_site(default="x"), "last")
+    cluster.finished("last")
+
+    own = ("%40", "seats:", "journal:", "vacancies:", "spread:")
+    wait_for(lambda: not [k for k in leftover_keys(cluster.redis) if any(w in k for w in own)], 5)

@@ -442,6 +442,11 @@ class SmallWorker(BaseScheduler):
         await self._engine.scrape(await self._engine.download(request), request)
         self._engine.done(request)
 
+    async def open_pipelines(self, step):
+        await step()
+
+    close_pipelines = open_pipelines
+
     def close(self, reason):
         self._crawler.spider.events.append(("scheduler closed", ""))
 

@@ -29,6 +29,10 @@ class Observer(Protocol):
     def spider_asked_to_close(self) -> bool:
         """Returns whether that has been dealt with. If not, the engine closes."""
 
+    async def open_pipelines(self, step: Callable[[], Awaitable[None]]) -> None: ...
+
+    async def close_pipelines(self, step: Callable[[], Awaitable[None]]) -> None: ...
+
     def next_item(self) -> bool:
         """Returns whether the item is to go to the pipelines."""
 
@@ -45,6 +49,12 @@ class ObservedScraper(Scraper):
     """Longline's own, if the project has no other."""
     is_bare: bool
     """The spider is a built-in one, with no spider middleware and no pipeline of a user's."""
+
+    async def open_spider_async(self) -> None:
+        await self.observer.open_pipelines(super().open_spider_async)
+
+    async def close_spider_async(self) -> None:
+        await self.observer.close_pipelines(super().close_spider_async)
 
     async def _scrape(self, result: Response | Failure, request: Request) -> None:
         is_closing = isinstance(result, Failure) and isinstance(result.value, CloseSpider)

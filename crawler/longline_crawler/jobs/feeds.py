@@ -16,7 +16,7 @@ from longline_crawler.requests.values import ValueCodec
 from longline_crawler.worker.instance import Instance
 from longline_crawler.worker.lease_state import current_lease, output_number
 
-_ITEM, _PLAIN_ITEM, _STORED, _STORING = range(4)
+_ITEM, _ITEM_BY_FIELDS, _STORED, _STORING = range(4)
 _BEFORE_EXTENSIONS = re.compile(r"(?<=[^/.])(?=(\.\w+)*$)")
 _NOT_IN_A_NAME = re.compile(r"[/\\:%?#\x00-\x1f]|^\.")
 
@@ -45,7 +45,7 @@ class JobFeeds(internals.SteeredFeeds):
             raise
 
     def _note(self, detail: str) -> None:
-        self._journal.problems.append(("feed_error", detail))
+        self._journal.problems["feed_error", detail] = None
 
     async def open_spider(self, spider: Spider) -> None:  # type: ignore[override]
         super().open_spider(spider)
@@ -57,11 +57,10 @@ class JobFeeds(internals.SteeredFeeds):
         # A batch is full before the journal says that it was stored.
         self._stored = {(a, b) async for kind, a, b in self._journal.read() if kind == _STORED}
         async for kind, item_id, packed in self._journal.read():
-            if kind in (_ITEM, _PLAIN_ITEM):
+            if kind in (_ITEM, _ITEM_BY_FIELDS):
                 self._exported.add(item_id)
                 try:
-                    item = self._values.unpack(packed) if kind == _ITEM else from_json(packed)
-                    await super().item_scraped(item, spider)
+                    await super().item_scraped(self._item_in(kind, packed), spider)
                 except Exception as error:
                     self._note(f"an earlier worker's item cannot be exported: {describe(error)}")
 
@@ -86,14 +85,32 @@ class JobFeeds(internals.SteeredFeeds):
         try:
             return _ITEM, item_id, self._values.pack(item)
         except Unserialisable:
-            return _PLAIN_ITEM, item_id, to_json(ItemAdapter(item).asdict(), fallback=str)
+            fields = {name: self._storable(value) for name, value in ItemAdapter(item).items()}
+            return _ITEM_BY_FIELDS, item_id, self._values.pack([self._storable(type(item)), fields])
+
+    def _storable(self, value: Any) -> Any:
+        """The value itself, or else its JSON form."""
+        try:
+            self._values.pack(value)
+        except Unserialisable:
+            return from_json(to_json(value, fallback=str))
+        return value
+
+    def _item_in(self, kind: int, packed: bytes) -> Any:
+        if kind == _ITEM:
+            return self._values.unpack(packed)
+        cls, fields = self._values.unpack(packed)
+        if not isinstance(cls, type):
+            self._note(f"an earlier worker's items of {cls} were exported as dicts")
+            return fields
+        return cls(fields) if issubclass(cls, dict) else cls(**fields)
 
     def uri_params(self) -> dict[str, Any]:
         assert self._instance.job
         seat, command = self._journal.seat, self._instance.job.options.command
         given = {"appid": command.appid, "crawlid": command.crawlid, **(command.args or {})}
         own = {name: getattr(self.crawler.spider, name, text) for name, text in given.items()}
-        safe = {name: _as_one_name(text) for name, text in own.items() if text == given[name]}
+        safe = {name: _as_one_name(text) for name, text in own.items() if isinstance(text, str)}
         return safe | {"worker": f"{seat.name}-{seat.number}"}
 
     def final_uri(self, uri: str, template: str) -> str:

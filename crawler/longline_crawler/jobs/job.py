@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import structlog
@@ -77,6 +78,11 @@ class RunningJob:
 
     def _note_started(self) -> None:
         self._has_started = True
+        spider, watched = self._crawler.spider, self.instance.observer.run_closing_step
+        if callable(closed := getattr(spider, "closed", None)):  # Scrapy only logs its errors.
+            vars(spider)["closed"] = lambda reason: watched(
+                "callback_error", "closed", partial(closed, reason)
+            )
         asyncio.get_running_loop().call_later(0.001, self._on_news)
 
     async def _run(self) -> None:
@@ -97,7 +103,8 @@ class RunningJob:
             await self._fail(options, as_exception(raised))
         else:
             self._ending = self._ending or self._own_ending()
-            for reason, detail in () if self._journal.is_discarded else self._journal.problems:
+            of_feeds = () if self._journal.is_discarded else self._journal.problems
+            for reason, detail in (*self.instance.observer.problems, *of_feeds):
                 await self._publish(options, reason, detail)
 
     async def _fail(self, options: CrawlOptions, error: Exception) -> None:

@@ -21,7 +21,7 @@ class Journal:
         self.seat, self._holder, self._persist = seat, holder, process.persist
         self.is_discarded = False
         """Another instance will write the feeds."""
-        self.problems: list[tuple[str, str]] = []
+        self.problems: dict[tuple[str, str], None] = {}
         """The reason and the detail of a failure record for each feed that is not whole."""
         self._position = self._size = 0
         self._entries: list[bytes] = []

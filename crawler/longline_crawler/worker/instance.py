@@ -21,7 +21,8 @@ from longline_crawler.worker.context import JobTerms, WorkerContext
 from longline_crawler.worker.dispatcher import Dispatcher
 from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_crawler.worker.leasing import LeaseClient
-from longline_crawler.worker.runner import LeaseObserver, Runner
+from longline_crawler.worker.observer import LeaseObserver
+from longline_crawler.worker.runner import Runner
 from longline_crawler.worker.scheduler_events import SchedulerEvents
 from longline_crawler.worker.unleased import Unleased
 from longline_shared.frontier.redis import wakeups

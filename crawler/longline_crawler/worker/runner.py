@@ -1,15 +1,13 @@
 """Running one lease through Scrapy, from its request to its acknowledgement."""
 
 import asyncio
-from collections.abc import Awaitable
 from functools import partial
 
 import structlog
-from scrapy import Request, signals
+from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
-from twisted.python.failure import Failure
 
 from longline_crawler.download.judge import Judge
 from longline_crawler.download.permits import Permits
@@ -18,61 +16,12 @@ from longline_crawler.internals import Engine
 from longline_crawler.requests import detours
 from longline_crawler.requests.own_meta import drop_own_meta
 from longline_crawler.worker.capacity import Capacity
-from longline_crawler.worker.lease_state import LeaseState, current_lease, output_number
+from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.frontier import runs
 from longline_shared.frontier.leases import Outcome
 from longline_shared.service.tasks import run_together
 
 log = structlog.get_logger(__name__)
-
-
-class LeaseObserver:
-    """Notes on the current lease what Scrapy does with it. See `internals.scraper.Observer`."""
-
-    as_exception = staticmethod(as_exception)
-
-    def __init__(self, crawler: Crawler) -> None:
-        crawler.signals.connect(self._on_item_error, signals.item_error)
-        self.closes_spider = False
-        """The instance serves one crawl, and so closes with it."""
-        self.has_start_failed = self.was_asked_to_close = False
-
-    def reached_spider(self, result: Response | Failure) -> None:
-        if state := current_lease.get():
-            if isinstance(result, Response):
-                state.ending.reach_spider(result.url)
-            elif result.value:
-                state.ending.fail(*explain(result.value))
-
-    def spider_failed(self, error: BaseException) -> None:
-        if state := current_lease.get():
-            state.ending.fail("callback_error", describe(error))
-            self.has_start_failed |= state.is_start
-
-    def _on_item_error(self, failure: Failure) -> None:
-        if failure.value:
-            self.item_failed(failure.value)
-
-    def item_failed(self, error: BaseException) -> None:
-        if state := current_lease.get():
-            state.report("pipeline_error", describe(error), part=output_number.get())
-
-    def spider_asked_to_close(self) -> bool:
-        """CloseSpider ends the crawl, and not a resident instance, which serves others too."""
-        if state := current_lease.get():
-            state.ending.stop_crawl()
-        self.was_asked_to_close = True
-        return state is not None and not self.closes_spider
-
-    def next_item(self) -> bool:
-        """A revisit's items were all made on the first visit."""
-        if state := current_lease.get():
-            output_number.set(state.next_output())
-        return not (state and state.entry.is_revisit)
-
-    def pause(self) -> Awaitable[None]:
-        state = current_lease.get()
-        return state.settle() if state else asyncio.sleep(0)
 
 
 def _cause_of(state: LeaseState, error: BaseException) -> tuple[str, str]:

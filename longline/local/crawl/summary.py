@@ -33,7 +33,7 @@ def describe(counts: Counts, seconds: float, reason: str, failures: list[dict[st
         failure["reason"]: failure for failure in failures[: counts.failed + counts.skipped]
     }
     for word, failure in examples.items():
-        text = printable(f"{failure['url']}: {failure['detail']}")
+        text = printable(": ".join(filter(None, (failure["url"], failure["detail"]))))
         lines.append(f"  {word}: {text[:300]}")
     return "\n".join(lines)
 

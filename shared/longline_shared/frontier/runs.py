@@ -44,6 +44,10 @@ class SpiderJob(BaseModel):
     def is_running(self) -> bool:
         return isinstance(self.seats, dict) and any("holder" in s for s in self.seats.values())
 
+    @property
+    def owes_feeds(self) -> bool:
+        return isinstance(self.seats, dict) and any("has_feeds" in s for s in self.seats.values())
+
 
 class Run(BaseModel):
     """One opening of a crawl, as the home shard stores it. Times are milliseconds."""

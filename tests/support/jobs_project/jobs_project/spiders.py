@@ -1,6 +1,7 @@
 # ruff: noqa: RUF012
+import asyncio
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -183,13 +184,25 @@ class Awaiting(Noting):
         yield {"path": other.url}
 
 
+class Row(scrapy.Item):
+    path, unstorable = scrapy.Field(), scrapy.Field()
+
+
 class Long(Noting):
     name, count = "long", "301"
+
+    def parse(self, response):
+        yield Row(next(super().parse(response)), unstorable=defaultdict(lambda: None))
 
     @classmethod
     def update_settings(cls, settings):
         folder = f"{settings['OUT']}/%(tag)s"
-        batches = {"format": "jsonl", "batch_item_count": 100, "mode": "append"}
+        batches = {
+            "format": "jsonl",
+            "batch_item_count": 100,
+            "mode": "append",
+            "item_classes": [Row],
+        }
         feeds = {f"{folder}/items.csv": {"format": "csv", "mode": "append"}}
         settings.set("FEEDS", feeds | {f"{folder}/%(batch_id)d.jsonl": batches}, "spider")
         settings.set("CONCURRENT_REQUESTS", 4, "spider")
@@ -200,3 +213,16 @@ class Demanding(Noting):
 
     def __init__(self, needed, **arguments):
         super().__init__(**arguments)
+
+
+class Stuck:
+    async def close_spider(self):
+        await asyncio.sleep(60)
+
+
+class Unclosable(Noting):
+    name = "unclosable"
+    custom_settings = {"ITEM_PIPELINES": {Stuck: 1}, "CALLBACK_TIMEOUT": 1}
+
+    def closed(self, reason):
+        raise ValueError("no commit")

@@ -4,7 +4,7 @@
 -- (the run's `fed` when it was last found with nothing left) and `stats` (of the instances that
 -- have closed). A seat has `holder` (none while it is vacant), `name` (its first holder's), `deaths`
 -- (of holders while the instance opened or closed), `has_opened`, `counted` (its holder's counts so
--- far) and `lacks_journal`.
+-- far), `has_feeds` (items that must be stored, even if the run is closed) and `lacks_journal`.
 
 local run_records = require('run_records')
 local seats = {}
@@ -55,7 +55,7 @@ end
 
 function seats.vacancy_in(run)
   for number, seat in pairs(run.job.seats) do
-    if not seat.holder then return number end
+    if not seat.holder and (run.state ~= 'closed' or seat.has_feeds) then return number end
   end
 end
 
@@ -63,7 +63,8 @@ function seats.vacate(run, number)
   local seat = run.job.seats[number]
   call('HDEL', P .. 'seats:' .. seat.holder, run.id .. ' ' .. number)
   seat.holder = nil
-  if run.state == 'closed' then request_review(run.id) else offer(run) end
+  if run.state == 'closed' then request_review(run.id) end
+  offer(run)
 end
 
 function seats.remove(run, number)

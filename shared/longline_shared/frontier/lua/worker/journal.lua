@@ -12,6 +12,7 @@ local run = run_records.peek(args.run)
 local seat = run and run.job.seats[args.number]
 if not seat or seat.holder ~= args.worker then return commit(false) end
 if seat.lacks_journal then return commit(true) end
+if not seat.has_feeds then run_records.load(args.run).job.seats[args.number].has_feeds = true end
 local key = seats.journal_key(run, args.number)
 local length = call('LLEN', key)
 if length > args.position then return commit(true) end

@@ -60,7 +60,7 @@ local function take_vacancy(spider)
   is_more = true
   if tonumber(since) > now - ANYONES_AFTER and not has_fewest(spider) then return end
   local run = run_records.load(id)
-  local number = run and run.state ~= 'closed' and seats.vacancy_in(run)
+  local number = run and seats.vacancy_in(run)
   if number then
     seats.assign(run, number, worker, args.name)
     load = load + 1
