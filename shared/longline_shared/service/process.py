@@ -112,7 +112,7 @@ class ServiceProcess:
 
     async def persist(self, call: Callable[[], Awaitable[T]]) -> T:
         """Repeat a call until Redis has answered it."""
-        pause = 0.05
+        pause = first_pause = 0.05
         while True:
             try:
                 with keeping_cancellation():
@@ -121,12 +121,14 @@ class ServiceProcess:
                 self.wait_for("Redis", error)
                 await asyncio.sleep(pause := min(pause * 2, 1))
             else:
-                self.wait_for("Redis", None)
+                if pause > first_pause:  # Another call may have had no need of Redis.
+                    self.wait_for("Redis", None)
                 return result
 
     async def _report_for_ever(self) -> None:
         while True:
             await self.persist(self._report)
+            self.wait_for("Redis", None)
             await asyncio.sleep(processes.REPORT_INTERVAL)
 
     async def _report(self, *, leaving: bool = False) -> None:
