@@ -134,7 +134,9 @@ class Responder:
     async def _announce_finished(self, text: str) -> dict[str, Any]:
         event: dict[str, Any] = from_json(text)
         await wakeups.announce_finished(self._store, event["spiderid"], text.encode())
-        log.info("crawl_finished", **{key: event[key] for key in event.keys() - {"action"}})
+        log.info(
+            "crawl_finished", **{key: event[key] for key in event.keys() - {"action", "stats"}}
+        )
         return event
 
     async def _count_expired(self, ids: list[str]) -> dict[str, Any] | None:

@@ -5,8 +5,11 @@ Nothing here opens a connection. If a new release of Scrapy fails a test, read t
 
 import asyncio
 import copy
+import gc
 import gzip
 import random
+import weakref
+from functools import partial
 from types import SimpleNamespace
 from urllib.parse import urljoin
 
@@ -16,7 +19,7 @@ from scrapy.core.downloader import Downloader
 from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.core.spidermw import SpiderMiddlewareManager
-from scrapy.crawler import AsyncCrawlerRunner
+from scrapy.crawler import AsyncCrawlerRunner, Crawler
 from scrapy.downloadermiddlewares import cookies
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.exceptions import DropItem, IgnoreRequest, StopDownload
@@ -626,3 +629,15 @@ def test_a_callbacks_requests_reach_the_scheduler_as_under_scrapy(settings, hear
 
     assert ours == events_of(False)
     assert ours[-1]["offsite/filtered"] == 2
+
+
+def test_a_crawler_whose_receivers_are_disconnected_is_freed_though_they_were_strong():
+    crawler = Crawler(Spider)
+    crawler.signals.connect(partial(lambda _: None, crawler), signals.spider_idle, weak=False)
+    alive = weakref.ref(crawler)
+
+    internals.disconnect_receivers(crawler)
+    del crawler
+    gc.collect()
+
+    assert alive() is None

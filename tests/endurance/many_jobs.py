@@ -64,7 +64,10 @@ def main():
             servers.kafka_server(folder / "kafka") as kafka,
             monitored_cluster(kafka.hosts, folder) as cluster,
         ):
-            return 0 if run(cluster, site, folder, count) else 1
+            is_level = run(cluster, site, folder, count)
+            while cluster.services:  # Closing would print every log.
+                cluster.services.pop().kill()
+    return 0 if is_level else 1
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from longline_crawler.internals.media import divide_media_caches
 from longline_crawler.internals.middlewares import DownloaderMiddlewares
 from longline_crawler.internals.signals import (
     contain_handlers,
+    disconnect_receivers,
     has_receivers,
     send_signal,
     signal_stops,
@@ -39,6 +40,7 @@ __all__ = [
     "Unpack",
     "build_response",
     "contain_handlers",
+    "disconnect_receivers",
     "divide_media_caches",
     "gunzip",
     "handler_for",

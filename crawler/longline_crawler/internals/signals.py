@@ -68,3 +68,8 @@ def contain_handlers(as_exception: Callable[[BaseException], Exception]) -> None
         return awaited(result) if isinstance(result, CoroutineType) else result
 
     cast(Any, sending).robustApply = call
+
+
+def disconnect_receivers(crawler: Crawler) -> None:
+    """One that was connected with `weak=False` would keep a closed crawler alive for ever."""
+    dispatcher._removeSender(id(crawler))

@@ -1,6 +1,8 @@
 """Which jobs a worker runs: taking seats, reporting on them, and giving them up."""
 
 import asyncio
+import gc
+import itertools
 import os
 import time
 from collections import deque
@@ -23,7 +25,7 @@ from longline_shared.signals import crawl_finished
 log = structlog.get_logger(__name__)
 
 _SOON, _GOODBYE_TIMEOUT = 0.05, 5
-_MOST_ENDED = 64
+_MOST_ENDED, _COLLECT_EVERY = 64, 50
 
 
 class JobBoard:
@@ -32,9 +34,9 @@ class JobBoard:
     def __init__(self, commons: Commons, recipes: dict[str, Recipe], local: str | None) -> None:
         self._commons, self._recipes, self._local = commons, recipes, local
         self._jobs: dict[tuple[str, str], RunningJob] = {}
-        self._ended: deque[tuple[CrawlKey, Crawler]] = deque(maxlen=_MOST_ENDED)
+        self._ended: deque[tuple[CrawlKey, Crawler]] = deque()
         """Those that wait for `crawl_finished`."""
-        self._alarm = Alarm()
+        self._alarm, self._ends = Alarm(), itertools.count(1)
 
     def wake(self, _: object = None) -> None:
         self._alarm.ring()
@@ -86,13 +88,23 @@ class JobBoard:
                 return
             await self._alarm.sleep(_SOON if is_more else usual_pause)
 
+    def _note_ended(self, job: RunningJob) -> None:
+        job.task.result()
+        if next(self._ends) % _COLLECT_EVERY == 0:
+            gc.collect()  # A crawler is full of cycles, and a worker seldom looks for old ones.
+        crawler = job.instance.crawler
+        if job.key and internals.has_receivers(crawler, crawl_finished):
+            self._ended.append((job.key, crawler))
+            if len(self._ended) > _MOST_ENDED:
+                internals.disconnect_receivers(self._ended.popleft()[1])
+        else:
+            internals.disconnect_receivers(crawler)
+
     async def _tend(self, holder: SeatHolder, most: int) -> bool:
         ended = [place for place, job in self._jobs.items() if job.task.done()]
         reports = [report for job in self._jobs.values() if (report := job.report())]
-        for job in map(self._jobs.__getitem__, ended):
-            job.task.result()
-            if job.key and internals.has_receivers(job.instance.crawler, crawl_finished):
-                self._ended.append((job.key, job.instance.crawler))
+        for place in ended:
+            self._note_ended(self._jobs[place])
         tend = partial(holder.tend, list(self._recipes), most, reports)
         held, is_more = await self._commons.process.persist(tend)
         for place in ended:

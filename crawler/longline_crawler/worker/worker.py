@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import structlog
 from pydantic_core import from_json
+from scrapy.crawler import Crawler
 
+from longline_crawler import internals
 from longline_crawler.byte_budget import ByteBudget, budget_of
 from longline_crawler.jobs.board import JobBoard
 from longline_crawler.project.recipes import Recipe
@@ -28,6 +30,14 @@ if TYPE_CHECKING:
 log = structlog.get_logger(__name__)
 
 _SINK_LINGER, _HANDLER_TIMEOUT = 0.02, 10
+
+
+async def _signal_finished(crawler: Crawler, finished: dict[str, Any]) -> None:
+    await crawler.signals.send_catch_log_async(
+        crawl_finished, spider=crawler.spider, finished=finished
+    )
+    if Instance.of(crawler).job:
+        internals.disconnect_receivers(crawler)
 
 
 class Worker:
@@ -135,8 +145,7 @@ class Worker:
             resident = self._residents.instances.get(name)
             crawlers = [resident.crawler] if resident and resident.dispatcher else []
         for crawler in crawlers:
-            send = partial(crawler.signals.send_catch_log_async, spider=crawler.spider)
-            self._handlers.add(task := asyncio.create_task(send(crawl_finished, finished=finished)))
+            self._handlers.add(task := asyncio.create_task(_signal_finished(crawler, finished)))
             task.add_done_callback(self._handlers.discard)
 
     def _details(self) -> dict[str, Any]:
