@@ -187,6 +187,8 @@ class Downloader:
                     elif judgement.verdict == "own":
                         judgement = self.judge.compare(request, setback)
                     doubts += judgement.doubts
+                    if judgement.doubts and state and self.judge.fails_in_two_ways(state, setback):
+                        doubts = min(doubts, MAX_DOUBTS)
                     if judgement.verdict == "final" or doubts > MAX_DOUBTS:
                         request.meta["dont_retry"] = True
                 if (

@@ -24,6 +24,10 @@ _OWN_ROUTE = ("proxy", "bindaddress", "download_handler")
 _NO_CACHE = {"Cache-Control": "no-cache"}
 
 
+def _manner_of(setback: Setback) -> str:
+    return setback.detail.partition(":")[0]
+
+
 class Case(NamedTuple):
     """A fetch that met a setback."""
 
@@ -47,6 +51,7 @@ class Judge:
         self._is_retrying = scrapy.getbool("RETRY_ENABLED")
         self._obeys = scrapy.getbool("ROBOTSTXT_OBEY")
         self._turned_away = Recent[float]()
+        self._manners = Recent[tuple[float, set[str]]]()
 
     def may_send_again(self, request: Request) -> bool:
         return self._is_retrying and not request.meta.get("dont_retry")
@@ -102,12 +107,24 @@ class Judge:
     def compare(self, request: Request, setback: Setback) -> Judgement:
         """For a setback that seems the URL's own. A broken URL fails alike each time, so a last
         try that fails in a new way may have met the site's trouble."""
-        meta, manner = request.meta, setback.detail.partition(":")[0]
+        meta, manner = request.meta, _manner_of(setback)
         is_last = meta.get("retry_times", 0) >= meta.get("max_retry_times", self._retries)
         if is_last and meta.get(MANNER, manner) != manner:
             return Judgement("site", doubts=1)
         meta[MANNER] = manner
         return Judgement("own")
+
+    def fails_in_two_ways(self, state: LeaseState, setback: Setback) -> bool:
+        """For a doubtful setback. One of the ways is then the site's, so within the patience no
+        number of doubts makes this one the URL's own."""
+        key, now = state.id.hex(), time.monotonic()
+        since, manners = self._manners[key] = self._manners.get(key, (now, set()))
+        manners.add(_manner_of(setback))
+        return len(manners) > 1 and now < since + self._patience_of(state)
+
+    def _patience_of(self, state: LeaseState) -> float:
+        patience = state.options.command.patience
+        return self._context.settings.host_down_after if patience is None else patience
 
     def acquit(self, request: Request, state: LeaseState | None, judgement: Judgement) -> Judgement:
         """For a fetch that failed before the site could learn its URL, which is never to blame.
@@ -119,8 +136,7 @@ class Judge:
             return judgement
         if state is None or any(request.meta.get(key) for key in _OWN_ROUTE):
             return Judgement("site", doubts=1)
-        patience, now = state.options.command.patience, time.monotonic()
-        patience = self._context.settings.host_down_after if patience is None else patience
+        patience, now = self._patience_of(state), time.monotonic()
         if (key := state.id.hex()) not in self._turned_away:
             self._turned_away[key] = now
         return Judgement("site", doubts=int(now > self._turned_away[key] + patience))

@@ -2,7 +2,8 @@
 --
 -- In an origin's record: `served` (it has given a page); `witness` ({path, time, weak}: a page that
 -- was good, and `weak` if that was for no GET, or a temporary redirect); `checking` (the witness is being fetched);
--- `goods` (when the latest good fetches began, kept until `watched`); `setbacks` (in a row); `pause`
+-- `goods` (when the latest good fetches began, kept until `watched`); `setbacks` (in a row) and
+-- `breaks` (the same, of answers that had begun); `pause`
 -- and `hold` (no fetch before then but the witness's, and none at all); `recoveries`; `shaky` (until
 -- then no URL is blamed, since good ones have failed lately); `trouble`; and `troubled` (when the
 -- last trouble ended).
@@ -80,7 +81,7 @@ local function note_answer(origin, permit, report)
   end
   if report.witness then origin.served, origin.witness.time = true, now end
   if report.recovered then note_recovery(origin) end
-  origin.setbacks, origin.pause = nil, nil
+  origin.setbacks, origin.breaks, origin.pause = nil, nil, nil
   if origin.trouble and permit.time >= origin.trouble.began then
     if origin.trouble.confirmed then origin.shaky = now + SHAKY_TIME end
     origin.trouble, origin.troubled, origin.hold = nil, now, nil
@@ -100,7 +101,8 @@ local function note_setback(name, origin, permit, report)
     return health.note_trouble(name, setback, permit.time, report.by_witness)
   end
   -- A response that has begun shows that the site is there, and is no reason to hold others back.
-  if not setback.begun then origin.setbacks = (origin.setbacks or 0) + 1 end
+  local counter = setback.begun and 'breaks' or 'setbacks'
+  origin[counter] = (origin[counter] or 0) + 1
   if setback.backs_off then origin.hold = now + PAUSE * setback.jitter end
   health.watch(origin, 0)
 end
