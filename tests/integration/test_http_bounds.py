@@ -10,6 +10,7 @@ from functools import partial
 
 import pytest
 from scrapy import Request
+from structlog.testing import capture_logs
 
 from longline_crawler.byte_budget import Share, budget_of
 from longline_crawler.http.handler import resending
@@ -109,6 +110,16 @@ def test_a_site_that_tires_of_a_body_that_is_held_up_is_asked_again(fetcher, mak
 
     assert sizes == [20_000_000] * 3
     assert len(site.hits) > 3 * (1 + bool(head))
+
+
+def test_a_body_past_the_warning_size_is_logged(fetcher, make_site):
+    site, fetch = make_site({"/large": "x" * 11}, default="x" * 10), fetcher(DOWNLOAD_WARNSIZE=10)
+
+    with capture_logs() as logs:
+        fetch(site.url("/large"))
+        fetch(site.url())
+
+    assert [line["url"] for line in logs] == [site.url("/large")]
 
 
 def test_a_worker_with_no_descriptor_to_spare_waits_for_one(fetcher, make_site):

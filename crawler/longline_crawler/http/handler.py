@@ -8,6 +8,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 import pycurl
+import structlog
 from cryptography.hazmat.primitives.serialization import Encoding
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -26,6 +27,8 @@ from longline_crawler.http.tls import Trust
 from longline_crawler.http.transfer import NEW_CONNECTION, Options
 from longline_crawler.recent import Recent
 from longline_shared.urls import Url, host_of, resolve
+
+log = structlog.get_logger(__name__)
 
 _WAIT_FOR_DESCRIPTORS = 0.2
 _FOR_ISSUER = "longline_issuer"
@@ -63,7 +66,7 @@ class HttpHandler:
             settings.getint("DOWNLOAD_MAXSIZE"),
             settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS"),
         )
-        self._budget = budget_of(crawler)
+        self._budget, self._warnsize = budget_of(crawler), settings.getint("DOWNLOAD_WARNSIZE")
         self._trust, self._bind = Trust(settings), settings["DOWNLOAD_BIND_ADDRESS"]
         # Reading a chain out of libcurl is slow, and the built-in spiders have no use for it.
         self._keeps_certificates = not getattr(crawler.spidercls, "is_built_in", False)
@@ -109,6 +112,8 @@ class HttpHandler:
                 if time.monotonic() > sending.use_by:
                     raise Overdue
                 response = await exchange.run(transfer, connections.pool_for(origin), sending)
+                if 0 < request.meta.get("download_warnsize", self._warnsize) < transfer.size:
+                    log.warning("large_response", url=request.url, size=transfer.size)
                 if self._keeps_certificates and origin.startswith("https:"):
                     response.certificate = self._certificate(origin, transfer.curl)
                 return response

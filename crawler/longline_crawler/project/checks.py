@@ -57,6 +57,10 @@ _REPLACED_BY_THE_HANDLER = {
     "DNS_RESOLVER": (_RESOLVERS, _DNS),
     "TWISTED_DNS_RESOLVER": (_RESOLVERS, _DNS),
 }
+_OF_SCRAPYS_LOG = (
+    *("LOG_COLOR", "LOG_DATEFORMAT", "LOG_ENABLED", "LOG_ENCODING", "LOG_FILE_APPEND"),
+    *("LOG_FORMAT", "LOG_ROOT_FORMATTER", "LOG_SHORT_NAMES"),
+)
 _OF_THE_PROCESS = ("redis_", "kafka_", "result_", "failure_file", "lease_timeout")
 _IGNORED = {
     "JOBDIR": "the queue is in Redis; `longline crawl --state` can resume",
@@ -68,11 +72,10 @@ _IGNORED = {
     "SCHEDULER_START_DISK_QUEUE": "use QUEUE_ORDER",
     "SCHEDULER_DEBUG": "see the stat scheduler/unserializable, and `unserialisable` failures",
     "AUTOTHROTTLE_DEBUG": "`longline status --why` shows what each domain waits for",
-    "DOWNLOAD_WARNSIZE": "DOWNLOAD_MAXSIZE is the limit",
     "DOWNLOADER_CLIENT_TLS_VERBOSE_LOGGING": "read response.certificate",
-    "LOG_STDOUT": "redirect standard output",
     "DOWNLOAD_DELAY_JITTER": "delays are exact",
     "RANDOMIZE_DOWNLOAD_DELAY": "delays are exact",
+    "JOBDIR_SYNC_EVERY": "the queue is in Redis",
     "DNSCACHE_SIZE": "Longline has its own cache of names",
     "DNS_TIMEOUT": "DOWNLOAD_TIMEOUT covers lookups",
     "SCRAPER_SLOT_MAX_ACTIVE_SIZE": "use RESPONSE_MAX_ACTIVE_SIZE",
@@ -115,6 +118,17 @@ def report_unused_settings(settings: BaseSettings, own: Settings) -> None:
     for name, advice in _IGNORED.items():
         if given.get(name):
             log.warning("setting_ignored", setting=name, advice=advice)
+    if not settings.getbool("DNSCACHE_ENABLED"):
+        log.warning("setting_ignored", setting="DNSCACHE_ENABLED", advice=_IGNORED["DNSCACHE_SIZE"])
+
+
+def report_unused_log_settings(settings: BaseSettings) -> None:
+    """For a process whose logging is Longline's."""
+    for name in _OF_SCRAPYS_LOG:
+        if settings.getpriority(name):
+            log.warning(
+                "setting_ignored", setting=name, advice="use LOG_LEVEL, LOG_FILE or LOG_JSON"
+            )
 
 
 def refuse_other_cluster(spider: str, own: Settings, first: Settings) -> None:
