@@ -97,7 +97,7 @@ def as_exception(error: BaseException) -> Exception:
 def _ends_task(error: BaseException) -> bool:
     if isinstance(error, asyncio.CancelledError):
         task = asyncio.current_task()
-        return not task or bool(task.cancelling())
+        return bool(task and task.cancelling())
     if isinstance(error, GeneratorExit):  # Python's own is raised where it is caught.
         return not (error.__traceback__ and error.__traceback__.tb_next)
     return isinstance(error, Postponed)
