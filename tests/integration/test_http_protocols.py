@@ -56,16 +56,20 @@ def socks(tmp_path):
         yield f"me:p%40ss@127.0.0.1:{port}"
 
 
-def test_http2_carries_many_requests_on_one_connection(fetcher, http2, tmp_path):
+def test_http2_keeps_its_connection_and_gives_each_fetch_under_way_its_own(
+    fetcher, http2, tmp_path
+):
     fetch, large = fetcher(), bytes(range(256)) * 20_000
     (tmp_path / "large").write_bytes(large)
     first = fetch(f"{http2}/echo?a=%7e", headers={"Connection": "keep-alive"})
     protocol, method, path, connection = first.text.split()
 
-    others = fetch.all_of([f"{http2}/echo"] * 20)
+    in_turn = [fetch(f"{http2}/echo") for _ in range(5)]
+    together = fetch.all_of([f"{http2}/echo"] * 20)
 
     assert (first.protocol, protocol, method, path) == ("h2", "HTTP/2.0", "GET", "/echo?a=%7e")
-    assert {response.text.split()[-1] for response in others} == {connection}
+    assert {response.text.split()[-1] for response in in_turn} == {connection}
+    assert len({response.text.split()[-1] for response in together}) == 20
     assert [page.body == large for page in fetch.all_of([f"{http2}/large"] * 3)] == [True] * 3
     assert fetch(f"{http2}/echo", method="POST", body="x").text.startswith("HTTP/2.0 POST")
     assert fetch(f"{http2}/absent").status == 404
