@@ -177,6 +177,7 @@ def test_another_sites_page_can_neither_command_nor_read_nor_frame_it(shared, pa
     assert shared.rest.get("/crawls", appid="foreign").data["total"] == 0
 
 
+@pytest.mark.long
 def test_it_stays_quick_with_100_000_domains_and_3_000_crawls(cluster, page):
     rest = Rest(cluster)
     cluster.start(workers=0)

@@ -121,6 +121,7 @@ def test_kills_before_the_first_good_page_keep_the_corpus_and_lose_no_record(
 
 
 @pytest.mark.parametrize("timeout", [600, 0], ids=["afresh", "incremental"])
+@pytest.mark.long
 def test_an_earlier_nights_pages_do_not_make_a_bad_night_good(crawl, make_site, corpus, timeout):
     site = make_site(HEALTHY)
     corpus.unlink()
@@ -171,6 +172,7 @@ def test_the_guide_leads_from_a_result_with_holes_to_a_whole_one(make_site, corp
     )
 
 
+@pytest.mark.long
 def test_each_retry_supersedes_the_last_even_once_the_crawl_is_archived(
     crawl, make_site, corpus, seeds
 ):
@@ -202,6 +204,7 @@ def test_a_retry_replaces_a_kept_corpus_with_all_that_the_crawl_got(crawl, make_
     assert not site.fetches("/missing")
 
 
+@pytest.mark.long
 def test_an_interrupted_retry_resumes(begin, crawl, make_site, corpus):
     site = make_site(PARTLY_DOWN)
     crawl(site.url(), *SAVING, *HASTY)
@@ -220,6 +223,7 @@ def test_an_interrupted_retry_resumes(begin, crawl, make_site, corpus):
     assert set(site.paths()) <= set(LOST)
 
 
+@pytest.mark.long
 def test_a_retry_covers_every_crawl_of_a_file_of_commands(crawl, make_site, corpus, tmp_path):
     down, up = make_site(PARTLY_DOWN), make_site({"/": "up"})
     commands = [f'{{"url": "{site.url()}", "crawlid": "{site.address}"}}' for site in (down, up)]

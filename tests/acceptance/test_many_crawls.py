@@ -3,6 +3,8 @@
 import itertools
 import time
 
+import pytest
+
 from tests.support.monitors import monitored_cluster
 
 CRAWLS, LARGEST = 20_000, "c777"
@@ -36,6 +38,7 @@ def ask_beside_probes(cluster, uuid, **command):
     return replies[0]
 
 
+@pytest.mark.long
 def test_an_app_with_very_many_crawls_delays_no_other(kafka_hosts, tmp_path):
     with monitored_cluster(kafka_hosts, tmp_path, KAFKA_PARTITIONS=1, FINISH_GRACE=0) as cluster:
         probe(cluster)

@@ -67,6 +67,7 @@ def test_a_plain_client_can_ask_for_info_stop_a_crawl_and_see_one_expire(cluster
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.long
 def test_info_and_stop_are_exact_at_any_size_and_other_crawls_go_on(cluster, make_site):
     site = make_site(default="page")
     cluster.start()

@@ -9,6 +9,7 @@ from tests.support.waiting import wait_for
 
 
 @pytest.mark.timeout(240)
+@pytest.mark.long
 def test_nothing_is_left_of_thousands_of_domains_once_their_timers_have_run_out(cluster):
     cluster.start(
         DUPEFILTER_TIMEOUT=1, CRAWL_RETENTION=2, ROBOTSTXT_CACHE_TIME=3, HOST_DOWN_AFTER=9

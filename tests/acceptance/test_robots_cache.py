@@ -79,6 +79,7 @@ def test_the_robots_txt_of_many_subdomains_keep_to_the_domains_rate(shared, make
     assert most_within(2, [hit.time for hit in farm.hits]) <= 10 * 1.05 + 2  # With the first pair.
 
 
+@pytest.mark.long
 def test_redirects_of_robots_txt_keep_to_the_rate_of_the_domain_they_reach(shared, make_site, dns):
     target = make_site(default=NO_PRIVATE)
     farm = make_site({"/robots.txt": redirect(target.url("/rules"))}, default="page")
@@ -105,6 +106,7 @@ def test_a_crawl_delay_slows_only_its_own_host(shared, make_site, dns):
 
 
 @pytest.mark.timeout(240)
+@pytest.mark.long
 def test_the_cache_gives_way_before_redis_is_full(
     kafka_hosts, make_cluster, make_site, dns, tmp_path
 ):
