@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -27,7 +28,8 @@ def cluster(kafka_hosts, tmp_path_factory):
 
 @pytest.fixture
 def add_worker(cluster, tmp_path):
-    yield lambda **own: cluster.add_worker("--all-spiders", cwd=PROJECT, JOBS_OUT=tmp_path, **own)
+    spiders = [f"--spider={name}" for name in ("long", "files", "unstorable", "plain")]
+    yield lambda **own: cluster.add_worker(*spiders, cwd=PROJECT, JOBS_OUT=tmp_path, **own)
     for worker in cluster.running("crawler"):
         worker.kill()
 
@@ -107,6 +109,34 @@ def test_jobs_go_to_different_workers_and_one_that_is_spread_to_all(
         "items-2.csv",
     }
     assert paths_in_feeds(tmp_path / "spread") == [ALL, ALL]
+
+
+def test_a_job_gets_its_turn_in_a_worker_that_another_has_filled(cluster, add_worker, make_site):
+    slow = make_site(default=Reply("x", delay=0.5))
+    add_worker(CONCURRENT_REQUESTS=4)
+    send(cluster, "plain", slow, "large", count="49")
+    wait_for(slow.fetches)
+
+    send(cluster, "files", make_site(default="x"), "small", count="5", files="0")
+
+    assert (cluster.finished("small")["items"], len(slow.fetches()) < 49) == (5, True)
+    cluster.ask(action="stop", crawlid="large")
+    cluster.finished("large")
+
+
+def test_a_saved_crawl_that_is_killed_as_its_spider_closes_stores_its_feed(make_site, tmp_path):
+    origin = make_site(default="x").origin
+    command = [*LONGLINE, "crawl", "--spider", "closed-slowly", f"-aorigin={origin}", "-atag=late"]
+    command += ["--rate", "0", "--state", tmp_path / "state", "-o", tmp_path / "items.jsonl"]
+    place = {"cwd": PROJECT, "env": clean_environment(JOBS_OUT=tmp_path)}
+
+    with subprocess.Popen(command, **place) as crawl:
+        wait_for((tmp_path / "closing").exists, 60)
+        time.sleep(0.5)  # Redis hears that the crawl has stopped.
+        end(crawl, signal.SIGKILL)
+    subprocess.run(command, **place, check=True, timeout=90)
+
+    assert [item["path"] for item in saved(tmp_path / "late", "items.json")] == ["0", "1"]
 
 
 def test_a_saved_crawl_that_is_killed_twice_has_every_row_and_one_heading(make_site, tmp_path):

@@ -56,9 +56,7 @@ def socks(tmp_path):
         yield f"me:p%40ss@127.0.0.1:{port}"
 
 
-def test_http2_keeps_its_connection_from_one_fetch_to_the_next(
-    fetcher, http2, tmp_path
-):
+def test_http2_keeps_its_connection_from_one_fetch_to_the_next(fetcher, http2, tmp_path):
     fetch, large = fetcher(), bytes(range(256)) * 20_000
     (tmp_path / "large").write_bytes(large)
     first = fetch(f"{http2}/echo?a=%7e", headers={"Connection": "keep-alive"})

@@ -163,6 +163,8 @@ class LocalCrawl:
         if is_resumed:
             closed = tally.closed_since(self._pass.before, await tally.read_statuses(store, keys))
             keys = keys - {run.key for run in closed}
+            if owing := {run.key for run in closed if run.job and run.job.owes_feeds}:
+                return owing
             is_stopped = any(run.reason != "done" for run in closed)
             if is_stopped or not keys:
                 self._reason = "stopped" if is_stopped else "done"

@@ -1,6 +1,7 @@
 # ruff: noqa: RUF012
 import asyncio
 import json
+import os
 from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
@@ -226,3 +227,15 @@ class Unclosable(Noting):
 
     def closed(self, reason):
         raise ValueError("no commit")
+
+
+class SlowToClose:
+    async def close_spider(self):
+        if not (mark := Path(os.environ["JOBS_OUT"], "closing")).exists():
+            mark.touch()
+            await asyncio.sleep(60)
+
+
+class ClosedSlowly(Closed):
+    name = "closed-slowly"
+    custom_settings = Closed.custom_settings | {"ITEM_PIPELINES": {SlowToClose: 1}}
