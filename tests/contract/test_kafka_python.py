@@ -225,3 +225,15 @@ def test_a_refused_command_fails_no_other(settings, admin):
 
     refused = errors.MessageSizeTooLargeError
     assert asyncio.run(send()) == [None, refused, None, refused, None]
+
+
+def test_a_client_that_is_closed_in_mid_write_closes_its_socket(settings):
+    admin = clients.open_admin(settings)
+    admin.list_topics()
+    (transport, *_) = (connection.transport for connection in admin._manager._conns.values())
+    connected = transport._sock
+    transport._write_buffer.append(b"never sent")
+
+    admin.close()
+
+    assert connected.fileno() == -1

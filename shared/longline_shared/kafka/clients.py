@@ -8,10 +8,13 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
+from socket import socket
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.selector import NetworkSelector
 from kafka.partitioner import DefaultPartitioner
 
 from longline_shared.errors import LonglineError
@@ -67,6 +70,25 @@ class _Producer(KafkaProducer):  # type: ignore[misc]
                 raise
 
 
+class _Selector(NetworkSelector):  # type: ignore[misc]
+    """Closes its sockets with itself. kafka-python leaves those open that are connecting, or that
+    have something left to send."""
+
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**config)
+        self._sockets: WeakSet[socket] = WeakSet()
+
+    def wait_write(self, fileobj: socket, timeout_at: float | None = None) -> Any:
+        self._sockets.add(fileobj)
+        return super().wait_write(fileobj, timeout_at)
+
+    def close(self) -> None:
+        sockets = list(self._sockets)
+        super().close()
+        for left_open in sockets:
+            left_open.close()
+
+
 class ClientThread:
     """Runs a client's calls in order and off the event loop: they block, and may not overlap.
 
@@ -114,7 +136,7 @@ def _open(kind: Any, settings: Settings, **options: Any) -> Any:
 
     def open_network(**config: Any) -> Any:
         """A client that cannot connect would leave this one's thread and sockets open."""
-        networks.append(KafkaNetClient(**config))
+        networks.append(KafkaNetClient(_Selector(**config), **config))
         return networks[-1]
 
     try:
