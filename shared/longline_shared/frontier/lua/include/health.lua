@@ -13,7 +13,7 @@ local health = {}
 
 local WITNESS_LIFE, WATCH_TIME, PAUSE = 30000, 120000, 1000
 local SHAKY_TIME, RECOVERY_MEMORY, RECOVERIES_WHEN_SHAKY = 20000, 60000, 3
-local GOODS_KEPT = 8
+local GOODS_KEPT, MANY_BREAKS = 8, 3
 
 function health.wake(name)
   local origin = origins.load(name)
@@ -35,9 +35,15 @@ function health.is_shaky(origin)
   return (origin.shaky or 0) > now
 end
 
+-- Whether so many fetches in a row have failed that more of them would show nothing new. A response
+-- that has begun shows that the site is there, so it takes more of those.
+function health.is_failing(origin)
+  return (origin.setbacks or 0) > 1 or (origin.breaks or 0) >= MANY_BREAKS
+end
+
 -- Until when ordinary fetches wait for a doubt to be settled; true if for the witness's answer.
 function health.paused_until(origin)
-  if origin.checking and (origin.setbacks or 0) > 1 then return true end
+  if origin.checking and health.is_failing(origin) then return true end
   local time = max(origin.pause or 0, origin.hold or 0)
   return time > now and time
 end
@@ -45,7 +51,7 @@ end
 -- Keep the evidence coming, and ordinary fetches away if they fail too, for `wait` and a moment more.
 function health.watch(origin, wait)
   origin.watched = now + wait + WATCH_TIME
-  if (origin.setbacks or 0) > 1 then origin.pause = now + wait + PAUSE end
+  if health.is_failing(origin) then origin.pause = now + wait + PAUSE end
 end
 
 function health.goods_since(origin, time)
@@ -100,7 +106,6 @@ local function note_setback(name, origin, permit, report)
   if report.by_witness or (permit.probe and origin.trouble) then
     return health.note_trouble(name, setback, permit.time, report.by_witness)
   end
-  -- A response that has begun shows that the site is there, and is no reason to hold others back.
   local counter = setback.begun and 'breaks' or 'setbacks'
   origin[counter] = (origin[counter] or 0) + 1
   if setback.backs_off then origin.hold = now + PAUSE * setback.jitter end

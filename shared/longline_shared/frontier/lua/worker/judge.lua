@@ -14,7 +14,7 @@ local unqueued = require('unqueued')
 
 local GRACE, GRACE_WHILE_FETCHING = 50, 2000
 local LONGEST_BACK_OFF, LONGEST_WAIT, SLOW_DOUBTS = 10000, 65000, 4
-local SHORTEST_POLL, LONGEST_POLL, MANY_BREAKS = 10, 500, 4
+local SHORTEST_POLL, LONGEST_POLL = 10, 500
 
 local name, since = args.origin, args.since or now
 local run, origin = args.run and run_shards.load(args.run), origins.change(name)
@@ -61,7 +61,7 @@ local time = max(state.hold, origin.hold or 0, paced and paced.time or 0)
 if not limits or state.hold > now + LONGEST_BACK_OFF or max(state.due, time) > now + LONGEST_WAIT then
   return presume_trouble(SLOW_DOUBTS)
 end
-if (origin.setbacks or 0) < 2 and (origin.breaks or 0) < MANY_BREAKS then
+if not health.is_failing(origin) then
   -- Ordinary fetches are going on, and theirs is evidence that costs the site nothing.
   local turn = max(latest + max(limits.interval, fetch.delay or 0), state.hold, origin.hold or 0)
   time = max(time, turn + (state.active > 0 and GRACE_WHILE_FETCHING or GRACE))
