@@ -7,6 +7,7 @@ part of the budget to themselves, so that small ones never queue behind them.
 import asyncio
 import itertools
 from bisect import insort
+from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
 from enum import IntEnum
@@ -77,13 +78,27 @@ class ByteBudget:
     def has_room_to_stall(self) -> bool:
         return self.stalled < self.modest.limits[Stage.DOWNLOAD]
 
+    def runs_in_line(self, most_fetched: int) -> set[str]:
+        """The runs whose large bodies wait in such numbers that more would crowd other runs out.
+
+        Those still on the network may take half of the room to stall. Of those that have been
+        fetched, `most_fetched` may wait.
+        """
+        paused, *later = self.large.waiting
+        lines = later if sum(map(len, later)) >= most_fetched else []
+        if 2 * self.stalled >= self.modest.limits[Stage.DOWNLOAD]:
+            lines.append(paused)
+        counts = Counter(share.run for line in lines for share in line)
+        return {run for run, count in counts.items() if count * len(counts) >= counts.total() / 2}
+
 
 class Share:
     """One request's bytes. It has no effect until it first grows."""
 
-    __slots__ = ("_is_unqueued", "_part", "_size", "_stage", "_wish", "budget", "ticket")
+    __slots__ = ("_is_unqueued", "_part", "_size", "_stage", "_wish", "budget", "run", "ticket")
 
-    def __init__(self, budget: ByteBudget, *, is_unqueued: bool = False) -> None:
+    def __init__(self, budget: ByteBudget, run: str = "", *, is_unqueued: bool = False) -> None:
+        self.run = run
         self.budget, self._is_unqueued, self.ticket = budget, is_unqueued, next(budget.tickets)
         self._part: _Part | None = None
         self._stage, self._size = Stage.DOWNLOAD, 0

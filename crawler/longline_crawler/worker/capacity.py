@@ -54,6 +54,10 @@ class Capacity:
         self._is_hungry = room <= 0
         return max(0, room)
 
+    def runs_behind(self) -> set[str]:
+        """Those that get no new request until fewer of their large bodies wait for memory."""
+        return self._budget.runs_in_line(math.ceil(self._concurrency / 2))
+
     def _fetches(self) -> tuple[int, int]:
         return max(0, self.downloading - self._stalled) + self.reserved, self._concurrency
 

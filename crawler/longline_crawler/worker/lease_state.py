@@ -63,7 +63,7 @@ class LeaseState:
         self._outputs = 0
         self._codec: RequestCodec | None = None
         self.progress = Progress()
-        self.share = Share(context.budget)
+        self.share = Share(context.budget, lease.run)
         self.ending = Ending()
         self.writes = PendingWrites(context, lease.permit, self.id)
         self.fetch = LeaseFetch(lease.permit)

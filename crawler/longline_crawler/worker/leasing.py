@@ -32,7 +32,7 @@ class LeaseClient:
         self._engine, self._context, self._store = crawler.engine, context, context.store
         self._capacity, self._dispatcher, self._on_network = capacity, dispatcher, on_network
         self._shards_down: set[int] = set()
-        self.runs_behind = permits.runs_behind
+        self._permits = permits
         self.name = f"{spider_key(context.queue)} {secrets.token_hex(6)}"
         """What the frontier knows the instance by."""
         policy = policy_of(context.settings, crawler.settings, context.spider)
@@ -58,6 +58,9 @@ class LeaseClient:
     @property
     def is_crowded(self) -> bool:
         return self._capacity.is_crowded
+
+    def runs_behind(self) -> set[str]:
+        return self._capacity.runs_behind().union(self._permits.runs_behind())
 
     def reserve(self) -> int:
         if not self._engine.running or self._engine.paused or self._dispatcher.is_isolating:

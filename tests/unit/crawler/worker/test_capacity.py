@@ -2,7 +2,7 @@
 
 import time
 
-from longline_crawler.byte_budget import ByteBudget, Share
+from longline_crawler.byte_budget import MODEST, ByteBudget, Share, Stage
 from longline_crawler.worker.capacity import MAX_TAKE, Capacity
 
 
@@ -51,6 +51,35 @@ def test_stalled_downloads_that_hold_much_leave_no_room():
     budget.stalled = 1_000
 
     assert capacity.room([time.monotonic() - 60] * 16) == 0
+
+
+def line_up(budget, stage, **counts):
+    """Large bodies of each run wait behind one that fills the budget."""
+    Share(budget).try_grow(Stage.PROCESSING, MODEST + 1, 1, list)
+    for run, count in counts.items():
+        for _ in range(count):
+            assert not Share(budget, run).try_grow(stage, MODEST + 1, 1, list)
+
+
+def test_a_run_gets_no_more_once_its_large_bodies_hold_half_of_the_places():
+    capacity = busy(16, 0, budget=(budget := ByteBudget(3_000)))
+
+    line_up(budget, Stage.UNPACKING, files=6, pages=1)
+    assert capacity.runs_behind() == set()
+
+    Share(budget, "files").try_grow(Stage.UNPACKING, MODEST + 1, 1, list)
+    assert capacity.runs_behind() == {"files"}
+
+
+def test_a_run_gets_no_more_once_its_paused_downloads_hold_half_of_the_room_to_stall():
+    capacity = busy(16, 0, budget=(budget := ByteBudget(3_000)))
+    line_up(budget, Stage.DOWNLOAD, files=50)
+
+    budget.stalled = 290
+    assert capacity.runs_behind() == set()
+
+    budget.stalled = 310
+    assert capacity.runs_behind() == {"files"}
 
 
 def test_only_a_worker_that_was_full_is_woken_by_room():
