@@ -97,6 +97,7 @@ Pattern = Annotated[str, Field(max_length=MAX_PATTERN_LENGTH), AfterValidator(_c
 Patterns = Annotated[list[Pattern], Field(max_length=MAX_PATTERNS)]
 HeaderValue = Annotated[str, Field(max_length=8_000), AfterValidator(_checked_header_value)]
 Headers = Annotated[dict[str, HeaderValue], Field(max_length=100), AfterValidator(_checked_headers)]
+Format = Literal["body", "text", "markdown", "raw"]
 Extension = Annotated[str, Field(max_length=20), AfterValidator(lambda e: e.lower().lstrip("."))]
 
 
@@ -130,6 +131,7 @@ class Options(Command):
     deny_regex: Patterns | None = None
     deny_extensions: Annotated[list[Extension], Field(max_length=1_000)] | None = None
     sitemaps: bool = False
+    formats: Annotated[list[Format], Field(min_length=1, max_length=10)] = ["body"]
     max_pages: Count | None = None
     domain_max_pages: Count | None = None
     expires: Annotated[int, Field(ge=-(10**11), le=10**11)] = 0
@@ -186,6 +188,8 @@ class CrawlCommand(Options):
             raise ValueError("sitemaps: only the link spider reads sitemaps")
         if self.spiderid in BUILT_IN_SPIDERS and self.args is not None:
             raise ValueError(f"args: the {self.spiderid} spider takes none")
+        if set(self.formats) != {"body"} and self.spiderid not in BUILT_IN_SPIDERS:
+            raise ValueError("formats: only the built-in spiders publish pages")
         if self.args is None and self.url is None and self.urls is None:
             self.args = {}
         return self
