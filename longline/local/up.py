@@ -155,7 +155,8 @@ def _scratch(is_first: bool, stack: ExitStack) -> Path:
 
 
 def _commands(layout: Layout, fixed: dict[str, str]) -> list[list[str]]:
-    flags = {k: v for k, v in layout.settings.items() if k not in ("HEALTH_PORT", "REST_TOKEN")}
+    withheld = ("HEALTH_PORT", "REST_TOKEN", "REST_APP_TOKENS", "WEBHOOK_SECRET")
+    flags = {k: v for k, v in layout.settings.items() if k not in withheld}
     worker = worker_arguments(layout.spiders, layout.arguments, flags | fixed)
     return [["kafka-monitor"], ["redis-monitor"], ["rest"], *[worker] * layout.workers]
 

@@ -130,6 +130,7 @@ class Settings(BaseModel):
     rest_host: str = "127.0.0.1"
     rest_port: Port = 5343
     rest_token: str = Field("", repr=False)
+    rest_app_tokens: str = Field("", repr=False)
     wait_for_response_time: Seconds = 5
     kafka_feed_timeout: PositiveSeconds = 10
 
