@@ -1,9 +1,12 @@
 """The messages that Longline publishes, as its services build them and its client reads them."""
 
 import base64
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from longline_shared.errors import LonglineError
 
 SKIPPED_REASONS = frozenset(
     {"robots", "out_of_scope", "duplicate", "forbidden_address", "ignored", "stopped"}
@@ -35,8 +38,20 @@ class Link(Message):
     text: str
 
 
+class RawExchange(Message):
+    """One response as it came. `head` and `body` are base64."""
+
+    url: str
+    timestamp: str
+    method: str
+    head: str = Field(repr=False)
+    body: str = Field(repr=False)
+    ip_address: str | None
+    truncated: bool = False
+
+
 class Page(_OfCrawl):
-    """A page that a built-in spider fetched."""
+    """A page that a built-in spider fetched. What its crawl's `formats` leave out is None."""
 
     record_id: str
     attrs: dict[str, Any] | None
@@ -51,23 +66,38 @@ class Page(_OfCrawl):
     response_headers: dict[str, list[str]] = Field(repr=False)
     request_headers: dict[str, list[str]] = Field(repr=False)
     encoding: str
-    body: str = Field(repr=False)
-    body_encoding: Literal["text", "base64"]
+    body: str | None = Field(default=None, repr=False)
+    body_encoding: Literal["text", "base64"] | None = None
     body_size: int
     truncated: bool
     links: list[Link] = Field(repr=False)
     timestamp: str
+    markdown: str | None = Field(default=None, repr=False)
+    title: str | None = None
+    description: str | None = None
+    language: str | None = None
+    canonical: str | None = None
+    raw: list[RawExchange] | None = Field(default=None, repr=False)
 
     @property
     def content(self) -> bytes:
         """The exact bytes of a base64 body, or a text body as UTF-8."""
+        if self.body is None:
+            raise LonglineError(f"the page {self.url} has no body: add `body` to `formats`")
         return base64.b64decode(self.body) if self.body_encoding == "base64" else self.body.encode()
 
     @property
     def text(self) -> str:
-        if self.body_encoding == "text":
+        """The main text if the record has one, and the decoded body otherwise."""
+        extra = self.model_extra or {}  # A field cannot share this property's name.
+        if "text" in extra and (extra["text"] is not None or self.body is None):
+            return extra["text"] or ""
+        if self.body is not None and self.body_encoding == "text":
             return self.body
         return self.content.decode(self.encoding, errors="replace")
+
+    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+        return [(name, value) for name, value in super().__repr_args__() if name != "text"]
 
 
 class Failure(_OfCrawl):

@@ -8,11 +8,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json, to_json
 
 _IDS = ("record_id", "appid", "crawlid", "spiderid")
+_TEXTS = ("body", "text", "markdown")
 _BULKY: dict[str, Any] = {
     "attrs": None,
     "redirects": [],
     "request_headers": {},
     "response_headers": {},
+    **dict.fromkeys(("title", "description", "language", "canonical")),
 }
 """What else can crowd out a page's head, and what stands in for each."""
 
@@ -44,15 +46,19 @@ def parts_of(message: dict[str, Any]) -> Parts | None:
 def head_of(record: bytes, parts: Parts, limit: int) -> bytes | None:
     """What stands for the record, in at most `limit` bytes, or None if not even its ids fit.
 
-    A page keeps as much of its body and links as fits. An item keeps its ids and `attrs`.
+    A page keeps as much of its body, text, Markdown and links as fits, and nothing of `raw`, whose
+    worth is in being whole. An item keeps its ids and `attrs`.
     """
     try:
         message = from_json(record)
     except ValueError:  # Its encoder nests deeper than its parser.
         message = json.loads(record)
     mark = {"truncated": True, "parts": parts.model_dump()}
-    if "body_size" in message and isinstance(message.get("body"), str):
-        for page in (message | mark, message | _BULKY | mark):
+    if "body_size" in message and message.keys() & {*_TEXTS, "raw"}:
+        if message.get("raw"):
+            message["raw"] = []
+        stand_ins = {name: value for name, value in _BULKY.items() if name in message}
+        for page in (message | mark, message | stand_ins | mark):
             if head := _shortened(page, limit):
                 return head
     for names in ((*_IDS, "attrs"), _IDS):
@@ -62,15 +68,19 @@ def head_of(record: bytes, parts: Parts, limit: int) -> bytes | None:
 
 
 def _shortened(page: dict[str, Any], limit: int) -> bytes | None:
-    """Links may take up to half of the room that the other fields leave."""
-    body, links = page["body"][:limit], page.get("links")
-    if isinstance(links, list):
-        share = max(0, limit - len(to_json(page | {"body": "", "links": []}))) // 2
+    """Links may take up to half of the room that the other fields leave. Texts share the rest."""
+    texts = {name: page[name][:limit] for name in _TEXTS if isinstance(page.get(name), str)}
+    page |= dict.fromkeys(texts, "")
+    if isinstance(links := page.get("links"), list):
+        share = max(0, limit - len(to_json(page | {"links": []}))) // 2
         while links and (size := len(to_json(links))) > share:
             page["links"] = links = links[: len(links) * share // size]
-    room = limit - len(to_json(page | {"body": ""}))
+    room = limit - len(to_json(page))
     if room < 0:
         return None
-    while (size := len(orjson.dumps(body)) - 2) > room:
-        body = body[: len(body) * room // size // 4 * 4]  # Whole groups, in case it is base64.
-    return to_json(page | {"body": body})
+    for done, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
+        text, share = texts[name], room // (len(texts) - done)
+        while (size := len(orjson.dumps(text)) - 2) > share:
+            text = text[: len(text) * share // size // 4 * 4]  # Whole groups, in case it is base64.
+        page[name], room = text, room - size
+    return to_json(page)

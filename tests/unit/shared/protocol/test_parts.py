@@ -43,3 +43,13 @@ def test_what_crowds_out_the_ids_is_left_to_the_parts():
 
 def test_an_item_nested_past_the_quick_parser_has_a_head():
     assert "tree" not in head(1_000, tree=json.loads("[" * 230 + "]" * 230))
+
+
+def test_a_page_without_a_body_keeps_the_start_of_each_text_and_nothing_raw():
+    raw = [{"body": "QUJD" * 9_000}]
+
+    page = head(9_000, body_size=1, title="T", text="é" * 9_000, markdown="# a" * 9_000, raw=raw)
+
+    assert (page["title"], page["raw"], "body" in page) == ("T", [], False)
+    assert page["text"].startswith("é" * 2_000) and page["markdown"].startswith("# a" * 1_300)
+    assert head(1_000, body_size=1, url="http://a.test/", raw=raw)["url"] == "http://a.test/"
