@@ -5,7 +5,7 @@
 FROM python:3.11-bookworm AS build
 RUN python -m venv /opt/longline
 COPY . /source
-RUN /opt/longline/bin/pip install --no-cache-dir /source
+RUN /opt/longline/bin/pip install --no-cache-dir "/source[parquet]"
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --user-group --create-home longline

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from longline.local.crawl.plan import Plan, regular_files
-from longline.local.crawl.rewriting import replacing
+from longline.writers.rewriting import replacing
 from longline_shared.errors import LonglineError
 
 RECORD_ID = re.compile(rb'\{"record_id":"(([0-9a-f]{32})(?:-(\w+))?)"')

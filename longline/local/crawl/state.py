@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import to_json
 
-from longline.local.crawl.rewriting import replacing
+from longline.writers.rewriting import replacing
 from longline_shared.errors import LonglineError
 from longline_shared.protocol.commands import CrawlKey
 from longline_shared.protocol.messages import Counts

@@ -1,0 +1,1 @@
+"""A corpus of Markdown files, as a folder or as a zip of one."""
