@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 from longline_shared.frontier.reviews import Maintenance, RunDecision
 from longline_shared.frontier.runs import Run, RunShard, Totals, totals_of
 from longline_shared.protocol.messages import Finished
+from longline_shared.protocol.records import Record
 from longline_shared.settings import Settings
 
 _CLOSED_LINGER = 3
@@ -155,6 +156,12 @@ def _finished(run: Run, totals: Totals, reason: str, now: int) -> str:
     )
     stats = {"stats": merged_stats(run.job.stats)} if run.job else {}
     return to_json({"action": "finished", **event.model_dump(exclude={"stats"}), **stats}).decode()
+
+
+def finished_record(event: dict[str, Any]) -> Record:
+    """Its `server_time` is when the crawl finished, so the topic and webhooks get equal bytes."""
+    value = to_json(event | {"server_time": int(event["finished_at"])}, inf_nan_mode="null")
+    return Record("outbound", value, event["appid"], event["appid"])
 
 
 def merged_stats(instances: list[str]) -> dict[str, Any]:

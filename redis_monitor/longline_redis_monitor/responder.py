@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import structlog
 from pydantic_core import from_json
 
+from longline_redis_monitor.lifecycle import finished_record
 from longline_redis_monitor.lines import Lines
 from longline_redis_monitor.plugin_thread import PluginThread
 from longline_shared.actions.base import Action, Actions, Cluster, blaming, time_limit
@@ -37,12 +38,20 @@ class _ReadJob(NamedTuple):
     appid: str
     make_reply: Callable[[], Awaitable[dict[str, Any] | None]]
     is_plugin: bool = False
+    encode: Callable[[dict[str, Any]], records.Record] = records.reply_record
 
 
 class Responder:
     """Publishes the replies to actions, and the `expired` and `finished` events."""
 
-    def __init__(self, process: ServiceProcess, sink: Sink, actions: Actions) -> None:
+    def __init__(
+        self,
+        process: ServiceProcess,
+        sink: Sink,
+        actions: Actions,
+        webhooks_due: Alarm | None = None,
+    ) -> None:
+        self._webhooks_due = webhooks_due
         self._process, self._store = process, process.store
         self._sink, self._actions = sink, actions
         self._stream, self._lines = JobStream(process.store), Lines()
@@ -64,6 +73,8 @@ class Responder:
             while self._held_bytes > _MOST_HELD:
                 await self._has_room.sleep(1)
             for job in await self._process.persist(self._stream.next_jobs):
+                if job.has_webhooks and self._webhooks_due:
+                    self._webhooks_due.ring()
                 if job.id in self._held:  # Its claim has lapsed in an outage.
                     continue
                 try:
@@ -98,7 +109,7 @@ class Responder:
             async with self._lines.turn(read.appid, is_plugin=read.is_plugin):
                 if not (reply := await self._process.persist(read.make_reply)):
                     return
-                sent = self._sink.send(records.reply_record(reply))
+                sent = self._sink.send(read.encode(reply))
             await self._deliver(reply, sent)
         finally:
             self._ended.append(job)
@@ -118,7 +129,8 @@ class Responder:
     def _read(self, job: Job) -> _ReadJob:
         if job.kind == "finished":
             event = Finished(**from_json(job.event))
-            return _ReadJob(event.appid, partial(self._announce_finished, job.event))
+            announce = partial(self._announce_finished, job.event)
+            return _ReadJob(event.appid, announce, encode=finished_record)
         if job.kind == "expired":
             return _ReadJob(str(job.appid), partial(self._count_expired, list(job.runs)))
         message = from_json(job.command)

@@ -1,4 +1,4 @@
-"""The Redis monitor: reviews runs, answers jobs and recovers leases, side by side."""
+"""The Redis monitor: reviews runs, answers jobs, calls webhooks and recovers leases."""
 
 import asyncio
 from collections import Counter
@@ -14,7 +14,7 @@ from longline_shared.actions.plugins import load_actions
 from longline_shared.frontier import backlog, processes, reviews
 from longline_shared.frontier.store import Store
 from longline_shared.service.process import ServiceProcess
-from longline_shared.service.tasks import run_together
+from longline_shared.service.tasks import Alarm, run_together
 from longline_shared.sinks import Sink, open_sink
 from longline_shared.status.snapshot import read_snapshot
 
@@ -27,22 +27,30 @@ _MAX_SPIDER_LABELS = 50
 
 
 async def run_redis_monitor(process: ServiceProcess) -> None:
-    actions = load_actions(process.settings)
+    # A local crawl has no webhooks, and so is spared the import of their HTTP client.
+    from longline_redis_monitor.webhooks.courier import deliver_webhooks
+
+    actions, webhooks_due = load_actions(process.settings), Alarm()
     sink = await open_sink(process, "kafka" if process.settings.kafka_hosts else "redis")
     if process.health:
         process.health.read_gauges = lambda: _read_gauges(process.store)
     process.ready()
     try:
-        await run_together(monitor(process, sink, actions), feed_start_urls(process, sink))
+        await run_together(
+            monitor(process, sink, actions, webhooks_due),
+            feed_start_urls(process, sink),
+            deliver_webhooks(process, webhooks_due),
+        )
     finally:
         await sink.close()
 
 
-async def monitor(process: ServiceProcess, sink: Sink, actions: Actions) -> None:
+async def monitor(
+    process: ServiceProcess, sink: Sink, actions: Actions, webhooks_due: Alarm | None = None
+) -> None:
     """Runs until cancelled."""
-    await run_together(
-        Reviewer(process).run(), Responder(process, sink, actions).run(), _recover(process)
-    )
+    responder = Responder(process, sink, actions, webhooks_due)
+    await run_together(Reviewer(process).run(), responder.run(), _recover(process))
 
 
 async def _recover(process: ServiceProcess) -> None:

@@ -1,9 +1,11 @@
 """Every Longline setting, typed. `docs/settings.md` describes them for users."""
 
+import base64
 import difflib
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
@@ -38,6 +40,23 @@ def _port(value: Any) -> Any:
 
 def _upper(value: Any) -> Any:
     return value.upper() if isinstance(value, str) else value
+
+
+def signing_key(secret: str) -> bytes:
+    """The bytes that a secret in the form of Standard Webhooks stands for. Raises ValueError."""
+    text = secret.strip().removeprefix("whsec_").rstrip("=")
+    with suppress(ValueError):
+        if len(key := base64.b64decode(text + "=" * (-len(text) % 4), validate=True)) >= 24:
+            return key
+    raise ValueError(
+        "it must be `whsec_` and then 24 or more bytes in base64, as from `openssl rand -base64 32`"
+    )
+
+
+def _webhook_secret(secret: str) -> str:
+    if secret:
+        signing_key(secret)
+    return secret
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
@@ -131,6 +150,7 @@ class Settings(BaseModel):
     rest_port: Port = 5343
     rest_token: str = Field("", repr=False)
     rest_app_tokens: str = Field("", repr=False)
+    webhook_secret: Annotated[str, AfterValidator(_webhook_secret)] = Field("", repr=False)
     wait_for_response_time: Seconds = 5
     kafka_feed_timeout: PositiveSeconds = 10
 

@@ -2,11 +2,12 @@
 
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from longline_shared.frontier.runs import Run, RunState, copy_to_shards, in_chunks, index_name
 from longline_shared.frontier.store import HOME, Store
+from longline_shared.protocol.commands import MAX_WEBHOOKS
 
 
 class StaleCursor(Exception):
@@ -37,7 +38,7 @@ def in_epoch(source: str, epoch: int) -> str:
     return f"{source}@{epoch}" if epoch > 0 else source
 
 
-@dataclass(slots=True)
+@dataclass
 class Opening:
     """A crawl that is about to get seeds. Zero means that a value was not given."""
 
@@ -52,6 +53,12 @@ class Opening:
     job: dict[str, Any] | None = None
     """If the command is one: its `options`, `spider` (as in a key), `spread`, and `remembers`
     (what an earlier job of the crawl fetched stays a duplicate)."""
+    command: bytes | None = None
+    """What a new run keeps for display."""
+    webhooks: list[str] = field(default_factory=list)
+    refusable: tuple[int, int] | None = None
+    """The positions of its first and last command, if it is to be refused rather than give a cap
+    to a run that is under way without one."""
 
 
 @dataclass(slots=True)
@@ -107,22 +114,51 @@ async def forget_source(store: Store, source: str) -> None:
         await store.redis.hdel(prefix + "marks", source, f"done {source}", f"spilling {source}")
 
 
-async def open_runs(
+async def open_or_refuse(
     store: Store, cursor: Cursor, openings: Sequence[Opening]
-) -> tuple[int, list[Run]]:
-    """Returns the seeds' time of arrival and each crawl's run. `finish_seeding` must follow."""
+) -> tuple[int, list[Run | None]]:
+    """Returns the seeds' time of arrival and each opening's run, or None if it is refused.
+
+    `finish_seeding` must follow, and then `forget_refusals` if there were any.
+    """
     rows = [
-        asdict(opening)
+        vars(opening)
         | {
             "name": index_name(opening.appid, opening.crawlid, opening.spiderid),
             "id": secrets.token_hex(5),
         }
         for opening in openings
     ]
-    opened = await _run_at(store, cursor, "intake/open_runs", openings=rows)
-    runs = [Run(**record) for record in opened["runs"]]
-    await copy_to_shards(store, [run for run in runs if run.copied < run.version], create=True)
+    opened = await _run_at(
+        store,
+        cursor,
+        "intake/open_runs",
+        openings=rows,
+        refusals=_refusals_key(store, cursor),
+        most_webhooks=MAX_WEBHOOKS,
+    )
+    runs = [Run(**record) if record else None for record in opened["runs"]]
+    changed = [run for run in runs if run and run.copied < run.version]
+    await copy_to_shards(store, changed, create=True)
     return opened["now"], runs
+
+
+async def open_runs(
+    store: Store, cursor: Cursor, openings: Sequence[Opening]
+) -> tuple[int, list[Run]]:
+    """The same, for openings that are not `refusable`."""
+    now, runs = await open_or_refuse(store, cursor, openings)
+    return now, [run for run in runs if run]
+
+
+def _refusals_key(store: Store, cursor: Cursor) -> str:
+    return f"{store.home}refused:{cursor.epoch_source}"
+
+
+async def forget_refusals(store: Store, cursor: Cursor) -> None:
+    """Drop the notes on commands that the cursor has passed."""
+    key = _refusals_key(store, cursor)
+    await store.run(HOME, "intake/forget_refusals", refusals=key, position=cursor.position)
 
 
 async def finish_seeding(

@@ -28,6 +28,8 @@ class Job(NamedTuple):
     event: str = ""
     appid: str = ""
     """Of an expiry. The other kinds have it in their JSON."""
+    has_webhooks: bool = False
+    """Deliveries of this `finished` were queued with it."""
 
 
 class JobStream:

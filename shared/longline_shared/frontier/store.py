@@ -55,6 +55,12 @@ Only on the first shard, the *home* shard:
     index                 zset    `appid crawlid spiderid run`, in lexical order
     archive, archived     zset    the same for runs that have ended; and their ids by time
     job:RUN               string  the options of the command that began the run's job
+    command:RUN           string  the run's first command, masked and cut short for display
+    webhooks:RUN          list    the URLs that are told each time the run finishes
+    deliveries            hash    the messages that webhooks have yet to accept, by id
+    deliveries:STAGE:APP  zset    an app's, by when each is due its `first` try or another (`again`)
+    deliveries:STAGE      zset    the apps that have some, by turn
+    refused:SOURCE        hash    how far commands with a late cap have been refused; expires
     vacancies:SPIDER      zset    runs whose job has a seat with no worker, by since when
     spread:SPIDER         zset    runs whose job any worker may join
     seats:WORKER          hash    the seats that it holds

@@ -8,14 +8,16 @@ import structlog
 from longline_shared.actions.base import Action, ActionFailed, Actions, Cluster, blaming, time_limit
 from longline_shared.actions.plugin_faults import containing_exits
 from longline_shared.actions.plugins import is_plugin
-from longline_shared.errors import Rejected
+from longline_shared.addresses import is_allowed, literal_address
+from longline_shared.errors import IDS, Rejected
 from longline_shared.frontier import cursors
 from longline_shared.frontier.cursors import Change, Cursor
 from longline_shared.intake.seed_batch import SeedBatch
-from longline_shared.protocol import records
+from longline_shared.protocol.commands import CrawlCommand
 from longline_shared.protocol.parsing import Seeds, parse_for_intake
 from longline_shared.service.process import ServiceProcess
 from longline_shared.sinks import Sink
+from longline_shared.urls import host_of, parse_seed
 
 log = structlog.get_logger(__name__)
 
@@ -28,6 +30,8 @@ class Intake:
     def __init__(self, process: ServiceProcess, sink: Sink, actions: Actions) -> None:
         self._process, self._sink = process, sink
         self._actions = actions
+        self._is_local = process.role == "crawl"
+        """All the commands of a `longline crawl` are one request of one user's."""
 
     async def apply(
         self, cursor: Cursor, commands: Iterable[tuple[int, bytes | Rejected | None]]
@@ -37,7 +41,7 @@ class Intake:
         A Rejected stands for one that could not be read.
         After StaleCursor or an outage, read the cursor afresh and call again.
         """
-        batch = SeedBatch(self._process, self._sink, cursor)
+        batch = SeedBatch(self._process, self._sink, cursor, takes_late_caps=self._is_local)
         for position, data in commands:
             if position < (batch.cursor.position or 0):
                 continue
@@ -46,6 +50,7 @@ class Intake:
                     raise data
                 command = parse_for_intake(data, self._actions, self._process.settings)
                 if isinstance(command, Seeds):
+                    self._check_webhook(command.command)
                     batch.add(position, command)
                 else:
                     await batch.flush()
@@ -53,13 +58,24 @@ class Intake:
             except Rejected as error:
                 if isinstance(error, ActionFailed):
                     log.error("action_failed", exc_info=error.__cause__, **error.ids)
-                log.warning("command_rejected", position=position, error=str(error), **error.ids)
-                self._process.count("commands_rejected")
-                batch.reply(position, records.reply_record(error.reply))
+                batch.reject(position, error)
             if batch.is_full:
                 await batch.flush()
         await batch.flush()
         return batch.cursor
+
+    def _check_webhook(self, command: CrawlCommand) -> None:
+        """Not a part of parsing, which clients do too, without the cluster's ALLOWED_NETWORKS."""
+        if command.webhook is None:
+            return
+        address = literal_address(host_of(parse_seed(command.webhook)[0].origin))
+        if self._is_local:
+            why = "it needs a cluster, which can try again later. Send it with `longline feed`"
+        elif address and not is_allowed(address, self._process.settings.allowed_networks):
+            why = "its address is not public, and not in ALLOWED_NETWORKS"
+        else:
+            return
+        raise Rejected(f"webhook: {why}", command.model_dump(include=set(IDS)))
 
     async def _act(self, batch: SeedBatch, position: int, action: Action) -> None:
         store = self._process.store

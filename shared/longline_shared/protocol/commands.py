@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -9,7 +10,7 @@ from pydantic_core import from_json, to_json
 from typing_extensions import TypedDict
 
 from longline_shared.patterns import compile_pattern
-from longline_shared.urls import parse_host
+from longline_shared.urls import parse_host, parse_seed
 
 MAX_COMMAND_BYTES = 1_000_000
 MAX_URLS = 50_000
@@ -18,6 +19,9 @@ MAX_NESTING = 32
 MAX_PATTERNS = 100
 MAX_PATTERN_LENGTH = 2_000
 MAX_BODY_BYTES = 262_144
+MAX_WEBHOOK_LENGTH = 2_000
+MAX_WEBHOOKS = 10
+"""A run keeps those that it was given last."""
 MAX_LOGIN_BYTES = 10_000_000
 """Each distinct `user:password` among a command's URLs is stored with a copy of its options."""
 
@@ -87,6 +91,15 @@ def _checked_body(body: str) -> str:
     return body
 
 
+def _checked_webhook(url: str) -> str:
+    """The message never repeats the URL, which is a secret."""
+    with suppress(ValueError):
+        if re.match(r"(?i)https?://", url) and not re.search(r"[\x00-\x20\x7f]", url):
+            parse_seed(url)
+            return url
+    raise ValueError("must be a valid URL that starts with http:// or https://, with no space")
+
+
 AppId = Annotated[str, Field(min_length=3, max_length=40)]
 ShortId = Annotated[str, Field(min_length=1, max_length=40)]
 SpiderId = Annotated[str, Field(min_length=1, max_length=200)]
@@ -97,6 +110,7 @@ Pattern = Annotated[str, Field(max_length=MAX_PATTERN_LENGTH), AfterValidator(_c
 Patterns = Annotated[list[Pattern], Field(max_length=MAX_PATTERNS)]
 HeaderValue = Annotated[str, Field(max_length=8_000), AfterValidator(_checked_header_value)]
 Headers = Annotated[dict[str, HeaderValue], Field(max_length=100), AfterValidator(_checked_headers)]
+WebhookUrl = Annotated[str, Field(max_length=MAX_WEBHOOK_LENGTH), AfterValidator(_checked_webhook)]
 Format = Literal["body", "text", "markdown", "raw"]
 Extension = Annotated[str, Field(max_length=20), AfterValidator(lambda e: e.lower().lstrip("."))]
 
@@ -179,6 +193,7 @@ class CrawlCommand(Options):
     urls: list[str] | None = None
     uuid: ShortId | None = None
     more: bool = False
+    webhook: WebhookUrl | None = Field(None, repr=False)
 
     @model_validator(mode="after")
     def _has_something_to_crawl(self) -> Self:

@@ -21,6 +21,7 @@ COUNTERS = {
     "jobs": ("Jobs answered", ["handler"]),
     "jobs_failed": ("Jobs whose handler raised", []),
     "leases_reclaimed": ("Leases taken back from silent workers", []),
+    "webhooks": ("Tries to deliver to a webhook: delivered, failed or abandoned", ["outcome"]),
     "records_refused": ("Records that the broker refused for good", []),
 }
 GAUGES = {

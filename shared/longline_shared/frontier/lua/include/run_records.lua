@@ -23,7 +23,8 @@ end
 
 function run_records.forget(run)
   call('ZREM', P .. 'index', run.name .. run.id)
-  call('DEL', P .. 'crawl:' .. run.id, P .. 'job:' .. run.id)
+  local id = run.id
+  call('DEL', P .. 'crawl:' .. id, P .. 'job:' .. id, P .. 'command:' .. id, P .. 'webhooks:' .. id)
   loaded[run.id] = false
 end
 

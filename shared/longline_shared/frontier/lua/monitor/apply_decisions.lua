@@ -35,7 +35,8 @@ local function apply(run, decision)
   if decision.finished and decision.signature > run.announced then
     if run.job then require('seats').clear(run) end
     run.announced, run.finished_at, run.more, run.feeders = decision.signature, now, nil, {}
-    run_records.add_job({kind = 'finished', event = decision.finished, runs = {run.id}})
+    if run.has_webhooks then require('deliveries').add(run, decision.finished) end
+    run_records.add_job({kind = 'finished', event = decision.finished, runs = {run.id}, has_webhooks = run.has_webhooks})
   end
   if decision.expire then run_records.expire(run) end
   if decision.retire then run_records.set_state(run, 'closed', 'done') end

@@ -1,0 +1,1 @@
+"""Telling webhooks that crawls have finished."""
