@@ -15,7 +15,7 @@ from longline_crawler.addon import (
     longline_settings,
     scrapy_setting_names,
 )
-from longline_crawler.project.checks import refuse_other_cluster, report_unused_log_settings
+from longline_crawler.project.checks import refuse_log_settings, refuse_other_cluster
 from longline_crawler.project.loader import (
     all_spiders,
     find_spider,
@@ -102,7 +102,7 @@ def _start_process(settings: ScrapySettings, overrides: Mapping[str, str]) -> Wo
     with importing_users_code():  # It loads every spider of a project.
         process = WorkerProcess(settings)
     configure_logging(own, file=settings["LOG_FILE"])
-    report_unused_log_settings(settings)
+    refuse_log_settings(settings)
     for name in ("scrapy", *_START_UP_LOGGERS):
         is_noise = name != "scrapy" and own.log_level == "INFO"
         logging.getLogger(name).setLevel("WARNING" if is_noise else own.log_level)

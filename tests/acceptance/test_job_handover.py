@@ -9,6 +9,7 @@ import time
 import pytest
 
 from tests.support.cluster import LONGLINE, clean_environment
+from tests.support.faults import Held
 from tests.support.jobs import PAGES, PROJECT, paths_in_feeds, saved
 from tests.support.local import end
 from tests.support.monitors import monitored_cluster, of_crawl
@@ -28,7 +29,7 @@ def cluster(kafka_hosts, tmp_path_factory):
 
 @pytest.fixture
 def add_worker(cluster, tmp_path):
-    spiders = [f"--spider={name}" for name in ("long", "files", "unstorable", "plain")]
+    spiders = [f"--spider={name}" for name in ("long", "files", "unstorable", "plain", "limited")]
     yield lambda **own: cluster.add_worker(*spiders, cwd=PROJECT, JOBS_OUT=tmp_path, **own)
     for worker in cluster.running("crawler"):
         worker.kill()
@@ -67,6 +68,28 @@ def test_feeds_are_whole_after_a_death_and_a_drain_and_what_was_in_memory_is_a_f
     cluster.finished("memory")
     lost = {(f["url"], f["reason"]) for f in of_crawl(cluster.failures, "memory")}
     assert lost == {(held.url("/partial"), "unserialisable")}
+
+
+def test_a_worker_that_leaves_finishes_what_is_in_memory_and_hands_its_counts_over(
+    cluster, add_worker, make_site
+):
+    endless, moved = make_site(default=Reply("x", delay=0.05)), Held(PAGES["/moved"])
+    site, first = make_site({**PAGES, "/moved": moved}, default="x"), add_worker()
+    send(cluster, "unstorable", site, "drained")
+    wait_for(lambda: "/moved" in site.paths())
+    send(cluster, "limited", endless, "limited")
+    wait_for(lambda: len(endless.fetches()) >= 10)
+
+    first.send_signal(signal.SIGTERM)
+    wait_for(lambda: "finishing_requests_in_memory" in first.log)
+    moved.release()
+    wait_for(lambda: first.poll() is not None)
+    add_worker()
+
+    assert (cluster.finished("drained")["items"], of_crawl(cluster.failures, "drained")) == (4, [])
+    finished = cluster.finished("limited")
+    assert finished["stats"]["finish_reason"] == "closespider_itemcount"
+    assert finished["items"] in (30, 31)  # As in Scrapy, a page that is under way still counts.
 
 
 def test_a_job_that_is_stopped_without_a_worker_gets_its_feed_from_the_next(

@@ -1,5 +1,6 @@
 """A job behaves as `scrapy crawl` does, under `longline crawl` and on a cluster."""
 
+import hashlib
 import itertools
 import json
 import shutil
@@ -11,7 +12,7 @@ import pytest
 
 from tests.support.cluster import LONGLINE, clean_environment
 from tests.support.faults import leftover_keys
-from tests.support.jobs import PAGES, PROJECT, saved, under_scrapy
+from tests.support.jobs import PAGES, PROJECT, outcome, saved, under_scrapy
 from tests.support.local import run_crawl
 from tests.support.monitors import monitored_cluster, of_crawl
 from tests.support.site import Reply, Site
@@ -25,7 +26,6 @@ COMPARED = {
     "closed": ("banned", 2),
     "slotted": ("finished", 4),
 }
-STATS = ("item_scraped_count", "dupefilter/filtered", "scheduler/enqueued", "scheduler/dequeued")
 
 
 @pytest.fixture(scope="module")
@@ -54,12 +54,6 @@ def sites(out):
 def send(cluster, spider, site, tag, appid="tests", **arguments):
     arguments |= {"origin": site.origin, "tag": tag}
     cluster.crawl(appid=appid, crawlid=tag, spiderid=spider, args=arguments)
-
-
-def outcome(folder):
-    end, feed = saved(folder, "end.json"), saved(folder, "items.json")
-    end["stats"] = {name: end["stats"].get(name) for name in STATS}
-    return end | {"feed": sorted(item["path"] for item in feed), "rows": saved(folder, "rows.json")}
 
 
 def reasons(cluster, crawlid):
@@ -141,6 +135,17 @@ def test_what_one_crawl_fetched_or_failed_to_never_answers_for_another(
     assert statuses_of_files(f"{kind}-c") == ["downloaded"]
     assert len(list((out / "store").rglob("*.bin"))) == 1
     assert cluster.worker.log.count("spider_needs_a_job") == (kind == "resident")
+
+
+def test_a_file_that_is_fetched_and_cannot_be_stored_is_a_failure(cluster, make_site, out):
+    host = make_site(default="file")
+    name = hashlib.sha1(host.url("/0-0.bin").encode()).hexdigest()
+    (out / "store" / "full" / f"{name}.bin").mkdir(parents=True)
+
+    send(cluster, "files", site := make_site(default="x"), "unstored", host=host.origin)
+
+    assert cluster.finished("unstored")["failed"] == 1
+    assert reasons(cluster, "unstored") == {(site.url("/0"), "pipeline_error")}
 
 
 def test_files_hold_back_pages_and_obey_pause_and_stop(cluster, make_site):

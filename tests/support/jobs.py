@@ -12,6 +12,7 @@ from tests.support.site import redirect
 
 PROJECT = Path(__file__).parent / "jobs_project"
 PAGES = {"/first": "<title>Title</title>", "/moved": redirect("/elsewhere")}
+STATS = ("item_scraped_count", "dupefilter/filtered", "scheduler/enqueued", "scheduler/dequeued")
 
 
 def under_scrapy(out, *runs):
@@ -22,6 +23,13 @@ def under_scrapy(out, *runs):
 
 def saved(folder, name):
     return json.loads((folder / name).read_text())
+
+
+def outcome(folder):
+    """A job's close reason, signals, stats, feed and the rows that its pipeline has committed."""
+    end, feed = saved(folder, "end.json"), saved(folder, "items.json")
+    end["stats"] = {name: end["stats"].get(name) for name in STATS}
+    return end | {"feed": sorted(item["path"] for item in feed), "rows": saved(folder, "rows.json")}
 
 
 def paths_in_feeds(folder):

@@ -19,7 +19,7 @@ from longline_crawler.internals.encodings import tolerate_broken_meta_tags
 from longline_crawler.internals.engine import Engine
 from longline_crawler.internals.extraction import ExtractorSteps, has_tree
 from longline_crawler.internals.feeds import SteeredFeeds
-from longline_crawler.internals.media import divide_media_caches
+from longline_crawler.internals.media import divide_media_caches, watch_media_stores
 from longline_crawler.internals.middlewares import DownloaderMiddlewares
 from longline_crawler.internals.signals import (
     contain_handlers,
@@ -57,5 +57,6 @@ __all__ = [
     "tolerate_broken_meta_tags",
     "use_bundled_suffix_list",
     "use_url_shortcuts",
+    "watch_media_stores",
     "why_ignored",
 ]

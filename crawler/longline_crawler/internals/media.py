@@ -1,6 +1,8 @@
-"""Keeping what a media pipeline remembers of one crawl from answering for another."""
+"""Media pipelines: keeping each crawl's results apart, and hearing of files that are not stored."""
 
 from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 from scrapy import Request
@@ -8,6 +10,8 @@ from scrapy.crawler import Crawler
 from scrapy.pipelines.files import FSFilesStore
 from scrapy.pipelines.media import MediaPipeline
 from scrapy.utils.request import RequestFingerprinterProtocol
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
 
 
 class _Divided(NamedTuple):
@@ -29,8 +33,33 @@ class _Forgetful(dict[Any, set[str]]):
 
 def divide_media_caches(crawler: Crawler, division: Callable[[], bytes]) -> None:
     """What a pipeline has fetched, or failed to, then answers only within its `division`."""
-    for pipeline in getattr(crawler.engine.scraper.itemproc, "middlewares", ()):
-        if isinstance(pipeline, MediaPipeline):
-            pipeline._fingerprinter = _Divided(pipeline._fingerprinter, division)
-            if isinstance(store := getattr(pipeline, "store", None), FSFilesStore):
-                cast(Any, store).created_directories = _Forgetful()
+    for pipeline in _media_pipelines(crawler):
+        pipeline._fingerprinter = _Divided(pipeline._fingerprinter, division)
+        if isinstance(store := getattr(pipeline, "store", None), FSFilesStore):
+            cast(Any, store).created_directories = _Forgetful()
+
+
+def watch_media_stores(crawler: Crawler, report: Callable[[str, BaseException], None]) -> None:
+    """`report` gets the path of each file that a store fails to write. Scrapy only logs that."""
+
+    def persist(write: Callable[..., Any], path: object, *rest: Any, **options: Any) -> Any:
+        def note(failure: Failure) -> Failure:
+            in_lease.run(report, str(path), cast(BaseException, failure.value))
+            return failure
+
+        in_lease = copy_context()
+        try:
+            result = write(path, *rest, **options)
+        except Exception as error:
+            report(str(path), error)
+            raise
+        return result.addErrback(note) if isinstance(result, Deferred) else result
+
+    for pipeline in _media_pipelines(crawler):
+        if (store := getattr(pipeline, "store", None)) and hasattr(store, "persist_file"):
+            store.persist_file = partial(persist, store.persist_file)
+
+
+def _media_pipelines(crawler: Crawler) -> list[MediaPipeline]:
+    pipelines = getattr(crawler.engine.scraper.itemproc, "middlewares", ())
+    return [pipeline for pipeline in pipelines if isinstance(pipeline, MediaPipeline)]

@@ -69,6 +69,9 @@ class JobBoard:
     async def _drain(self) -> None:
         await self._commons.leaving.wait()
         self.wake()
+        for job in self._jobs.values():
+            if job.instance.has_requests_in_memory and not self._local:
+                log.warning("finishing_requests_in_memory", crawl=job.key, to_leave="signal again")
         quiet_since = time.monotonic()
         while time.monotonic() < quiet_since + _GOODBYE_TIMEOUT:
             if any(not job.task.done() for job in self._jobs.values()):

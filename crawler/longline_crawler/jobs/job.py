@@ -13,6 +13,7 @@ from scrapy.exceptions import CloseSpider, DontCloseSpider
 from twisted.python.failure import Failure
 
 from longline_crawler.failures import as_exception, describe
+from longline_crawler.jobs.closing_limits import ClosingLimits
 from longline_crawler.jobs.journal import Journal
 from longline_crawler.project.recipes import Recipe
 from longline_crawler.requests.options import CrawlOptions, options_from
@@ -72,6 +73,7 @@ class RunningJob:
         self._may_close: CloseSpider | None = None
         """How it closes, if that signal's handlers have queued nothing new."""
         self._stats: bytes | None = None
+        self._limits = ClosingLimits(crawler, seat.progress or {})
         crawler.signals.connect(self._note_started, signals.engine_started)
         self.task = asyncio.create_task(self._run())
         self.task.add_done_callback(lambda _: on_news())
@@ -146,6 +148,7 @@ class RunningJob:
         has_queued, unleased.has_queued = unleased.has_queued, False
         report = SeatReport(seat.run, seat.number, has_queued, fed=self._idle_fed)
         report.counts, report.overflow_offset = dict(unleased.counts), unleased.overflow_offset
+        report.progress = self._limits.progress()
         if self.task.done():
             report.ending, report.stats = self._ending, self._stats
         return report
@@ -187,8 +190,11 @@ class RunningJob:
         return next((error for error in raised if isinstance(error, CloseSpider)), usual)
 
     def hand_over(self) -> None:
-        """For another worker to go on. Feeds that it could not rebuild are stored first."""
-        if self._is_running:
+        """For another worker to go on. Feeds that it could not rebuild are stored first.
+
+        On a cluster, it does nothing while the job has requests that no other worker could run.
+        """
+        if self._is_running and (self._local or not self.instance.has_requests_in_memory):
             stores = self._seat.lacks_journal or self._local == "once"
             self._journal.is_discarded = not stores
             self._close("suspended" if stores else "left", CloseSpider("shutdown"))

@@ -62,20 +62,24 @@ _OF_SCRAPYS_LOG = (
     *("LOG_FORMAT", "LOG_ROOT_FORMATTER", "LOG_SHORT_NAMES"),
 )
 _OF_THE_PROCESS = ("redis_", "kafka_", "result_", "failure_file", "lease_timeout")
-_IGNORED = {
+_ORDER = "use QUEUE_ORDER"
+_WARNED_OF = {
     "JOBDIR": "the queue is in Redis; `longline crawl --state` can resume",
-    "SCHEDULER_MEMORY_QUEUE": "use QUEUE_ORDER",
-    "SCHEDULER_DISK_QUEUE": "use QUEUE_ORDER",
+    "SCHEDULER_MEMORY_QUEUE": _ORDER,
+    "SCHEDULER_DISK_QUEUE": _ORDER,
+    "SCHEDULER_START_MEMORY_QUEUE": _ORDER,
+    "SCHEDULER_START_DISK_QUEUE": _ORDER,
     "SCHEDULER_PRIORITY_QUEUE": "domains always take turns",
-    "CONCURRENT_REQUESTS_PER_IP": "limits are by domain; use CONCURRENT_REQUESTS_PER_DOMAIN",
-    "SCHEDULER_START_MEMORY_QUEUE": "use QUEUE_ORDER",
-    "SCHEDULER_START_DISK_QUEUE": "use QUEUE_ORDER",
+}
+_WITHOUT_EFFECT = {
+    "CONCURRENT_REQUESTS_PER_IP": "limits are by domain, so use CONCURRENT_REQUESTS_PER_DOMAIN",
     "SCHEDULER_DEBUG": "see the stat scheduler/unserializable, and `unserialisable` failures",
     "AUTOTHROTTLE_DEBUG": "`longline status --why` shows what each domain waits for",
     "DOWNLOADER_CLIENT_TLS_VERBOSE_LOGGING": "read response.certificate",
     "DOWNLOAD_DELAY_JITTER": "delays are exact",
     "RANDOMIZE_DOWNLOAD_DELAY": "delays are exact",
     "JOBDIR_SYNC_EVERY": "the queue is in Redis",
+    "DNSCACHE_ENABLED": "Longline has its own cache of names",
     "DNSCACHE_SIZE": "Longline has its own cache of names",
     "DNS_TIMEOUT": "DOWNLOAD_TIMEOUT covers lookups",
     "SCRAPER_SLOT_MAX_ACTIVE_SIZE": "use RESPONSE_MAX_ACTIVE_SIZE",
@@ -84,6 +88,7 @@ _IGNORED = {
     "CONNECTION_KEEPALIVE_TIMEOUT": "an idle connection is kept for 15 s",
     "HTTP2_MAX_FRAME_SIZE": "HTTP/2 is libcurl's",
 }
+_ALWAYS_OFF = ("DOWNLOAD_DELAY_JITTER", "RANDOMIZE_DOWNLOAD_DELAY", "LOG_COLOR")
 
 
 def refuse_foreign_classes(settings: BaseSettings) -> None:
@@ -115,20 +120,37 @@ def refuse_foreign_spider(spider: type[Spider]) -> None:
 def report_unused_settings(settings: BaseSettings, own: Settings) -> None:
     given = {name: settings[name] for name in settings if settings.getpriority(name)}
     report_leftovers({**given, **os.environ}, own, "crawler")
-    for name, advice in _IGNORED.items():
+    for name, advice in _WARNED_OF.items():
         if given.get(name):
             log.warning("setting_ignored", setting=name, advice=advice)
-    if not settings.getbool("DNSCACHE_ENABLED"):
-        log.warning("setting_ignored", setting="DNSCACHE_ENABLED", advice=_IGNORED["DNSCACHE_SIZE"])
+    _refuse_changed(settings, _WITHOUT_EFFECT)
 
 
-def report_unused_log_settings(settings: BaseSettings) -> None:
+def refuse_log_settings(settings: BaseSettings) -> None:
     """For a process whose logging is Longline's."""
-    for name in _OF_SCRAPYS_LOG:
-        if settings.getpriority(name):
-            log.warning(
-                "setting_ignored", setting=name, advice="use LOG_LEVEL, LOG_FILE or LOG_JSON"
-            )
+    advice = "use LOG_LEVEL, LOG_FILE or LOG_JSON, or start the worker with `scrapy crawl`"
+    _refuse_changed(settings, dict.fromkeys(_OF_SCRAPYS_LOG, advice))
+
+
+def _refuse_changed(settings: BaseSettings, advice_by_name: Mapping[str, str]) -> None:
+    """Scrapy's default asks for nothing, and nor does turning off what is off here anyway."""
+    problems = []
+    for name, advice in advice_by_name.items():
+        usual = vars(default_settings).get(name) or 0
+        harmless = (_comparable(usual), *[0] * (name in _ALWAYS_OFF))
+        if settings.getpriority(name) and _comparable(settings[name]) not in harmless:
+            problems.append(f"{name} has no effect here: {advice}. Remove it, or set {usual!r}.")
+    if problems:
+        raise LonglineError("\n".join(problems))
+
+
+def _comparable(value: object) -> object:
+    """`-s` and the environment give every value as text."""
+    text = str(value).lower()
+    try:
+        return float({"true": "1", "false": "0", "none": "0"}.get(text, text))
+    except ValueError:
+        return text
 
 
 def refuse_other_cluster(spider: str, own: Settings, first: Settings) -> None:

@@ -30,6 +30,8 @@ class RequestCodec:
         self._values, self._keeps = ValueCodec(spider), keeps
         self.kept: dict[bytes, Request] = {}
         """By what is queued in their place."""
+        self.unfinished: set[bytes] = set()
+        """Those of them that are queued or under way."""
         self._released: deque[bytes] = deque()
 
     def rebuild(self, entry: Entry, options: CrawlOptions, url: str, packed: bytes) -> Request:
@@ -83,6 +85,7 @@ class RequestCodec:
     def release(self, packed: bytes) -> None:
         """Its entry has ended. The latest stay, since an outage of Redis may bring them back."""
         if packed in self.kept:
+            self.unfinished.discard(packed)
             self._released.append(packed)
             if len(self._released) > _MOST_RELEASED:
                 self.kept.pop(self._released.popleft(), None)
@@ -99,6 +102,7 @@ class RequestCodec:
             if not self._keeps or (request.meta.get("spiderid") or name) != name:
                 raise
         self.kept[packed := _KEPT + secrets.token_bytes(12)] = request
+        self.unfinished.add(packed)
         self._spider.crawler.stats.inc_value("scheduler/unserializable")
         return packed
 

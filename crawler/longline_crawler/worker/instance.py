@@ -11,6 +11,7 @@ from scrapy.crawler import Crawler
 from longline_crawler import internals
 from longline_crawler.byte_budget import budget_of
 from longline_crawler.download.downloader import Downloader
+from longline_crawler.failures import describe
 from longline_crawler.http.connections import most_fetches
 from longline_crawler.project.checks import refuse_unsent_signals
 from longline_crawler.requests.children import Children
@@ -27,6 +28,7 @@ from longline_crawler.worker.scheduler_events import SchedulerEvents
 from longline_crawler.worker.unleased import Unleased
 from longline_shared.frontier.redis import wakeups
 from longline_shared.service.tasks import run_together
+from longline_shared.urls import digest
 
 log = structlog.get_logger(__name__)
 
@@ -78,10 +80,15 @@ class Instance:
         self.children = Children(crawler, self._codec, is_built_in=is_built_in)
         self.observer.closes_spider = self.job is not None
         self._engine = internals.Engine(crawler, self.observer, self._start)
+        internals.watch_media_stores(crawler, self._report_unstored)
         if not self.job:
             internals.divide_media_caches(crawler, _origin_of_work)
         self.caches += [spider.forget_links] if hasattr(spider, "forget_links") else []
         self._task = asyncio.create_task(self._live(self.commons))
+
+    def _report_unstored(self, path: str, error: BaseException) -> None:
+        detail = f"the file {path} cannot be stored: {describe(error)}"
+        self.lease_in_hand().report("pipeline_error", detail, f"s{digest(path.encode()).hex()}")
 
     async def close(self) -> None:
         """The engine has finished its requests. Wait for their records, then leave."""
@@ -94,6 +101,10 @@ class Instance:
     @property
     def held(self) -> int:
         return self._capacity.held if self._capacity else 0
+
+    @property
+    def has_requests_in_memory(self) -> bool:
+        return bool(self.dispatcher and self._codec.unfinished)
 
     @property
     def is_busy(self) -> bool:

@@ -185,6 +185,7 @@ class LeaseState:
             request.meta.pop(key, None)
         is_detour = detours.outdate(request)
         packed = codec.pack(request, entry, options, self.url)
+        codec.unfinished.discard(packed)
         fingerprint, new_id = entry.payload[:FINGERPRINT_SIZE], id_on_retry(self.id)
         return Again(
             payload=request_payload(fingerprint, new_id, self.url, packed),

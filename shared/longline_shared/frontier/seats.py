@@ -31,6 +31,8 @@ class Seat(NamedTuple):
     lacks_journal: bool = False
     close_reason: str | None = None
     """Why the instance must close, whatever it has left."""
+    progress: dict[str, float] | None = None
+    """The last that a holder reported."""
 
 
 @dataclass(slots=True)
@@ -48,6 +50,8 @@ class SeatReport:
     counts: dict[str, int] = field(default_factory=dict)
     """Of all that it has written outside any lease."""
     overflow_offset: int = 0
+    progress: dict[str, float] = field(default_factory=dict)
+    """Towards its `CLOSESPIDER_*` limits."""
 
 
 class SeatHolder:

@@ -1,5 +1,6 @@
 """What users of Scrapy Cluster and scrapy-redis are told of their settings, imports and rules."""
 
+import contextlib
 import importlib
 import sys
 from pathlib import Path
@@ -209,3 +210,23 @@ def test_a_rule_file_becomes_commands_with_its_domains_as_written():
 def test_a_bad_rule_file_is_refused_with_the_reason(text, message):
     with pytest.raises(LonglineError, match=message):
         rule_commands(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_refused"),
+    [
+        ("CONCURRENT_REQUESTS_PER_IP", 2, True),
+        ("CONCURRENT_REQUESTS_PER_IP", 0, False),
+        ("DNSCACHE_ENABLED", False, True),
+        ("DNSCACHE_ENABLED", "True", False),
+        ("DOWNLOAD_DELAY_JITTER", 0.9, True),
+        ("DOWNLOAD_DELAY_JITTER", "0", False),
+        ("DNS_TIMEOUT", 5, True),
+        ("DNS_TIMEOUT", "60", False),
+    ],
+)
+def test_tuning_that_would_have_no_effect_is_refused(name, value, is_refused):
+    refusal = pytest.raises(LonglineError, match=f"{name} has no effect here")
+
+    with refusal if is_refused else contextlib.nullcontext():
+        checks.report_unused_settings(ScrapySettings({name: value}), Settings.parse({}))

@@ -10,6 +10,7 @@ import scrapy
 from scrapy import signals
 from scrapy.exceptions import CloseSpider, DontCloseSpider
 from scrapy.loader import ItemLoader
+from scrapy.robotstxt import ProtegoRobotParser
 
 COUNTED = ("spider_opened", "spider_idle", "item_scraped", "request_dropped", "request_scheduled")
 
@@ -239,3 +240,19 @@ class SlowToClose:
 class ClosedSlowly(Closed):
     name = "closed-slowly"
     custom_settings = Closed.custom_settings | {"ITEM_PIPELINES": {SlowToClose: 1}}
+
+
+class Limited(Noting):
+    """Each page leads to the next, without end."""
+
+    name, count = "limited", "1"
+    custom_settings = {"CLOSESPIDER_ITEMCOUNT": 30}
+
+    def parse(self, response):
+        yield (item := next(super().parse(response)))
+        yield self.get(int(item["path"]) + 1)
+
+
+class Forbidding(ProtegoRobotParser):
+    def allowed(self, url, user_agent):
+        return False

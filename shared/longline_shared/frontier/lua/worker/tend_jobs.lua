@@ -30,7 +30,7 @@ for _, report in ipairs(args.reports) do
   local run = run_records.load(report.run)
   local seat = run and run.job and run.job.seats[report.number]
   if seat and seat.holder == worker then
-    seat.has_opened = true
+    seat.has_opened, seat.progress = true, next(report.progress) and report.progress or nil
     note_counts(run, seat, report)
     if report.has_queued then
       run.fed = run.fed + 1
@@ -110,7 +110,7 @@ for _, place in ipairs(call('HKEYS', HELD)) do
     held[#held + 1] = {
       run = id, number = number, spider = run.spiderid, name = seat.name, deaths = seat.deaths,
       opened = run.opened, fed = run.fed, is_spread = run.job.spread,
-      is_idle = run.job.idle == run.fed, lacks_journal = seat.lacks_journal,
+      is_idle = run.job.idle == run.fed, lacks_journal = seat.lacks_journal, progress = seat.progress,
       close_reason = run.state == 'closed' and run.reason or run.full and run.job.idle and 'capped' or nil,
     }
   else
