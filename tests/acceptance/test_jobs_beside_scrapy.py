@@ -28,7 +28,9 @@ class UnderScrapy:
 
     def start(self, spider, *options, **arguments):
         given = [f"-a{name}={value}" for name, value in (arguments | {"tag": "job"}).items()]
-        environment = clean_environment(JOBS_OUT=self.out, LOG_LEVEL="WARNING")
+        environment = clean_environment(
+            JOBS_OUT=self.out, LOG_LEVEL="WARNING", ALLOWED_NETWORKS="127.0.0.0/8"
+        )
         command = [*self.command, spider, *options, *given]
         self.process = subprocess.Popen(command, cwd=PROJECT, env=environment)
 
@@ -124,7 +126,7 @@ def test_a_job_with_files_under_way_stops_when_it_is_told_to(ways, make_site):
         host, site = make_site(default=Reply("file", delay=0.1)), make_site(default="x")
         way.start("files", origin=site.origin, host=host.origin, count="3000", files="10")
         wait_for(lambda h=host: len(h.fetches()) > 20, 60)
-        if not isinstance(way, OnCluster) and not isinstance(way, UnderCrawl):
+        if type(way) is UnderScrapy:
             host.default = "file"  # Scrapy first fetches the files of all the pages that it has.
         way.stop()
         way.wait()
