@@ -7,18 +7,28 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from longline.client.async_client import AsyncClient
+    from longline.client.async_crawl import AsyncCrawl, Retried
     from longline.client.client import Client
-    from longline.client.crawl import Crawl, Retried
+    from longline.client.crawl import Crawl
     from longline_crawler.addon import Addon
     from longline_crawler.links.extractor import LinkExtractor
     from longline_shared.actions.base import Action, Cluster
-    from longline_shared.errors import LonglineError, Rejected, Unreachable
+    from longline_shared.errors import (
+        LonglineError,
+        Rejected,
+        ResultsExpired,
+        UnknownCrawl,
+        Unreachable,
+    )
     from longline_shared.protocol.messages import Failure, Finished, Info, Page
     from longline_shared.signals import crawl_finished
 
 _HOMES = {
     "Action": "longline_shared.actions.base",
     "Addon": "longline_crawler.addon",
+    "AsyncClient": "longline.client.async_client",
+    "AsyncCrawl": "longline.client.async_crawl",
     "Client": "longline.client.client",
     "Cluster": "longline_shared.actions.base",
     "Crawl": "longline.client.crawl",
@@ -29,7 +39,9 @@ _HOMES = {
     "LonglineError": "longline_shared.errors",
     "Page": "longline_shared.protocol.messages",
     "Rejected": "longline_shared.errors",
-    "Retried": "longline.client.crawl",
+    "ResultsExpired": "longline_shared.errors",
+    "Retried": "longline.client.async_crawl",
+    "UnknownCrawl": "longline_shared.errors",
     "Unreachable": "longline_shared.errors",
     "crawl_finished": "longline_shared.signals",
 }
@@ -37,6 +49,8 @@ _HOMES = {
 __all__ = [
     "Action",
     "Addon",
+    "AsyncClient",
+    "AsyncCrawl",
     "Client",
     "Cluster",
     "Crawl",
@@ -47,7 +61,9 @@ __all__ = [
     "LonglineError",
     "Page",
     "Rejected",
+    "ResultsExpired",
     "Retried",
+    "UnknownCrawl",
     "Unreachable",
     "crawl_finished",
 ]

@@ -12,6 +12,7 @@ from scrapy.crawler import Crawler
 from longline_crawler.spiders.page_record import PageItem, Utf8Text
 from longline_crawler.worker.instance import Instance
 from longline_crawler.worker.lease_state import output_number
+from longline_shared.protocol.places import OWNER_HEADER, owner_mark
 from longline_shared.protocol.records import Record
 
 
@@ -29,13 +30,22 @@ def _text_as_json(value: Any) -> Any:
     return value.as_json()
 
 
-def _encode(ids: dict[str, Any], item: Any) -> bytes:
-    record = ids | (item if isinstance(item, dict) else dict(ItemAdapter(item)))
-    if isinstance(item, PageItem):
+def _encode(record: dict[str, Any], *, is_page: bool) -> bytes:
+    if is_page:
         # The quicker encoder knows fewer types, such as integers of any size in `attrs`.
         with contextlib.suppress(orjson.JSONEncodeError):
             return orjson.dumps(record, _text_as_json)
     return to_json(record, fallback=_as_plain, inf_nan_mode="null")
+
+
+def _shows_ids(record: dict[str, Any], ids: dict[str, Any]) -> bool:
+    """An item's own field of the same name wins."""
+    return (
+        record["record_id"] is ids["record_id"]
+        and record["appid"] is ids["appid"]
+        and record["crawlid"] is ids["crawlid"]
+        and record["spiderid"] is ids["spiderid"]
+    )
 
 
 class PublishingPipeline:
@@ -61,11 +71,13 @@ class PublishingPipeline:
             "attrs": options.attrs,
         }
         try:
-            value = _encode(ids, item)
+            record = ids | (item if isinstance(item, dict) else dict(ItemAdapter(item)))
+            value = _encode(record, is_page=isinstance(item, PageItem))
         except (PydanticSerializationError, TypeError, ValueError) as error:
             state.report("unserialisable", f"the item cannot be published: {error}", part=number)
         else:
+            headers = None if _shows_ids(record, ids) else [(OWNER_HEADER, owner_mark(options.key))]
             state.writes.publish(
-                Record("crawled", value, record_id, options.appid, state.context.spider)
+                Record("crawled", value, record_id, options.appid, state.context.spider, headers)
             )
         return item

@@ -11,6 +11,7 @@ from longline_shared.frontier.runs import Run, RunShard
 from longline_shared.kafka.epochs import Remains
 from longline_shared.protocol import records
 from longline_shared.protocol.commands import StoredOptions
+from longline_shared.protocol.places import as_bytes
 from longline_shared.service.process import ServiceProcess
 from longline_shared.sinks import Refused, Sink
 from longline_shared.status.snapshot import read_snapshot
@@ -62,18 +63,20 @@ class LostOverflow:
                     await self._write_off(run, shards, lost, read)
 
     async def _write_off(self, run: Run, shards: list[RunShard], lost: int, read: int) -> None:
+        place = 0
         if lost:
             log.error("overflow_lost", requests=lost, **run.key._asdict())
-            await self._report(run, lost, repr((run.id, run.fed, _waits_for(shards), lost)))
+            place = await self._report(run, lost, repr((run.id, run.fed, _waits_for(shards), lost)))
         # The count first, since the run may finish once no shard waits.
         for number, shard in sorted(enumerate(shards), key=lambda pair: -pair[1].spilled):
             if lost or shard.spilled_to > read:
                 arguments = {"run": run.id, "spilled": shard.spilled, "lost": lost, "read": read}
+                arguments["place"] = as_bytes(place) if lost else b""
                 if not await self._process.store.run(number, "intake/write_off", **arguments):
                     return
                 lost = 0
 
-    async def _report(self, run: Run, lost: int, salt: str) -> None:
+    async def _report(self, run: Run, lost: int, salt: str) -> int:
         failure = records.failure(
             digest(salt.encode(), ID_SIZE).hex(),
             StoredOptions.model_construct(None, **run.key._asdict()),
@@ -84,9 +87,10 @@ class LostOverflow:
         )
         self._process.note_failure(failure)
         try:
-            await self._sink.send(records.failure_record(failure))
+            return await self._sink.send(records.failure_record(failure))
         except Refused:
             self._process.count("records_refused")
+            return 0
 
 
 def _waits_for(shards: list[RunShard]) -> int:

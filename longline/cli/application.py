@@ -11,6 +11,7 @@ from longline.cli import (
     crawl,
     doctor,
     dump,
+    export,
     feed,
     import_rules,
     retry,
@@ -48,8 +49,10 @@ def _options(
     pass
 
 
-for command in (crawl.crawl, up.up, feed.feed, dump.dump, status.status, doctor.doctor):
+for command in (crawl.crawl, up.up, feed.feed, export.export, dump.dump):
     app.command()(command)
+app.command()(status.status)
+app.command()(doctor.doctor)
 control.add_control_commands(app)
 app.command()(retry.retry)
 app.command()(import_rules.import_rules)

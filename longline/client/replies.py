@@ -92,7 +92,7 @@ class ReplyTracker:
         self._unsent: list[bytes] = []
         self._receiving: asyncio.Task[None] | None = None
         self._outage: Unreachable | None = None
-        self._news = Alarm()
+        self._news, self._starting = Alarm(), asyncio.Lock()
         self._backlog, self._silent_since = 0, time.monotonic()
 
     async def open(self) -> None:
@@ -103,14 +103,16 @@ class ReplyTracker:
         if self._receiving:
             self._receiving.cancel()
             await asyncio.wait([self._receiving])
+            self._news.ring()
         await self._transport.close()
 
     async def listen(self, *streams: str) -> dict[str, TopicPlace]:
         """Call this before sending what is waited for. Returns the ends of those result streams."""
         with self._transport.explained():
-            if not self._receiving:
-                await self._transport.listen()
-                self._receiving = asyncio.create_task(self._receive())
+            async with self._starting:
+                if not self._receiving:
+                    await self._transport.listen()
+                    self._receiving = asyncio.create_task(self._receive())
             return await self._transport.ends(*streams)
 
     async def send(self, commands: Sequence[bytes], outstanding: Outstanding | None = None) -> None:
@@ -136,8 +138,15 @@ class ReplyTracker:
 
     def _watch(self, key: CrawlKey, outstanding: Outstanding) -> None:
         if key not in outstanding.watches:
-            outstanding.watches[key] = watch = Watch(key)
-            self._watches.setdefault(key, []).append(watch)
+            outstanding.watches[key] = self.watch(key)
+
+    def watch(self, key: CrawlKey) -> Watch:
+        self._watches.setdefault(key, []).append(watch := Watch(key))
+        return watch
+
+    def settle(self, watch: Watch, finished: Finished) -> None:
+        watch.finished = finished
+        self._forget(watch)
 
     async def reply(self, expected: Expected) -> dict[str, Any]:
         """Wait for a reply, which may be a rejection."""
@@ -173,11 +182,17 @@ class ReplyTracker:
         self._unsent.append(encode(command))
 
     async def _wait(self, seconds: float, *, is_owed: bool) -> None:
+        if self._receiving and self._receiving.cancelled():
+            raise LonglineError("The client is closed: another task has closed it.")
         if self._receiving and self._receiving.done():
             self._receiving.result()
         if probes := self._unsent[:1_000]:
-            await self.send(probes)
             del self._unsent[: len(probes)]
+            try:
+                await self.send(probes)
+            except BaseException:
+                self._unsent[:0] = probes
+                raise
         silence = time.monotonic() - self._silent_since
         if is_owed and silence > self._timeout + self._backlog / _SLOWEST_INTAKE:
             self._silent_since = time.monotonic()
@@ -240,8 +255,7 @@ class ReplyTracker:
             return self._forget(watch)
         info, crawlid = Info(**reply), watch.key.crawlid
         if watch.latest and is_final(watch.latest, info):
-            watch.finished = watch.latest
-            self._forget(watch)
+            self.settle(watch, watch.latest)
         elif info.state == "unknown" and watch.was_unknown:
             watch.error = LonglineError(
                 f"The cluster does not know the crawl {crawlid}: the Kafka monitor refused it "

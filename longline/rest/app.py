@@ -11,7 +11,7 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from longline.rest.access import Guard
+from longline.rest.access import Guard, Tokens
 from longline.rest.bodies import describe
 from longline.rest.envelope import ApiError, ErrorKind, Failed
 from longline_shared.frontier.redis.connection import OUTAGES
@@ -42,7 +42,7 @@ async def redis_answers(process: ServiceProcess) -> bool:
         return False
 
 
-def build_app(token: str, *routers: APIRouter) -> ASGIApp:
+def build_app(tokens: Tokens, *routers: APIRouter) -> ASGIApp:
     # FastAPI's own pages for OpenAPI load their scripts from a CDN.
     app = FastAPI(
         title="Longline",
@@ -53,13 +53,13 @@ def build_app(token: str, *routers: APIRouter) -> ASGIApp:
         responses={"4XX": {"model": Failed}, "5XX": {"model": Failed}},
     )
     # This only describes the token in OpenAPI. The guard checks it.
-    security = [Security(HTTPBearer(auto_error=False))] if token else []
+    security = [Security(HTTPBearer(auto_error=False))] if tokens else []
     for router in routers:
         app.include_router(router, dependencies=security)
     app.include_router(_dashboard_routes())
     for kind in (ApiError, HTTPException, RequestValidationError, *OUTAGES, Exception):
         app.add_exception_handler(kind, _answer_error)
-    return Guard(app, token)
+    return Guard(app, tokens)
 
 
 def _dashboard_routes() -> APIRouter:

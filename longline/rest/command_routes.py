@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from longline.rest.access import check_app
 from longline.rest.app import redis_answers
 from longline.rest.bodies import documented, read_body, read_model
 from longline.rest.envelope import ApiError, ErrorKind, Succeeded, success
@@ -55,13 +56,13 @@ def command_routes(process: ServiceProcess, waiter: ReplyWaiter, actions: Action
     @router.post("/feed", response_model=Succeeded[dict[str, Any] | None], openapi_extra=commands)
     async def feed(request: Request) -> Response:
         """Send a command. With a `uuid`, `data` is its reply, or a `poll_id` if that is late."""
-        return success(await waiter.feed(await read_body(request)))
+        return success(await waiter.feed(request, await read_body(request)))
 
     @router.post("/poll", response_model=Succeeded[dict[str, Any]], openapi_extra=documented(Poll))
     async def poll(request: Request) -> Response:
         """Collect a reply, once. `appid` is needed if several apps have used the same `uuid`."""
         asked = await read_model(request, Poll)
-        if reply := await waiter.collect(asked.appid, asked.poll_id):
+        if reply := await waiter.collect(check_app(request, asked.appid), asked.poll_id):
             return success(reply)
         raise ApiError(ErrorKind.NO_REPLY)
 

@@ -11,6 +11,7 @@ import orjson
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict
 
+from longline.rest.access import check_app
 from longline.rest.app import store_of
 from longline.rest.bodies import documented, read_model
 from longline.rest.envelope import ApiError, ErrorKind, Succeeded, success
@@ -70,8 +71,11 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
     router = APIRouter(tags=["crawls"])
 
     @router.get("/crawls", response_model=Succeeded[CrawlList])
-    async def list_crawls(appid: AppId | None = None, limit: Limit = 100) -> Response:
+    async def list_crawls(
+        request: Request, appid: AppId | None = None, limit: Limit = 100
+    ) -> Response:
         """Running and paused crawls first, then the newest first."""
+        appid = check_app(request, appid)
         found = await read_overview(store_of(process), appid, max_crawls=limit, max_domains=0)
         return success(CrawlList(found.crawl_count, found.crawls))
 
@@ -89,11 +93,12 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
             raise ApiError(ErrorKind.NO_CRAWL)
         return success(CrawlDetail(found.crawls, found.domains))
 
-    async def send(action: str, target: Target, found: list[str]) -> Response:
+    async def send(request: Request, action: str, target: Target, found: list[str]) -> Response:
+        check_app(request, target.appid)
         if not found:
             raise ApiError(ErrorKind.NO_CRAWL)
         command = {**target.model_dump(), "action": action, "uuid": secrets.token_hex(16)}
-        return success(await waiter.feed(orjson.dumps(command)))
+        return success(await waiter.feed(request, orjson.dumps(command)))
 
     @router.post(
         "/crawl/retry",
@@ -104,7 +109,7 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
         """Queue the retryable URLs again. `total_forgotten` counts those that cannot be."""
         target = await read_model(request, RetryTarget)
         ids = target.model_dump(exclude={"patience"})
-        return await send("retry", target, await runs.find_crawl(store_of(process), **ids))
+        return await send(request, "retry", target, await runs.find_crawl(store_of(process), **ids))
 
     @router.post(
         "/crawl/{action}",
@@ -117,7 +122,7 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
         """Send the action as a command. `data` is its reply, or a `poll_id` if that is late."""
         target = await read_model(request, Target)
         found = await runs.find_runs(store_of(process), **target.model_dump())
-        return await send(action, target, found)
+        return await send(request, action, target, found)
 
     @router.get("/overview", response_model=Succeeded[Dashboard])
     async def overview(

@@ -6,12 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 import orjson
+from fastapi import Request
 from kafka import errors
 
+from longline.rest.access import check_app, is_operator
 from longline.rest.app import store_of
 from longline.rest.envelope import ApiError, ErrorKind
 from longline.transport.base import Transport
-from longline_shared.actions.base import Actions
+from longline_shared.actions.base import Action, Actions
+from longline_shared.actions.control import CrawlAction
+from longline_shared.actions.plugins import is_plugin
 from longline_shared.errors import Rejected
 from longline_shared.frontier import replies
 from longline_shared.frontier.cursors import StaleCursor
@@ -23,6 +27,11 @@ from longline_shared.service.process import ServiceProcess
 from longline_shared.service.tasks import Alarm
 
 _EXPECT_TIMEOUT = 2
+
+
+def _is_about_own_crawls(parsed: Seeds | Action) -> bool:
+    """Rules, bans and stats are the whole cluster's, and a plugin can do anything."""
+    return isinstance(parsed, Seeds) or (isinstance(parsed, CrawlAction) and not is_plugin(parsed))
 
 
 class ReplyWaiter:
@@ -39,7 +48,7 @@ class ReplyWaiter:
         self.has_kafka = has_kafka
         self._waiting: dict[tuple[str, str], Alarm] = {}
 
-    async def feed(self, data: bytes) -> Any:
+    async def feed(self, request: Request, data: bytes) -> Any:
         """The reply, or else the id to poll for it, or None if the command asks for no reply."""
         try:
             # Fifty thousand URLs take long enough to hold up other requests.
@@ -50,6 +59,9 @@ class ReplyWaiter:
             raise ApiError(ErrorKind.BAD_COMMAND, str(error)) from None
         command = parsed.command if isinstance(parsed, Seeds) else parsed
         appid, uuid = command.appid, command.uuid
+        check_app(request, appid)
+        if not (is_operator(request) or _is_about_own_crawls(parsed)):
+            raise ApiError(ErrorKind.OTHER_APP, "action: it needs the operator's token")
         if uuid is None:
             return await self._send(appid, data)
         if (appid, uuid) in self._waiting:

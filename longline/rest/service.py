@@ -10,13 +10,15 @@ import structlog
 import uvicorn
 from starlette.types import ASGIApp
 
-from longline.rest.access import choose_token
+from longline.rest.access import all_tokens, choose_token
 from longline.rest.app import build_app
 from longline.rest.command_routes import command_routes
 from longline.rest.crawl_routes import crawl_routes
 from longline.rest.reply_copier import ReplyCopier
 from longline.rest.reply_waiter import ReplyWaiter
+from longline.rest.result_routes import result_routes
 from longline.rest.throughput import Throughput
+from longline.results.readers import ReaderPool
 from longline.transport.base import Transport
 from longline.transport.kafka import KafkaTransport
 from longline.transport.redis import RedisTransport
@@ -40,8 +42,12 @@ async def run_rest(process: ServiceProcess) -> None:
         transport, copier = RedisTransport(process, actions, timeout), None
     waiter = ReplyWaiter(process, transport, actions, lambda: bool(copier and copier.is_connected))
     throughput = Throughput()
+    readers = ReaderPool(settings, timeout)
     app = build_app(
-        token, command_routes(process, waiter, actions), crawl_routes(process, waiter, throughput)
+        all_tokens(settings, token),
+        command_routes(process, waiter, actions),
+        crawl_routes(process, waiter, throughput),
+        result_routes(process, readers),
     )
 
     async def become_ready() -> None:
@@ -61,7 +67,7 @@ async def run_rest(process: ServiceProcess) -> None:
         try:
             await run_together(serve_http(app, listener), use_redis(), *watching)
         finally:
-            await transport.close()
+            await asyncio.gather(transport.close(), readers.close())
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -51,7 +51,7 @@ class Reviewer:
         store, settings = self._store, self._process.settings
         now, overflow_read, found = await runs.read_runs(store, ids)
         needed = {run.id for run in found if run.retriable or not run.summary}
-        await self._forget_orphans(set(ids) - needed, now)
+        await self._forget_orphans(set(ids) - needed, {run.id for run in found}, now)
         found = [run for run in found if not run.summary]
         await runs.copy_to_shards(store, found)
         first = await reviews.maintain(store, [Maintenance(run.id) for run in found])
@@ -66,9 +66,10 @@ class Reviewer:
             decisions.append(decision)
         await reviews.apply_decisions(store, decisions)
 
-    async def _forget_orphans(self, ids: set[str], now: int) -> None:
+    async def _forget_orphans(self, ids: set[str], known: set[str], now: int) -> None:
         """Remove the run shards of runs that the home shard no longer knows, or needs none for."""
-        left = await reviews.maintain(self._store, [Maintenance(run, forget=True) for run in ids])
+        wanted = [Maintenance(run, forget=True, is_archived=run in known) for run in ids]
+        left = await reviews.maintain(self._store, wanted)
         for run, shards in zip(ids, left, strict=True):
             if any(shard.busy for shard in shards):
                 self._later[run] = now

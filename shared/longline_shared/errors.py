@@ -29,6 +29,27 @@ class Unreachable(LonglineError):
     """A server could not be reached, or no monitor answered in time."""
 
 
+class UnknownCrawl(LonglineError):
+    """The cluster has never had the crawl, or no longer has it."""
+
+    def __init__(self, appid: str, crawlid: str) -> None:
+        super().__init__(
+            f"The app {appid} has no crawl {crawlid}, or it ended more than CRAWL_RETENTION ago. "
+            "`longline status` lists the crawls and their apps."
+        )
+
+
+class ResultsExpired(LonglineError):
+    """Some of a crawl's results can no longer be read. `count` says how many."""
+
+    def __init__(self, crawlid: str, count: int, *, is_all: bool = True) -> None:
+        super().__init__(
+            f"{'' if is_all else 'At least '}{count:,} of the results of the crawl {crawlid} "
+            "can no longer be read: they have expired, or Kafka has lost them."
+        )
+        self.count = count
+
+
 def describe_error(error: BaseException) -> str:
     """The type and the message of an exception, however badly it is written."""
     try:

@@ -65,6 +65,18 @@ class Rest:
             "POST", path, data, {"Content-Type": "application/json", **(headers or {})}
         )
 
+    def read_all(self, path, headers=None, **query):
+        """Every answer of `/crawl/pages` or `/crawl/failures`, up to the last."""
+        answers = [self.get(path, headers, **query).data]
+
+        def has_ended():
+            if cursor := answers[-1]["cursor"]:
+                answers.append(self.get(path, headers, **query | {"cursor": cursor}).data)
+            return answers[-1]["cursor"] is None
+
+        wait_for(has_ended, 60, "the last of the results")
+        return answers
+
     def collect(self, uuid, **fields):
         """Poll until the reply has come."""
 

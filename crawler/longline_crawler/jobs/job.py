@@ -24,6 +24,7 @@ from longline_shared.errors import LonglineError
 from longline_shared.frontier.seats import Seat, SeatEnding, SeatHolder, SeatReport
 from longline_shared.protocol import records
 from longline_shared.protocol.commands import CrawlKey
+from longline_shared.protocol.places import as_bytes
 from longline_shared.sinks import Refused
 from longline_shared.urls import digest
 
@@ -127,7 +128,8 @@ class RunningJob:
         self._commons.process.note_failure(failure)
         self.instance.unleased.counts["failed"] += 1
         try:
-            await self._commons.sink.send(records.failure_record(failure))
+            if place := await self._commons.sink.send(records.failure_record(failure)):
+                self.instance.unleased.places.append(("failed", as_bytes(place)))
         except Refused as refusal:
             log.error("failure_record_refused", record_id=record_id, why=str(refusal))
 
@@ -148,6 +150,7 @@ class RunningJob:
         has_queued, unleased.has_queued = unleased.has_queued, False
         report = SeatReport(seat.run, seat.number, has_queued, fed=self._idle_fed)
         report.counts, report.overflow_offset = dict(unleased.counts), unleased.overflow_offset
+        report.places, unleased.places = unleased.places, []
         report.progress = self._limits.progress()
         if self.task.done():
             report.ending, report.stats = self._ending, self._stats

@@ -169,6 +169,8 @@ class LeaseState:
             if status_class := ending.status_class:
                 writes.count(status_class)
         outcome = Outcome(token=self.lease.permit.token, seen=ending.seen, counts=writes.counts)
+        if writes.places:
+            outcome["places"] = writes.places
         if writes.overflow_offset:
             outcome["overflow_offset"] = writes.overflow_offset
         if ending.is_retryable and self._codec:

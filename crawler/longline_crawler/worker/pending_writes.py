@@ -10,10 +10,11 @@ import structlog
 from longline_crawler.worker.context import WorkerContext
 from longline_shared.frontier.admission import AdmitBatch
 from longline_shared.frontier.entries import AdmitResult, Group, Profile, split_payload
-from longline_shared.frontier.leases import Permit
+from longline_shared.frontier.leases import Permit, Places
 from longline_shared.frontier.shard_client import ShardClient
 from longline_shared.intake.overflow import overflow
 from longline_shared.protocol.messages import Failure
+from longline_shared.protocol.places import as_bytes
 from longline_shared.protocol.records import Record, failure_record
 from longline_shared.sinks import RecordTooLarge, Refused
 from longline_shared.urls import FINGERPRINT_SIZE, domain_of
@@ -31,6 +32,7 @@ class PendingWrites:
         self._context, self._permit, self._request_id = context, permit, request_id
         self.counts: dict[str, int] = {}
         """For `Outcome.counts`."""
+        self.places: Places = []
         self.overflow_offset = self._filtered = 0
         self.has_lost_page = False
         """The sink has refused the request's own page."""
@@ -115,7 +117,8 @@ class PendingWrites:
             deliveries, self._deliveries = self._deliveries, []
             for record, delivery in deliveries:
                 try:
-                    await delivery
+                    if place := await delivery:
+                        self.places.append((record.stream, as_bytes(place)))
                 except Refused as refusal:
                     self._report_refusal(record, refusal, report)
         if self._context.events and (new := self.counts.get("duplicates", 0) - self._filtered):

@@ -20,7 +20,7 @@ from longline_crawler.worker.lease_state import LeaseState
 from longline_shared.frontier import cursors
 from longline_shared.frontier.cursors import Cursor, Opening, Seeded
 from longline_shared.frontier.entries import NO_ORIGIN, Entry, Kind
-from longline_shared.frontier.leases import Lease, Permit
+from longline_shared.frontier.leases import Lease, Permit, Places
 from longline_shared.protocol.commands import default_crawl
 
 Spawn = Callable[[Coroutine[Any, Any, Any]], None]
@@ -33,6 +33,8 @@ class Unleased:
         self._requests: list[Request] = []
         self._spawn: Spawn | None = None
         self.counts: Counter[str] = Counter()
+        self.places: Places = []
+        """Of a job's results. The job takes them."""
         self.overflow_offset = 0
         self.has_queued = False
         """A job's frontier has got a new request from here. The job resets it."""
@@ -71,6 +73,7 @@ class Unleased:
         self.overflow_offset = max(self.overflow_offset, state.writes.overflow_offset)
         self.has_queued |= bool(events and events.enqueued != before)
         if job:
+            self.places += state.writes.places
             job.on_news()
 
     async def _admit(self) -> None:

@@ -6,14 +6,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import get_args
 
-from longline_shared.actions import control, info, rules, stats
+from longline_shared.actions import control, info, results, rules, stats
 from longline_shared.actions.base import Action, Actions
 from longline_shared.errors import LonglineError
 from longline_shared.loading import import_file
 from longline_shared.migration.imports import advice_for
 from longline_shared.settings import Settings
 
-_BUILT_IN = (control, rules, info, stats)
+_BUILT_IN = (control, rules, info, results, stats)
 
 
 def load_actions(settings: Settings) -> Actions:

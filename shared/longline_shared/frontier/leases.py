@@ -206,6 +206,9 @@ class Again(TypedDict):
     """It stands for the URL that was redirected to it, whatever the crawl knows of its own."""
 
 
+Places = list[tuple[str, bytes]]
+"""The stream and the place of each result that Kafka has confirmed."""
+
 Seen = Literal["fetched", "waiting", "failed"]
 
 
@@ -217,6 +220,7 @@ class Outcome(TypedDict, total=False):
     """What the duplicate filter should now know of the request."""
     counts: dict[str, int]
     """What to add to the run shard's counters, by the names of `RunShard`. None is zero."""
+    places: Places
     overflow_offset: int
     """The overflow topic's offset after the children that went there."""
     again: Again
@@ -227,16 +231,19 @@ class Outcome(TypedDict, total=False):
 
 
 def acknowledge_arguments(outcomes: list[Outcome]) -> dict[str, Any]:
-    """The `tokens` and `outcomes` of acknowledge.lua. Neighbours that ended alike share one."""
+    """Those of acknowledge.lua. Neighbours that ended alike share one outcome."""
     tokens = []
+    places: dict[str, list[int | bytes]] = {}
     distinct: list[dict[str, Any]] = []
     last = None
     for outcome in outcomes:
         ending: dict[str, Any] = {**outcome}
         tokens.append(ending.pop("token"))
+        for stream, place in ending.pop("places", ()):
+            places.setdefault(stream, []).extend((len(tokens), place))
         if ending == last:
             distinct[-1]["leases"] += 1
         else:
             last = ending
             distinct.append({**ending, "leases": 1})
-    return {"tokens": tokens, "outcomes": distinct}
+    return {"tokens": tokens, "outcomes": distinct, "places": places}

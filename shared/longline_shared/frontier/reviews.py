@@ -51,14 +51,17 @@ class Maintenance(NamedTuple):
     revisit: Literal["now", "overdue"] | None = None
     """Which of the pages that were found by a shorter path to queue: see shortcuts.lua."""
     finished_at: int = 0
+    is_archived: bool = False
+    """Its results are to outlast the run shards."""
 
 
 async def maintain(store: Store, wanted: Sequence[Maintenance]) -> list[list[RunShard]]:
     """Do some of each run's slow work, and return its run shards."""
     if not (runs := [each._asdict() for each in wanted]):
         return []
+    arguments = {"runs": runs, "retention": store.settings.crawl_retention * 1000}
     return by_run(
-        await store.on_every_shard(lambda s: store.run(s, "monitor/maintain_runs", runs=runs))
+        await store.on_every_shard(lambda s: store.run(s, "monitor/maintain_runs", **arguments))
     )
 
 

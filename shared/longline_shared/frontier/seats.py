@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal, NamedTuple
 
 from longline_shared.frontier.entries import spider_key
+from longline_shared.frontier.leases import Places
 from longline_shared.frontier.store import HOME, Store
 
 _CHUNKS_AT_ONCE = 20
@@ -49,6 +50,8 @@ class SeatReport:
     stats: bytes | None = None
     counts: dict[str, int] = field(default_factory=dict)
     """Of all that it has written outside any lease."""
+    places: Places = field(default_factory=list)
+    """Of those results, since its last report."""
     overflow_offset: int = 0
     progress: dict[str, float] = field(default_factory=dict)
     """Towards its `CLOSESPIDER_*` limits."""

@@ -37,6 +37,8 @@ On every shard:
     waiters:ORIGIN        zset    lanes waiting for its robots.txt, its Crawl-delay or a probe
     awaited:RUN           zset    the origins in trouble that the run waits for, by deadline
     shelf:RUN:KIND        hash    requests kept for `retry`, or for a `revisit`; with `:options`
+    results:RUN:STREAM    list    where its results are in Kafka; expires once the run has ended
+    result_sizes          zset    the live runs that have many of those, by their bytes
     retry_shelves         zset    runs by the size of their `retry` shelf
     egress:SPIDER         zset    live egress names, each with its own `ready`, `tracks` and `turns`
     workers               zset    workers by the time their heartbeat runs out

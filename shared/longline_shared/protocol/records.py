@@ -11,7 +11,8 @@ from longline_shared.protocol.commands import Options
 from longline_shared.protocol.messages import SKIPPED_REASONS, Failure
 from longline_shared.service.logs import mask_credentials
 
-Stream = Literal["crawled", "failed", "outbound", "overflow"]
+ResultStream = Literal["crawled", "failed"]
+Stream = Literal[ResultStream, "outbound", "overflow"]
 
 
 class Record(NamedTuple):
@@ -22,6 +23,7 @@ class Record(NamedTuple):
     key: str | None = None
     appid: str | None = None
     spider: str = ""
+    headers: list[tuple[str, bytes]] | None = None
 
 
 def timestamp() -> str:

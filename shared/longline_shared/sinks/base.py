@@ -38,7 +38,8 @@ class Sink(ABC):
     def send(self, record: Record) -> asyncio.Future[int]:
         """Never blocks. The future waits through outages, and fails only with Refused.
 
-        Its result is the record's offset, where the sink has such a thing.
+        On Kafka, its result is a result's place (see `protocol/places.py`), or another record's
+        offset. Elsewhere it is 0.
         """
 
     @abstractmethod

@@ -114,12 +114,12 @@ class KafkaSink(Sink):
         return write.future
 
     async def _with_copy(self, write: TopicWrite, appid: str) -> int:
-        offset, record = await write.future, write.record
+        receipt, record = await write.future, write.record
         topic, future = self._settings.topic(record.stream, appid), self._loop.create_future()
         self.pending_bytes += len(record.value)
         self._produce(TopicWrite(topic, record, future, is_copy=True, parts=write.parts))
         await future
-        return offset
+        return receipt
 
     def _produce(self, write: TopicWrite) -> None:
         limit = self._limits.get(write.topic)
@@ -197,7 +197,7 @@ class KafkaSink(Sink):
         if write.future.done():
             return
         if isinstance(result, int):
-            write.future.set_result(result)
+            write.future.set_result(write.receipt(result))
         else:
             write.future.set_exception(result)
 

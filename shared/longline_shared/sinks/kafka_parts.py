@@ -34,9 +34,12 @@ class PartsWriter:
         while head := await asyncio.to_thread(head_of, record.value, whole.parts, limit):
             piece = self._begin(whole.topic, record._replace(value=head), is_copy=whole.is_copy)
             try:
-                return await piece.future
+                offset = await piece.future
             except RecordTooLarge as refusal:
                 limit = refusal.limit
+            else:
+                whole.partition = piece.partition
+                return offset
         raise RecordTooLarge(record, limit)
 
     async def _write_parts(self, record: Record) -> Parts:

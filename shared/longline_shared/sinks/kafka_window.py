@@ -12,6 +12,7 @@ from typing import Any
 from kafka import errors
 
 from longline_shared.protocol.parts import Parts
+from longline_shared.protocol.places import place_of
 from longline_shared.protocol.records import Record
 
 FRAMING = 512
@@ -37,6 +38,13 @@ class TopicWrite:
     """Grows with each write that is given to a producer."""
     partition: int = 0
     """Known once it is confirmed."""
+
+    def receipt(self, offset: int) -> int:
+        """What the sink's caller gets: see `Sink.send`."""
+        record = self.record
+        if self.is_piece or self.is_copy or record.stream not in ("crawled", "failed"):
+            return offset
+        return place_of(self.partition, offset, (record.key or "").encode())
 
 
 class ProducerWindow:
@@ -70,7 +78,7 @@ class ProducerWindow:
         key = record.key and record.key.encode()
         self.given_bytes, self._given[write], write.number = total, None, next(_numbers)
         try:
-            sent = self.producer.send(write.topic, record.value, key)
+            sent = self.producer.send(write.topic, record.value, key, record.headers)
         except Exception as error:  # Not only Kafka's, if the topic or the producer has just gone.
             self._on_result(write, error)
         else:

@@ -16,8 +16,20 @@ from longline_shared.frontier.runs import (
     totals_of,
 )
 from longline_shared.frontier.store import Store
+from longline_shared.protocol.messages import Finished
 
 _AT_ONCE = 500
+
+
+def finished_message(run: Run, totals: Totals, time: int) -> Finished:
+    usual = "capped" if totals.purged else "done"
+    return Finished(
+        **run.key._asdict(),
+        **totals.counts(),
+        reason=usual if run.reason in (None, "done") else str(run.reason),
+        started_at=run.opened / 1000,
+        finished_at=time / 1000,
+    )
 
 
 class RunStatus(NamedTuple):
@@ -37,6 +49,16 @@ class RunStatus(NamedTuple):
             return "paused"
         is_announced = run.announced == run.fed + totals.ended
         return "finished" if is_announced and not (totals.queued or totals.in_flight) else "running"
+
+    @property
+    def finished(self) -> Finished | None:
+        """Its last `finished` without a job's stats, unless more may come of it."""
+        run, totals = self.run, self.totals
+        is_announced = run.announced >= run.fed + totals.ended and not self.pending
+        has_closed = run.state == "closed" and run.finished_at >= run.changed
+        if not (run.summary or has_closed or (is_announced and not totals.in_flight)):
+            return None
+        return finished_message(run, totals, run.finished_at or run.changed)
 
     @property
     def pending(self) -> int:

@@ -3,7 +3,7 @@
 import pytest
 from starlette.datastructures import Headers
 
-from longline.rest.access import check_access, choose_token
+from longline.rest.access import all_tokens, check_access, choose_token
 from longline.rest.envelope import ApiError, ErrorKind
 from longline.rest.throughput import Throughput
 from longline_shared.errors import LonglineError
@@ -13,7 +13,7 @@ from longline_shared.settings import Settings
 def verdict(path="/crawls", token="", **headers):
     given = {"host": "localhost:5343"} | {k.replace("_", "-"): v for k, v in headers.items()}
     try:
-        return check_access(path, Headers(given), token)
+        return check_access(path, Headers(given), {token: None} if token else {})
     except ApiError as failure:
         return failure.kind
 
@@ -65,6 +65,28 @@ def test_a_random_token_is_new_each_time():
 def test_a_token_that_no_header_could_carry_is_refused():
     with pytest.raises(LonglineError, match="printable ASCII"):
         choose_token(Settings(rest_token="secret\n"))
+
+
+def test_each_app_may_have_tokens_of_its_own():
+    settings = Settings(rest_app_tokens=" shop=a==, shop = b,\nnews=c,")
+
+    assert all_tokens(settings, "op") == {"op": None, "a==": "shop", "b": "shop", "c": "news"}
+
+
+@pytest.mark.parametrize(
+    ("pairs", "operators", "words"),
+    [
+        ("shop=hidden", "", "needs REST_TOKEN"),
+        ("hidden", "op", "Pair 1"),
+        ("shop=hidden news=hidden", "op", "Pair 1"),
+        ("shop=hidden,news=hidden", "op", "Pair 2 .* somebody else's"),
+        ("shop=hidden", "hidden", "somebody else's"),
+    ],
+)
+def test_app_tokens_that_are_not_clear_are_refused_without_being_shown(pairs, operators, words):
+    with pytest.raises(LonglineError, match=words) as refusal:
+        all_tokens(Settings(rest_app_tokens=pairs), operators)
+    assert "hidden" not in str(refusal.value)
 
 
 def test_the_rate_is_taken_over_ten_seconds_and_survives_lost_counters():

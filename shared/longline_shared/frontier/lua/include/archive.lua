@@ -31,11 +31,11 @@ function archive.reopen(run)
   run_records.add(run)
 end
 
--- The Redis monitor removes any run shards that this leaves.
+-- The Redis monitor removes any run shards that this leaves, and lets its results go.
 function archive.forget(run)
   unlist(run)
   run_records.forget(run)
-  if run.retriable then request_review(run.id) end
+  request_review(run.id)
 end
 
 -- The oldest, if it ended before `time`.

@@ -7,7 +7,7 @@ local archive, cache, seen = require('archive'), require('cache'), require('seen
 local run_shards, shelves = require('run_shards'), require('shelves')
 local room = {}
 
-local SHORT_FROM, CACHE_SHARE = 0.9, 0.1
+local SHORT_FROM, CACHE_SHARE, RESULTS_SHARE = 0.9, 0.1, 0.1
 local RECORD_SIZE, BUCKET_SIZE, SHELVED_SIZE, MOST_STEPS = 600, 1000, 250, 500
 
 -- Returns the bytes in use, and the high-water mark.
@@ -61,7 +61,10 @@ function room.make()
   if short > 0 then short = short - room.shrink_archive(short) end
   if short > 0 and not archive.oldest('+inf') then
     cache.trim(min(short, cached - kept))
-    if short > cached - kept then drop_largest_shelf() end
+    if short > cached - kept then
+      drop_largest_shelf()
+      require('results').give_way(mark * RESULTS_SHARE / args.room.shards)
+    end
   end
   used = measure() - kept
   return used / mark, max(used - mark * SHORT_FROM, 0)

@@ -4,8 +4,8 @@
 -- (the run's `fed` when it was last found with nothing left) and `stats` (of the instances that
 -- have closed). A seat has `holder` (none while it is vacant), `name` (its first holder's), `deaths`
 -- (of holders while the instance opened or closed), `has_opened`, `counted` (its holder's counts so
--- far), `progress` (see SeatReport in ../../seats.py), `has_feeds` (items that must be stored, even if
--- the run is closed) and `lacks_journal`.
+-- far), `last_listed` (a hash of its last result's place), `progress` (see SeatReport in ../../seats.py),
+-- `has_feeds` (items that must be stored, even if the run is closed) and `lacks_journal`.
 
 local run_records = require('run_records')
 local seats = {}

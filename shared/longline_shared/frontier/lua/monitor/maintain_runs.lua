@@ -2,17 +2,18 @@
 -- claims back, return unused quota, queue retries and revisits, and forget fingerprints too old to
 -- matter.
 --
--- args: runs (see Maintenance in ../../reviews.py)
+-- args: runs (see Maintenance in ../../reviews.py); retention
 -- result: each run shard (false if there is none), with the further fields of RunShard in
 --   ../../runs.py
 
 local names, lanes, claims = require('names'), require('lanes'), require('claims')
 local schedule, quotas, seen = require('schedule'), require('quotas'), require('seen')
 local run_shards, shelves = require('run_shards'), require('shelves')
-local retries, shortcuts = require('retries'), require('shortcuts')
+local retries, shortcuts, results = require('retries'), require('shortcuts'), require('results')
 
 local LANES_AT_ONCE, UNPARK_COST, PRUNE_COST, DISCARD_COST, UNSHELVE_COST = 50, 1.5, 8, 0.4, 3
 local ENTRIES_FREED_A_STEP, FREED_IN_BACKGROUND_FROM = 500, 20000
+local READERS_TIME = 3600000 -- For which those who have begun to read a run's results can go on.
 local steps = 300 -- Each takes about 10 microseconds.
 
 local function purge_lanes(run)
@@ -75,6 +76,11 @@ local result = {}
 for i, wanted in ipairs(args.runs) do
   local run = run_shards.load(wanted.run)
   result[i] = false
+  if wanted.forget then
+    results.expire(wanted.run, wanted.is_archived and max(args.retention, READERS_TIME) or READERS_TIME)
+  elseif run then
+    results.tend(run, max(args.retention, READERS_TIME))
+  end
   if run then
     if wanted.forget then run.state = 'closed' end
     local shelved = shelves.oldest(run) -- What leaves a shelf is not in `ages` until the commit.

@@ -2,16 +2,19 @@
 -- put those back that must wait for their site.
 --
 -- args: worker; tokens; outcomes, each with how many `leases` in a row it is for (see
---   acknowledge_arguments in ../../leases.py)
+--   acknowledge_arguments in ../../leases.py); places (by stream: a token's number, the place of
+--   one of its results, and so on)
 -- result: true. A lease that the worker no longer holds changes no counter.
 
 local names, quotas, seen = require('names'), require('quotas'), require('seen')
 local run_shards, references, retries = require('run_shards'), require('references'), require('retries')
+local results = require('results')
 
 local LEASES = P .. 'leases:' .. args.worker
 
 local unpack_one = cmsgpack.unpack_one
 local terms, lease, run
+local ended_runs = {} -- By the token's number.
 
 -- Sets `lease` and `run`, and returns the entry. Leases that were taken together start alike.
 local function read(stored)
@@ -47,7 +50,7 @@ local function acknowledge(held, first, last, outcome)
       local data = read(held[i])
       if run then
         end_request(data, outcome)
-        ended[run] = (ended[run] or 0) + 1
+        ended[run], ended_runs[i] = (ended[run] or 0) + 1, run
       end
     end
   end
@@ -63,6 +66,12 @@ local held = call('HMGET', LEASES, unpack(tokens))
 for _, outcome in ipairs(args.outcomes) do
   acknowledge(held, done + 1, done + outcome.leases, outcome)
   done = done + outcome.leases
+end
+for stream, places in pairs(args.places or {}) do
+  for i = 1, #places, 2 do
+    local its_run = ended_runs[places[i]]
+    if its_run then results.add(its_run, stream, places[i + 1]) end
+  end
 end
 call('HDEL', LEASES, unpack(tokens))
 return commit(true)

@@ -13,6 +13,11 @@ local function note_counts(run, seat, report)
   local shard = next(report.counts) and run_shards.load(run.id)
   if not shard then return end
   for name, count in pairs(report.counts) do shard[name] = (shard[name] or 0) + count - (seat.counted[name] or 0) end
+  local last = report.places[#report.places]
+  if last and redis.sha1hex(pack(last)) ~= seat.last_listed then -- Or the report has been here before.
+    for _, result in ipairs(report.places) do require('results').add(shard, unpack(result)) end
+    seat.last_listed = redis.sha1hex(pack(last))
+  end
   seat.counted, shard.spilled_to = report.counts, max(shard.spilled_to, report.overflow_offset)
 end
 

@@ -1,0 +1,223 @@
+"""A crawl as `AsyncClient` gives it: its results, its end and its controls."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from pydantic import ValidationError
+
+from longline.client.replies import Expected, Watch, log
+from longline.client.session import Session
+from longline.results.pager import Pager, ResultCursor
+from longline.results.readers import ResultBatch
+from longline.terminal import printable
+from longline.transport.base import object_in
+from longline_shared.errors import LonglineError, ResultsExpired
+from longline_shared.kafka.topic_tail import TopicPlace
+from longline_shared.protocol.messages import Failure, Finished, Info, Page
+from longline_shared.protocol.records import ResultStream
+from longline_shared.status.result_index import Window, WindowQuery
+
+C = TypeVar("C")
+
+_AT_ONCE = 2_000
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
+
+
+@dataclass(frozen=True)
+class Retried(Generic[C]):
+    """What a `retry` did."""
+
+    queued: int
+    """How many URLs will be fetched again."""
+    forgotten: int
+    """How many retryable URLs the cluster no longer has. Only a new crawl gets these."""
+    crawls: list[C]
+    """One for each spider whose crawl will finish again. Its results start at the retry."""
+
+
+class _Owner(Protocol):
+    """The client that has made a handle."""
+
+    async def session(self) -> Session: ...
+
+    async def ask(self, action: str, **fields: Any) -> dict[str, Any]: ...
+
+    async def retry(
+        self, crawlid: str, *, spiderid: str | None, patience: float | None
+    ) -> Retried["AsyncCrawl"]: ...
+
+
+def page_in(record: bytes) -> Page:
+    try:
+        return Page.model_validate(object_in(record))
+    except ValidationError:
+        raise LonglineError("The spider yields items of its own: read them with items().") from None
+
+
+class AsyncCrawl:
+    """A handle on one crawl.
+
+    Results stay in Kafka: each iteration starts at the handle's first, whenever it begins, and ends
+    once the crawl has finished and its last has been read. Leaving one stops nothing.
+    """
+
+    def __init__(
+        self,
+        client: _Owner,
+        session: Session,
+        watch: Watch,
+        starts: dict[str, TopicPlace],
+        asked: Expected | None,
+    ) -> None:
+        """`starts` has where its results begin, and the reply to `asked` names its run."""
+        self.appid, self.crawlid, self.spiderid = watch.key
+        self._client, self._session, self._watch = client, session, watch
+        self._starts, self._asked, self._is_explained = starts, asked, False
+
+    def __repr__(self) -> str:
+        return f"AsyncCrawl({self.appid!r}, {self.crawlid!r}, {self.spiderid!r})"
+
+    @property
+    def has_finished(self) -> bool:
+        """As far as the handle has heard."""
+        return self._watch.finished is not None
+
+    def __aiter__(self) -> AsyncIterator[Page]:
+        return self.pages()
+
+    def pages(self) -> AsyncIterator[Page]:
+        """The pages of a built-in spider, each once."""
+        return (page_in(r) async for records in self.records("crawled") for r in records)
+
+    def items(self) -> AsyncIterator[dict[str, Any]]:
+        """Any spider's records as they were published, each once and whole."""
+        return (object_in(r) async for records in self.records("crawled") for r in records)
+
+    def failures(self) -> AsyncIterator[Failure]:
+        """Why each request that gave no page did not."""
+        parse = Failure.model_validate_json
+        return (parse(r) async for records in self.records("failed") for r in records)
+
+    async def records(self, stream: ResultStream) -> AsyncIterator[list[bytes]]:
+        """The results as JSON, some at a time. Raises ResultsExpired after the last one left."""
+        expired = count = 0
+        async for batch in self.batches(stream):
+            expired, count = expired + batch.expired, count + len(batch.records)
+            for sentence in batch.cuts:
+                log.warning("%s", sentence)
+            yield batch.records
+        if expired:
+            raise ResultsExpired(self.crawlid, expired)
+        if stream == "crawled" and not count:
+            await self.wait()  # Which says why.
+
+    async def batches(
+        self, stream: ResultStream, *, follow: bool = True
+    ) -> AsyncIterator[ResultBatch]:
+        """The same with what is missing. Unless it is to `follow`, it ends at the latest result."""
+        if not self._session.settings.kafka_hosts:
+            raise LonglineError("Without Kafka, results are in the Redis list of REDIS_ITEMS_KEY.")
+        if (end := self._watch.finished) and not (
+            end.items if stream == "crawled" else end.failed + end.skipped
+        ):
+            return
+        await self._has_ended(0)
+        pager, pause = await self._pager(stream), _SHORTEST_PAUSE
+        while True:
+            with self._session.transport.explained():
+                batch = await pager.next(_AT_ONCE)
+            yield batch
+            if pager.is_done or (pager.is_up_to_date and not follow):
+                return
+            if pager.is_up_to_date:
+                pause = _SHORTEST_PAUSE if batch.records else min(2 * pause, _LONGEST_PAUSE)
+                await self._pause(pause)
+
+    async def _pager(self, stream: ResultStream) -> Pager:
+        async def ask(query: WindowQuery) -> Window:
+            fields = query.model_dump(exclude={"appid"}, exclude_none=True)
+            return Window(**await self._client.ask("results", **fields))
+
+        cursor = ResultCursor(**self._watch.key._asdict(), stream=stream)
+        asked, self._asked = self._asked, None  # A wait that fails has given the reply up.
+        if asked:
+            cursor.run = Window(**await self._session.accepted(asked)).run
+            self._asked = asked
+        session, since = await self._client.session(), None
+        if start := self._starts.get(stream):
+            now = (await session.tracker.listen(stream))[stream]
+            if now.id == start.id:
+                since = {place.partition: offset for place, offset in start.offsets.items()}
+        return Pager(cursor, ask, session.readers, since)
+
+    async def _pause(self, seconds: float) -> None:
+        """It ends early as the crawl does. One that has ended before has been given new seeds."""
+        if self._watch.finished:
+            return await asyncio.sleep(seconds)
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and not await self._has_ended(left):
+            pass
+        return None
+
+    async def wait(self, timeout: float | None = None) -> Finished:
+        """The crawl's totals, once it has finished. Raises TimeoutError after `timeout` seconds."""
+        started = time.monotonic()
+        while not await self._has_ended(0.1):
+            if timeout is not None and time.monotonic() > started + timeout:
+                raise TimeoutError(f"The crawl {self.crawlid} has not finished in {timeout:g} s.")
+        assert self._watch.finished
+        await self._explain_if_empty(self._watch.finished)
+        return self._watch.finished
+
+    async def _has_ended(self, wait: float) -> bool:
+        if not (self._watch.finished or self._watch.error):
+            await self._session.tracker.check(self._watch, wait)
+        if self._watch.error:
+            raise self._watch.error
+        return self._watch.finished is not None
+
+    async def _explain_if_empty(self, ended: Finished) -> None:
+        """Log once why a finished crawl gave nothing."""
+        if self._is_explained or ended.pages or ended.items:
+            return
+        self._is_explained = True
+        if ended.failed or ended.skipped:
+            counts = f"{ended.failed:,} failed, {ended.skipped:,} skipped"
+            example = printable(await self._a_failure())[:500]
+            log.warning("The crawl %s gave no page (%s). %s", self.crawlid, counts, example)
+
+    async def _a_failure(self) -> str:
+        with suppress(LonglineError):
+            async for failure in self.failures():
+                return ": ".join(filter(None, (failure.reason, failure.url, failure.detail)))
+        return "`longline status --why` lists recent failures."
+
+    async def _ask(self, action: str) -> dict[str, Any]:
+        return await self._client.ask(action, crawlid=self.crawlid, spiderid=self.spiderid)
+
+    async def info(self) -> Info:
+        return Info(**await self._ask("info"))
+
+    async def pause(self) -> None:
+        await self._ask("pause")
+
+    async def resume(self) -> None:
+        await self._ask("resume")
+
+    async def stop(self) -> int:
+        """Returns how many queued requests were dropped."""
+        return int((await self._ask("stop"))["total_purged"])
+
+    async def retry(self, *, patience: float | None = None) -> Retried["AsyncCrawl"]:
+        """Queue the retryable URLs again. `wait` and iteration then go on to the crawl's new end.
+
+        An iteration still starts at the first result. The handle in `Retried` gives only new ones.
+        """
+        retried = await self._client.retry(self.crawlid, spiderid=self.spiderid, patience=patience)
+        for again in retried.crawls:
+            self._session, self._watch, self._is_explained = again._session, again._watch, False
+        return retried

@@ -1,0 +1,123 @@
+"""A crawl's pages and failures: a few at a time, or as one file."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import orjson
+from fastapi import APIRouter, Query, Response
+from kafka import errors
+
+from longline import writers
+from longline.rest.app import store_of
+from longline.rest.downloads import Download
+from longline.rest.envelope import ApiError, ErrorKind, Succeeded, success
+from longline.results.export import ExportedRecords
+from longline.results.pager import Pager, ResultCursor
+from longline.results.readers import ReaderPool, ResultBatch
+from longline_shared.errors import LonglineError, ResultsExpired, UnknownCrawl
+from longline_shared.protocol.commands import AppId, ShortId, SpiderId
+from longline_shared.protocol.records import ResultStream
+from longline_shared.service.process import ServiceProcess
+from longline_shared.status.result_index import read_window
+
+RecordLimit = Annotated[int, Query(ge=1, le=1_000)]
+CursorText = Annotated[str | None, Query(max_length=10_000)]
+FileFormat = Literal["jsonl", "jsonl.gz", "csv", "parquet", "warc.gz", "markdown.zip"]
+
+_EXPORTED_AT_ONCE = 2_000
+
+
+@dataclass(slots=True)
+class ResultPage:
+    """The answer of `/crawl/pages` and `/crawl/failures`."""
+
+    records: list[Any]
+    cursor: str | None
+    """For the next call. Null once the crawl has finished, and all has been read."""
+    expired: int
+    """How many results were passed over here, since they can no longer be read."""
+
+
+@contextmanager
+def _as_api_errors() -> Iterator[None]:
+    try:
+        yield
+    except UnknownCrawl:
+        cause = "it never ran, or it ended more than CRAWL_RETENTION ago"
+        raise ApiError(ErrorKind.NO_CRAWL, cause) from None
+    except ResultsExpired as error:
+        raise ApiError(ErrorKind.EXPIRED, f"{error} partial=true gives the rest.") from None
+    except LonglineError as error:
+        raise ApiError(ErrorKind.BAD_REQUEST, str(error)) from None
+    except errors.KafkaError as error:
+        raise ApiError(ErrorKind.NO_KAFKA, str(error)) from None
+
+
+def result_routes(process: ServiceProcess, readers: ReaderPool) -> APIRouter:
+    router = APIRouter(tags=["results"])
+
+    def pager_from(cursor: ResultCursor) -> Pager:
+        if not process.settings.kafka_hosts:
+            raise LonglineError("Without Kafka, results are in the Redis list of REDIS_ITEMS_KEY.")
+        return Pager(cursor, partial(read_window, store_of(process)), readers)
+
+    def add_reading_route(path: str, stream: ResultStream, summary: str) -> None:
+        @router.get(path, response_model=Succeeded[ResultPage], summary=summary)
+        async def read_results(
+            appid: AppId,
+            crawlid: ShortId,
+            spiderid: SpiderId | None = None,
+            limit: RecordLimit = 100,
+            cursor: CursorText = None,
+        ) -> Response:
+            """Each comes once. Go on until `cursor` is null, and pause after an empty answer."""
+            start = ResultCursor(appid=appid, crawlid=crawlid, spiderid=spiderid, stream=stream)
+            with _as_api_errors():
+                pager = pager_from(start.resumed(cursor) if cursor else start)
+                batch = await pager.next(limit)
+            records = list(map(orjson.Fragment, batch.records))
+            following = None if pager.is_done else pager.cursor.encode()
+            return success(ResultPage(records, following, batch.expired))
+
+    add_reading_route("/crawl/pages", "crawled", "Read Pages Or Items")
+    add_reading_route("/crawl/failures", "failed", "Read Failures")
+
+    @router.get("/crawl/export", response_class=Response)
+    async def export(
+        appid: AppId,
+        crawlid: ShortId,
+        spiderid: SpiderId | None = None,
+        format: FileFormat = "jsonl",
+        failures: bool = False,
+        partial: bool = False,
+    ) -> Response:
+        """One file. Unless it may be `partial`, the crawl must have finished and not expired."""
+        kind, download = writers.KINDS[format], Download()
+        stream: ResultStream = "failed" if failures else "crawled"
+
+        def batches() -> Iterator[ResultBatch]:
+            while not pager.is_up_to_date:
+                yield download.wait_for(pager.next(_EXPORTED_AT_ONCE))
+            if not (partial or pager.is_done):  # It has been given new seeds meanwhile.
+                raise ApiError(ErrorKind.UNFINISHED)
+
+        with _as_api_errors():
+            if failures and kind.needs:
+                raise LonglineError("format: failure records go in jsonl, jsonl.gz, csv or parquet")
+            ids: dict[str, Any] = {"appid": appid, "crawlid": crawlid, "spiderid": spiderid}
+            pager = pager_from(ResultCursor(**ids, stream=stream))
+            if not (await pager.has_finished() or partial):
+                raise ApiError(ErrorKind.UNFINISHED, "partial=true gives what there is now")
+            records = ExportedRecords(crawlid, batches(), is_partial=partial)
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", crawlid) + "-failures" * failures + kind.suffix
+            return await download.respond(
+                lambda out: writers.write_stream(kind, records, out),
+                kind.media_type,
+                {"Content-Disposition": f'attachment; filename="{name}"'},
+            )
+
+    return router
