@@ -11,7 +11,7 @@ from kafka import TopicPartition
 
 from longline.terminal import printable
 from longline.transport.base import object_in
-from longline_shared.kafka.clients import OUTAGES, ClientThread
+from longline_shared.kafka.clients import ClientThread
 from longline_shared.kafka.offset_reader import OffsetReader
 from longline_shared.kafka.parts_reader import PartsMissing, PartsReader
 from longline_shared.protocol.commands import CrawlKey
@@ -42,6 +42,13 @@ class _ResultReader:
         self._results, self._parts = OffsetReader(settings, timeout), PartsReader(settings, timeout)
 
     def read(self, topic: str, key: CrawlKey, places: Sequence[int]) -> tuple[ResultBatch, int]:
+        try:
+            return self._read(topic, key, places)
+        except Exception:
+            self.close()
+            raise
+
+    def _read(self, topic: str, key: CrawlKey, places: Sequence[int]) -> tuple[ResultBatch, int]:
         batch, size, count = ResultBatch(), 0, 0
         for place, record in zip(places, self._records_at(topic, places), strict=True):
             count += 1
@@ -98,20 +105,9 @@ class ReaderPool:
         topic, reader = self._settings.topic(stream), await self._idle.get()
         self._used.add(reader)
         try:
-            return await reader.thread.call(_with_second_try, reader, topic, key, places)
+            return await reader.thread.call(reader.read, topic, key, places)
         finally:
             self._idle.put_nowait(reader)
 
     async def close(self) -> None:
         await asyncio.gather(*(reader.thread.finish(reader.close) for reader in self._used))
-
-
-def _with_second_try(
-    reader: _ResultReader, topic: str, key: CrawlKey, places: Sequence[int]
-) -> tuple[ResultBatch, int]:
-    """A reader that has been kept may know a topic as it no longer is."""
-    try:
-        return reader.read(topic, key, places)
-    except OUTAGES:
-        reader.close()
-        return reader.read(topic, key, places)

@@ -3,14 +3,13 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from typing import Any
 
 from kafka import TopicPartition, errors
 
 from longline_shared.kafka import clients
 from longline_shared.kafka.tail import Tail
-from longline_shared.kafka.topics import ANY_RECORD, describe_topic
+from longline_shared.kafka.topics import ANY_RECORD, Topic, describe_topic
 from longline_shared.settings import Settings
 
 _FETCHING = {"fetch_max_wait_ms": 5, "max_partition_fetch_bytes": 512 * 1024, **ANY_RECORD}
@@ -24,7 +23,9 @@ class OffsetReader:
     def __init__(self, settings: Settings, timeout: float) -> None:
         self._settings, self._timeout = settings, timeout
         self._tail: Tail | None = None
-        self._known: set[TopicPartition] = set()
+        self._admin: Any = None
+        self._topics: dict[str, Topic] = {}
+        """As the consumer knows them."""
 
     def read(self, partition: TopicPartition, offsets: Sequence[int]) -> Iterator[Any]:
         """The record at each of these rising offsets, or None where there no longer is one."""
@@ -53,22 +54,20 @@ class OffsetReader:
         raise errors.KafkaTimeoutError(f"{partition.topic} gave no record in {self._timeout:g} s")
 
     def _kept(self, partition: TopicPartition) -> range:
-        if not self._exists(partition):
+        """A consumer would wait for a missing or recreated topic as it does for a broker."""
+        self._admin = self._admin or clients.open_admin(self._settings)
+        topic = describe_topic(self._admin, partition.topic)
+        if not topic or partition.partition not in topic.partitions:
             return range(0)
+        if self._topics.setdefault(partition.topic, topic) != topic:
+            self.close()
+            return self._kept(partition)
         tail = self._tail = self._tail or Tail(self._settings, self._timeout, **_FETCHING)
         return range(tail.beginnings([partition])[partition], tail.ends([partition])[partition])
 
-    def _exists(self, partition: TopicPartition) -> bool:
-        """A consumer would wait for a missing topic as it does for a broker."""
-        if partition not in self._known:
-            with closing(clients.open_admin(self._settings)) as admin:
-                topic = describe_topic(admin, partition.topic)
-            numbers = topic.partitions if topic else ()
-            self._known.update(TopicPartition(partition.topic, n) for n in numbers)
-        return partition in self._known
-
     def close(self) -> None:
         """It connects again if it is used again."""
-        tail, self._tail, self._known = self._tail, None, set()
-        if tail:
-            tail.close()
+        opened, self._tail, self._admin = (self._tail, self._admin), None, None
+        self._topics.clear()
+        for client in filter(None, opened):
+            client.close()
