@@ -12,12 +12,14 @@ import orjson
 from scrapy import Request
 from scrapy.exceptions import DecompressionError
 from scrapy.http import Headers, HtmlResponse, TextResponse
+from structlog.testing import capture_logs
 
 from longline.inputs.files import read_lines
 from longline.inputs.lines import BadLines
 from longline.inputs.reader import read_entries
 from longline.inputs.rule_yaml import rule_commands
 from longline_crawler import internals
+from longline_crawler.content.fields import content_fields
 from longline_crawler.download.robots_parser import Rules, within_limit
 from longline_crawler.failures import ResponseTooLarge
 from longline_crawler.http import lenient
@@ -71,6 +73,13 @@ def page(data):
     read_links(_html(data))
     # Scrapy's own check of extensions takes the square of the dots in a path.
     LinkExtractor(deny_extensions=()).extract_links(_html(data))
+
+
+def content(data):
+    """The formats `text` and `markdown`."""
+    with capture_logs() as logs:
+        orjson.dumps(content_fields(_html(data), ["text", "markdown"]))
+    assert not logs
 
 
 def sitemap(data):
@@ -165,6 +174,7 @@ def seed_file(data):
 
 TARGETS = {
     page: samples.PAGES,
+    content: samples.PAGES,
     sitemap: samples.SITEMAPS,
     robots: samples.ROBOTS,
     cookies_and_urls: samples.COOKIES + samples.URLS,

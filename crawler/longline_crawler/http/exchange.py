@@ -16,14 +16,15 @@ from scrapy.http import Response
 from longline_crawler import internals
 from longline_crawler.byte_budget import Share, Stage
 from longline_crawler.failures import ResponseTooLarge
-from longline_crawler.http import lenient
+from longline_crawler.http import lenient, raw
 from longline_crawler.http.body_reader import BodyReader, needs_reader
 from longline_crawler.http.errors import NotSent, SendAgain, SloppyHeaders, exception_for
-from longline_crawler.http.head import Head, head_in, header_lines
+from longline_crawler.http.head import Head, final_head, head_in, header_lines
 from longline_crawler.http.pool import Pool
 from longline_crawler.http.proxies import Proxy, own_error_in
 from longline_crawler.http.sending import Sending
 from longline_crawler.http.transfer import Transfer
+from longline_shared.protocol.records import timestamp
 from longline_shared.urls import Url
 
 HARMLESS = frozenset({"GET", "HEAD", "OPTIONS"})
@@ -102,17 +103,28 @@ class Exchange:
         address = curl.getinfo(pycurl.PRIMARY_IP)
         if transfer.spool:
             await transfer.read_back()
+        body = b"".join(transfer.chunks)
+        if raw.REDIRECTED in meta:
+            is_cut = bool(flags or transfer.was_stopped or meta.get("body_file"))
+            self._keep_raw(transfer, body, address, is_cut)
         return internals.build_response(
             url=request.url,
             status=head.status,
             headers=head.headers,
-            body=b"".join(transfer.chunks),
+            body=body,
             flags=flags,
             ip_address=_cached_address(address) if address else None,
             protocol=head.protocol,
             stop_download=reader and reader.stop,
             body_file=meta.get("body_file") or None,
         )
+
+    def _keep_raw(self, transfer: Transfer, body: bytes, address: str, is_cut: bool) -> None:
+        """Behind a proxy, the site's address is not known."""
+        request, head = self._request, transfer.exact_head or final_head(transfer.lines)
+        url, site = request.url.partition("#")[0], None if self._proxy else address or None
+        response = raw.RawResponse(url, timestamp(), request.method, head, body, site, is_cut)
+        raw.keep(request.meta, response)
 
     async def _leniently(
         self, transfer: Transfer, deadline: float, share: Share

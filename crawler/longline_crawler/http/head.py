@@ -69,6 +69,17 @@ def head_in(lines: Iterable[bytes]) -> Head | None:
     return None
 
 
+def final_head(lines: list[bytes]) -> bytes:
+    """The bytes of the head that `head_in` has found."""
+    start = 0
+    for end, line in enumerate(lines, 1):
+        if line in _BLANK and end > start + 1:
+            if head_in(lines[start:end]):
+                return b"".join(lines[start:end])
+            start = end
+    return b""
+
+
 def header_lines(headers: Headers) -> list[bytes]:
     """In libcurl's notation, with none of its own added. Raises ValueError."""
     return _lines_of(tuple([(name, *values) for name, values in dict.items(headers)]))

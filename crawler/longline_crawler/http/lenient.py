@@ -101,23 +101,23 @@ def _framing_of(head: Head) -> bytes | None:
     return b"" if head.content_length is None else b"Content-Length: %d\r\n" % head.content_length
 
 
-def _head_of(data: bytes | bytearray) -> tuple[Head | None, list[bytes], int]:
-    """The final head if it has come, its lines, and where its body starts."""
-    start, head, lines = 0, None, list[bytes]()
-    while not head and (end := _END_OF_HEAD.search(data, start, _MOST_HEAD_BYTES)):
+def _head_of(data: bytes | bytearray) -> tuple[Head | None, list[bytes], slice]:
+    """The final head if it has come, its lines, and where it is. Its body follows."""
+    place, head, lines = slice(0, 0), None, list[bytes]()
+    while not head and (end := _END_OF_HEAD.search(data, start := place.stop, _MOST_HEAD_BYTES)):
         lines = [line + b"\n" for line in bytes(data[start : end.start()]).splitlines() if line]
-        lines, start = [*lines, b"\n"], end.end()
+        lines, place = [*lines, b"\n"], slice(start, end.end())
         head = head_in(lines)
-    return head, lines, start
+    return head, lines, place
 
 
 def _is_whole(data: bytearray) -> bool:
     """Some servers keep the connection open, though they were asked to close it."""
-    head, _, start = _head_of(data)
+    head, _, place = _head_of(data)
     if head and _framing_of(head) == _CHUNKED:
         return data.endswith(b"\n0\r\n\r\n")
     return bool(
-        head and head.content_length is not None and len(data) >= start + head.content_length
+        head and head.content_length is not None and len(data) >= place.stop + head.content_length
     )
 
 
@@ -129,7 +129,8 @@ async def exchange(
     transfer.was_sent = True
     most = limit + limit // 4 + _MOST_HEAD_BYTES if limit else math.inf
     data = await _talk(transfer.curl, request, most, reserve)
-    head, transfer.lines[:], start = _head_of(data)
+    head, transfer.lines[:], place = _head_of(data)
+    transfer.exact_head, start = data[place].lstrip(b"\r\n"), place.stop
     if not head:
         return pycurl.E_RECV_ERROR, ""
     if (fields := _framing_of(head)) is None or not 100 <= head.status <= 999:

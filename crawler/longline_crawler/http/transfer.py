@@ -70,6 +70,8 @@ class Transfer:
 
     def reset(self) -> None:
         self.lines.clear()
+        self.exact_head = b""
+        """The final head as it came, if `lines` are a mended form of it."""
         self.chunks.clear()
         if self.spool:
             self.spool.close()

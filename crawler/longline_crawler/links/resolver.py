@@ -35,7 +35,7 @@ def within_link_limit(state: LeaseState, links: list[str], base: str) -> list[st
     return links[:limit]
 
 
-def _with_encoded_query(href: str, encoding: str) -> str:
+def with_encoded_query(href: str, encoding: str) -> str:
     """A browser writes a query in the page's encoding, and the rest of a URL in UTF-8."""
     path, mark, query = href.partition("?")
     if query.isascii() or encoding.lower().startswith("utf") or len(href) > MAX_URL_LENGTH:
@@ -74,7 +74,7 @@ class LinkResolver:
 
         def resolve_new(href: str) -> FoundLink:
             try:
-                url = resolve(href if href.isascii() else _with_encoded_query(href, encoding), page)
+                url = resolve(href if href.isascii() else with_encoded_query(href, encoding), page)
             except ValueError:
                 return _NO_LINK
             origin, path = url

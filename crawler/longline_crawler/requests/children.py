@@ -15,6 +15,7 @@ from scrapy.utils.request import RequestFingerprinter
 from longline_crawler import internals
 from longline_crawler.download.backoff import retry_delay
 from longline_crawler.failures import Declined, Unserialisable
+from longline_crawler.http import raw
 from longline_crawler.requests.codec import RequestCodec
 from longline_crawler.requests.links import (
     FoundLink,
@@ -180,6 +181,8 @@ class Children:
         else:
             request_id = digest(b"%b%b%d" % (state.id, key, number), ID_SIZE)
             once = request_id[:FINGERPRINT_SIZE]
+        if raw.LATEST in meta:
+            raw.prepare_for_queue(request)
         payload = request_payload(
             key,
             request_id,

@@ -8,6 +8,7 @@ from typing import Any, cast
 from scrapy import Request, Spider
 
 from longline_crawler.failures import Unserialisable
+from longline_crawler.http.raw import REDIRECTED
 from longline_crawler.requests.options import CrawlOptions
 from longline_crawler.requests.values import ValueCodec
 from longline_shared.frontier.entries import Entry, Kind
@@ -50,6 +51,8 @@ class RequestCodec:
             )
         else:
             request = Request(url, meta={"verbatim_url": True})
+        if options.has_formats and "raw" in options.command.formats and not request.callback:
+            request.meta.setdefault(REDIRECTED, [])
         if self._with_crawl_meta:
             for key, value in self._crawl_meta(entry, options, url).items():
                 request.meta.setdefault(key, value)

@@ -33,6 +33,8 @@ class CrawlOptions:
         self.seed_url: str | None = None
         self.anchor: str | None = None
         self.has_secrets = bool(command.headers or command.cookie)
+        self.has_formats = set(command.formats) != {"body"}
+        """Its pages carry something other than their bodies."""
         self._last_origin = ""
         """One that is allowed. Most links have the same as the one before."""
         self._is_by_prefix = command.scope == "prefix"

@@ -22,6 +22,7 @@ from longline_crawler.middlewares.refresh import scan_of
 from longline_crawler.requests.children import link_options
 from longline_crawler.requests.links import FoundLink
 from longline_crawler.requests.options import CrawlOptions
+from longline_crawler.spiders.formats import add_formats
 from longline_crawler.spiders.page_record import PageItem, page_of
 from longline_crawler.spiders.sitemaps import SitemapFollowing, listing_in
 from longline_crawler.worker.instance import Instance
@@ -105,11 +106,11 @@ class LinkSpider(SitemapFollowing):
     def parse(self, response: Response, **_: Any) -> Iterator[Any] | AsyncIterator[Any]:
         state = Instance.of(self.crawler).lease_in_hand()
         wants_sitemaps = state.options.command.sitemaps and not state.options.anchor
-        if wants_sitemaps or len(response.body) > MODEST:
-            return self._parse_in_thread(state, response, wants_sitemaps)
+        if wants_sitemaps or state.options.has_formats or len(response.body) > MODEST:
+            return self._parse_with_waits(state, response, wants_sitemaps)
         return self.outputs(state, response, None)
 
-    async def _parse_in_thread(
+    async def _parse_with_waits(
         self, state: LeaseState, response: Response, wants_sitemaps: bool
     ) -> AsyncIterator[PageItem | Request]:
         if wants_sitemaps and (listing := await listing_in(state, response)):
@@ -124,6 +125,9 @@ class LinkSpider(SitemapFollowing):
             except BaseException as error:
                 found = as_exception(error)
         for page in self.outputs(state, response, found):
+            if state.options.has_formats:
+                is_private = Instance.of(self.crawler).keeps_items_private()
+                await add_formats(page, state, response, is_private=is_private)
             yield page
         for request in self.first_sitemaps(state) if wants_sitemaps else ():
             yield request

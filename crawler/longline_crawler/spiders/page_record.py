@@ -68,15 +68,40 @@ def _plain(headers: Headers) -> dict[str, list[str]]:
 def _masked(headers: Headers, own: dict[str, str] | None) -> dict[str, list[str]]:
     """Besides the usual secrets, any header of the command's may be one unless it is a standard."""
     plain = _plain(headers)
-    given = {name.title() for name in own if not _is_standard(name.title())} if own else ()
+    given = _given_secrets(own) if own else ()
     for name, found in plain.items():
         if name in given or _is_secret(name):
             plain[name] = [MASK] * len(found)
     return plain
 
 
-def _has_secret(own: dict[str, str] | None) -> bool:
-    return own is not None and not all(_is_standard(name.title()) for name in own)
+def masked_head(head: bytes, options: Options) -> bytes:
+    """A response's head as it came, but for the values that `response_headers` masks."""
+    if not _has_login(options):
+        return head
+    given, is_secret = _given_secrets(options.headers or {}), False
+    status_line, *lines = head.splitlines(keepends=True)
+    kept = [status_line]
+    for line in lines:
+        if line[0] in b" \t":  # It continues the last header.
+            kept += [] if is_secret else [line]
+            continue
+        name, colon, value = line.partition(b":")
+        if colon:
+            title = _title(name.rstrip())
+            if is_secret := bool(title in given or _is_secret(title)):
+                line = b"%b: %b%b" % (name, MASK.encode(), value[len(value.rstrip(b"\r\n")) :])
+        kept.append(line)
+    return b"".join(kept)
+
+
+def _given_secrets(own: dict[str, str]) -> set[str]:
+    return {name.title() for name in own if not _is_standard(name.title())}
+
+
+def _has_login(options: Options) -> bool:
+    own = options.headers
+    return bool(options.cookie or options.body or (own and _given_secrets(own)))
 
 
 def _is_standard(name: str) -> bool:
@@ -101,12 +126,10 @@ def page_of(
     """
     assert response.request
     meta, url = response.meta, response.url.partition("#")[0]
-    text = response if isinstance(response, TextResponse) and is_text(response) else None
-    is_plain = text is not None and not as_base64
-    has_login = bool(options.cookie or options.body) or _has_secret(options.headers)
+    text = _as_text(response)
     redirects = meta.get("redirect_urls", [])
     phrase = meta.get("status_msg") or _PHRASES.get(response.status, "")
-    return PageItem(
+    page = PageItem(
         url=url,
         response_url=url,
         requested_url=redirects[0] if redirects else url,
@@ -114,16 +137,32 @@ def page_of(
         status_code=response.status,
         status_msg=phrase,
         response_headers=_masked(response.headers, options.headers)
-        if has_login
+        if _has_login(options)
         else _plain(response.headers),
         request_headers=_masked(response.request.headers, options.headers),
         encoding=text.encoding if text else "utf-8",
-        body_encoding="text" if is_plain else "base64",
         body_size=len(response.body),
         truncated=False,
         timestamp=timestamp(),
         links=links,
-        body=_text_of(text, is_private=is_private)
-        if text and is_plain
-        else base64.b64encode(response.body).decode(),
     )
+    if "body" in options.formats:
+        _set_body(page, response, None if as_base64 else text, is_private)
+    return page
+
+
+def add_body(page: PageItem, response: Response, *, as_base64: bool, is_private: bool) -> None:
+    _set_body(page, response, None if as_base64 else _as_text(response), is_private)
+
+
+def _as_text(response: Response) -> TextResponse | None:
+    return response if isinstance(response, TextResponse) and is_text(response) else None
+
+
+def _set_body(
+    page: PageItem, response: Response, text: TextResponse | None, is_private: bool
+) -> None:
+    if text:
+        page["body_encoding"], page["body"] = "text", _text_of(text, is_private=is_private)
+    else:
+        page["body_encoding"], page["body"] = "base64", base64.b64encode(response.body).decode()

@@ -1,0 +1,139 @@
+"""An element as Markdown. html-to-markdown writes it, from HTML that is made plain and shallow."""
+
+import re
+from collections.abc import Callable
+from html import escape
+
+from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
+
+from longline_crawler.content.text import is_permalink, single_spaced, verbatim
+from longline_crawler.content.tree import (
+    BLOCKS,
+    HAS_CODE,
+    HAS_HEADING,
+    HAS_TABLE,
+    HEADINGS,
+    Element,
+)
+
+_OPTIONS = ConversionOptions(
+    extract_metadata=False,
+    preprocessing=PreprocessingOptions(enabled=False),
+    compact_tables=True,
+    autolinks=False,
+    bullets="-",
+    escape_asterisks=True,
+    escape_underscores=True,
+    escape_misc=True,
+)
+_CODE = frozenset({"code", "kbd", "samp", "tt"})
+_TABLE_PARTS = frozenset({"caption", "thead", "tbody", "tfoot", "tr", "td", "th"})
+_INLINE = frozenset({"a", "b", "strong", "i", "em", "del"})
+_INDENTING = frozenset({"blockquote", "li", "ol", "ul"})
+_KEPT = HEADINGS | _INLINE | _TABLE_PARTS | _INDENTING | {"p", "table"}
+_LANGUAGE = re.compile(r"\b(?:language|lang|highlight(?:-source)?)-(?!default|none)([\w+#-]{1,30})")
+_HOLDS_BLOCKS = HAS_CODE | HAS_HEADING | HAS_TABLE
+_DEEPEST, _MOST_INDENTS, _WIDEST = 24, 300_000, 50
+"""Each level indents every line, and a table's widest row pads all the others."""
+
+
+def _is_grid(table: Element) -> bool:
+    """Whether a Markdown table can hold it. A cell there is one line, with no code or heading."""
+    parts = [part for part in table.children if isinstance(part, Element)]
+    rows = [row for p in parts for row in ([p] if p.tag == "tr" else p.children)]
+    widths = [sum(map(_span_of, row.children)) for row in rows if isinstance(row, Element)]
+    is_flat = not any(part.marks & _HOLDS_BLOCKS for part in parts)
+    is_sound = all(part.tag in _TABLE_PARTS - {"td", "th"} or not part.size for part in parts)
+    cells = sum(len(row.children) for row in rows if isinstance(row, Element))
+    widest = max(widths, default=0)
+    return is_flat and is_sound and widest > 1 and widest * len(widths) <= 10 * cells
+
+
+def _span_of(cell: Element | str, name: str = "colspan") -> int:
+    if isinstance(cell, str):
+        return 0
+    span = cell.attributes.get(name, "")
+    return min(int(span) or 1, _WIDEST) if span.isdecimal() and len(span) < 9 else 1
+
+
+class _PlainHtml:
+    """Writes only the elements and attributes that Markdown has."""
+
+    def __init__(self, absolute: Callable[[str], str | None], kept: frozenset[str]) -> None:
+        self._absolute, self._kept = absolute, kept
+        self.pieces: list[str] = []
+        self.indents = 0
+        """How many there may be, over all the lines of code."""
+
+    def write(self, parent: Element, depth: int, language: str, is_in_grid: bool) -> None:
+        add = self.pieces.append
+        for child in parent.children:
+            if isinstance(child, str):
+                add(escape(single_spaced(child), quote=False))
+                continue
+            tag, get = child.tag, child.attributes.get
+            named = child.marks & HAS_CODE and _LANGUAGE.search(get("class", ""))
+            own_language = named[1] if named else language
+            if tag == "pre":
+                add(block := _code_block(child, own_language))
+                self.indents += depth * block.count("\n")
+            elif tag in _CODE and not child.marks:
+                add(self._inline_code(child))
+            elif tag == "img":
+                if source := get("src") and self._absolute(get("src", "")):
+                    add(f'<img src="{escape(source)}" alt="{escape(get("alt", ""))}">')
+            elif tag in ("br", "hr"):
+                add(f"<{tag}>")
+            elif is_permalink(child):
+                continue
+            elif start := depth < _DEEPEST and self._start_of(child, is_in_grid):
+                add(start)
+                self.write(child, depth + 1, own_language, is_in_grid or tag == "table")
+                add(f"</{tag}>")
+            else:
+                add(edge := "" if tag not in BLOCKS else " " if is_in_grid else "<div></div>")
+                self.write(child, depth, own_language, is_in_grid)
+                add(edge)
+
+    def _inline_code(self, code: Element) -> str:
+        """Markdown has no link inside code, so one that is all of it goes around it."""
+        html = f"<code>{escape(single_spaced(verbatim(code)), quote=False)}</code>"
+        link = code.children[0] if len(code.children) == 1 else ""
+        start = isinstance(link, Element) and link.tag == "a" and self._start_of(link, False)
+        return f"{start}{html}</a>" if start else html
+
+    def _start_of(self, element: Element, is_in_grid: bool) -> str | None:
+        """None for an element of which only the content is kept."""
+        tag, get = element.tag, element.attributes.get
+        if tag not in self._kept or (tag in _INLINE and element.marks):
+            return None
+        if tag == "a":
+            target = get("href") is not None and self._absolute(get("href", ""))
+            return f'<a href="{escape(target)}">' if target and element.children else None
+        if tag == "table":
+            return "<table>" if _is_grid(element) else None
+        if tag in _TABLE_PARTS:
+            spans = ((name, _span_of(element, name)) for name in ("colspan", "rowspan"))
+            given = "".join(f' {name}="{span}"' for name, span in spans if span > 1)
+            return f"<{tag}{given}>" if is_in_grid else None
+        if tag == "ol" and (start := get("start", "")).isdecimal() and len(start) < 9:
+            return f'<ol start="{start}">'
+        return f"<{tag}>"
+
+
+def _code_block(pre: Element, language: str) -> str:
+    inner = (child for child in pre.children if isinstance(child, Element) and child.tag == "code")
+    if named := _LANGUAGE.search(next(inner, pre).attributes.get("class", "")):
+        language = named[1]
+    text = escape(verbatim(pre).strip("\n"), quote=False)
+    return f'<pre><code class="{language and "language-"}{language}">{text}</code></pre>'
+
+
+def markdown_of(element: Element, absolute: Callable[[str], str | None]) -> str:
+    """`absolute` gives a link's whole URL, or None if only its text is to be kept."""
+    for kept in (_KEPT, _KEPT - _INDENTING):
+        html = _PlainHtml(absolute, kept)
+        html.write(element, 0, "", False)
+        if html.indents <= _MOST_INDENTS:
+            break
+    return (convert("".join(html.pieces), _OPTIONS).content or "").strip()
