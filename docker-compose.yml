@@ -8,6 +8,7 @@ x-settings: &settings
   HEALTH_PORT: "9410"
   LOG_JSON: ${LOG_JSON:-false}
   ALLOWED_NETWORKS: ${ALLOWED_NETWORKS:-}
+  WEBHOOK_SECRET: ${WEBHOOK_SECRET:-}
   QUEUE_HITS: ${QUEUE_HITS:-60}
   QUEUE_WINDOW: ${QUEUE_WINDOW:-60}
 
@@ -97,6 +98,8 @@ services:
   redis-monitor:
     <<: *service
     command: [redis-monitor]
+    # For a webhook on this machine, within ALLOWED_NETWORKS.
+    extra_hosts: ["host.docker.internal:host-gateway"]
 
   crawler:
     <<: *service
@@ -112,6 +115,7 @@ services:
       REST_HOST: 0.0.0.0
       # "random" makes a token at each start: see `docker compose logs rest`.
       REST_TOKEN: ${REST_TOKEN:-random}
+      REST_APP_TOKENS: ${REST_APP_TOKENS:-}
     ports: ["127.0.0.1:5343:5343"]
 
 volumes:

@@ -9,9 +9,9 @@ from pydantic_core import from_json, to_json
 
 from longline_shared.frontier.reviews import Maintenance, RunDecision
 from longline_shared.frontier.runs import Run, RunShard, Totals, totals_of
-from longline_shared.protocol.messages import Finished
 from longline_shared.protocol.records import Record
 from longline_shared.settings import Settings
+from longline_shared.status.snapshot import finished_message
 
 _CLOSED_LINGER = 3
 """In lease timeouts: a stop's reply needs the run's counts, even if a monitor dies holding it."""
@@ -103,7 +103,7 @@ def next_step(
         times += [due] * (now < due)
     elif decision.signature > run.announced:
         if now >= run.fed_at + wait * 1000:
-            decision.finished = _finished(run, totals, "capped" if totals.purged else "done", now)
+            decision.finished = _finished(run, totals, now)
             times.append(now + keep)
         else:
             times.append(run.fed_at + wait * 1000)
@@ -131,7 +131,7 @@ def _after_closing(
     is_awaited = is_seeding or (run.job and (run.job.is_running or run.job.owes_feeds))
     has_news = decision.signature > run.announced and run.finished_at <= run.changed
     if quiet and has_news and not is_awaited:
-        decision.finished = _finished(run, totals, str(run.reason), now)
+        decision.finished = _finished(run, totals, now)
     if decision.finished or is_busy:
         return now
     if not quiet or is_awaited:
@@ -146,14 +146,8 @@ def _after_closing(
     return now
 
 
-def _finished(run: Run, totals: Totals, reason: str, now: int) -> str:
-    event = Finished(
-        **run.key._asdict(),
-        **totals.counts(),
-        reason=reason,
-        started_at=run.opened / 1000,
-        finished_at=now / 1000,
-    )
+def _finished(run: Run, totals: Totals, now: int) -> str:
+    event = finished_message(run, totals, now)
     stats = {"stats": merged_stats(run.job.stats)} if run.job else {}
     return to_json({"action": "finished", **event.model_dump(exclude={"stats"}), **stats}).decode()
 

@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from longline import AsyncClient, AsyncCrawl, Client, Crawl, Rejected, ResultsExpired, UnknownCrawl
+from longline_shared.frontier.store import HOME, shard_prefix
 from tests.support import servers
 from tests.support.cluster import APP, LONGLINE, Cluster, clean_environment
 from tests.support.faults import Held, tree, urls_of
@@ -212,6 +213,16 @@ def test_the_service_in_the_guide_runs_over_rest_alone(cluster, make_site):
     said = subprocess.check_output([sys.executable, ROOT / command, site.url()], env=environment)
 
     assert sorted(said.decode().splitlines())[1].startswith(f"{site.url('/a')} # Title")
+
+
+def test_a_crawl_is_read_after_it_has_gone_to_the_archive(cluster, client, make_site):
+    site = make_site(tree(5))
+    before = cluster.redis.zcard(archived := f"{shard_prefix(HOME, 1)}archived")
+    crawled(cluster, site, "archived", dedupe_timeout=0.1)
+    wait_for(lambda: cluster.redis.zcard(archived) > before)
+
+    assert sorted(page.url for page in client.get("archived")) == urls_of(site)
+    assert client.get("archived").wait().reason == "done"
 
 
 def test_results_are_read_from_a_partition_that_was_added(cluster, client, make_site):

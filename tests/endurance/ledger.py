@@ -3,13 +3,15 @@
 import base64
 import json
 from collections import Counter, defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 
+from longline import Client, UnknownCrawl
 from longline_shared.kafka.parts_reader import PartsReader
 from longline_shared.protocol.messages import STATUS_CLASSES
 from longline_shared.protocol.parts import parts_of
 from longline_shared.settings import Settings
 from tests.endurance.graph import ROOTS
+from tests.support.cluster import APP
 
 _TOTALS = ("seeds", "pages", "failed", "skipped", "retryable")
 
@@ -82,6 +84,7 @@ class Ledger:
         with closing(PartsReader(Settings.parse(self._cluster.settings), 60)) as reader:
             for parts in self._heads:
                 self._check_body(json.loads(reader.whole(parts)))
+        self._check_reading_by_crawl(crawls)
         for crawl in range(crawls):
             expected, results = self._graph.expected(crawl, self._size), self._results[crawl]
             for url in expected.keys() | results.keys():
@@ -100,6 +103,22 @@ class Ledger:
                 for name, count in said.items():
                     if count != totals[name]:
                         self._note(crawl, f"finished says {count} {name}, not {totals[name]}")
+
+    def _check_reading_by_crawl(self, crawls):
+        """A full Redis forgets the crawls that ended first, so it may know only the later ones."""
+        known = 0
+        with Client(APP, settings=self._cluster.settings, timeout=60) as client:
+            for crawl in self._events.keys() & range(crawls):
+                with suppress(UnknownCrawl):
+                    handle = client.get(str(crawl))
+                    urls = [page["requested_url"] for page in handle.items()]
+                    urls += [failure.url for failure in handle.failures()]
+                    if sorted(urls) != sorted(self._graph.expected(crawl, self._size)):
+                        self._note(crawl, "the client does not give each of its results once")
+                    known += 1
+        print(f"{known:,} crawls were read again by their ids.")
+        if not known:
+            self._note("*", "no crawl could be read by its id")
 
     def _note(self, crawl, *words):
         self.problems.append(f"crawl {crawl}: {': '.join(words)}")

@@ -65,7 +65,10 @@ def run_soak(cluster, seconds):
 
 def _memory(cluster):
     used = {s.log_file.stem: psutil.Process(s.pid).memory_info().rss for s in cluster.services}
-    return used | {"Redis": cluster.redis.info("memory")["used_memory"]}
+    # The places of results are kept for an hour at least, which is longer than most soaks.
+    keys = cluster.redis.scan_iter("longline:*:results:*", count=5_000)
+    places = sum(cluster.redis.memory_usage(key) or 0 for key in keys)
+    return used | {"Redis": cluster.redis.info("memory")["used_memory"] - places}
 
 
 def _growth(memory):

@@ -3,52 +3,16 @@
 import asyncio
 import json
 import re
-from contextlib import asynccontextmanager
-from dataclasses import asdict
 
 from longline import Client
 from longline.local.servers.redis import RedisServer
-from longline_shared.frontier import admission, backlog, cursors, reviews, runs
-from longline_shared.frontier.entries import Entry, Group, Kind, Profile
-from longline_shared.frontier.leases import Outcome, acknowledge_arguments, decode_leases
-from longline_shared.frontier.policy import Policy
+from longline_shared.frontier import admission, backlog, reviews, runs
+from longline_shared.frontier.entries import Entry
+from longline_shared.frontier.leases import Outcome, acknowledge_arguments
 from longline_shared.frontier.shard_client import ShardClient
-from longline_shared.frontier.store import HOME, Store, shard_prefix
-from longline_shared.settings import Settings
-from longline_shared.urls import digest
+from longline_shared.frontier.store import HOME, shard_prefix
+from tests.support.queued_run import WORKER, policy_of, queued, take
 from tests.support.redis_cluster import ask
-
-WORKER = "link one"
-
-
-@asynccontextmanager
-async def queued(redis_url, origins, each):
-    """Yields a store with one shard, and a run with `each` requests for every origin."""
-    settings = {"REDIS_URL": redis_url, "REDIS_SHARDS": 1, "QUEUE_WINDOW": 0}
-    store = await Store.open(Settings.parse(settings | {"DOMAIN_CONCURRENCY": 1_000}))
-    try:
-        opening = cursors.Opening("app", "crawl", "link")
-        now, (run,) = await cursors.open_runs(store, cursors.Cursor("test", None), [opening])
-        profile = Profile(run.id, "link", 1, b"{}", now, Kind.LINK, 0)
-        groups = [
-            Group(profile, o, [digest(f"{o}{n}".encode(), 10) + b"/%d" % n for n in range(each)])
-            for o in origins
-        ]
-        await admission.admit_once(store, HOME, admission.Span("test", 1, 1), groups)
-        yield store, run.id
-    finally:
-        await store.close()
-
-
-def policy_of(store):
-    return Policy.of(store.settings, "link", robots=False)
-
-
-async def take(store, want):
-    asking = {"worker": WORKER, "taking": "link", "want": want, "load": 0}
-    policy = asdict(policy_of(store))
-    taken = await store.run_binary(HOME, "worker/take", policy=policy, **asking)
-    return decode_leases(HOME, taken, 0)
 
 
 def paths(leases):

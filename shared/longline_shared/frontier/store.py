@@ -9,7 +9,7 @@ A job's requests have `spider@run` as their spider.
 
 On every shard:
 
-    state                 hash    turn counter, entries pending, when leases were last swept
+    state                 hash    turn counter, entries pending, last sweep of leases and shortage
     run:RUN               record  the run's state as last copied, and this shard's counters
     due                   zset    runs by the time of their next review
     overdue               zset    runs that wait for it, by turn; `:apps` has each app's last turn

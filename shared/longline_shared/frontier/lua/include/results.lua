@@ -8,6 +8,7 @@ local results = {}
 
 local STREAMS, SIZES = {'crawled', 'failed'}, P .. 'result_sizes'
 local PUSHED_AT_ONCE, DROPPED_AT_ONCE, LARGE, PLACE_SIZE = 1000, 1000000, 10000, 9
+local READERS_TIME, SHORT_TIME = 3600000, 60000
 local added = {}
 
 local function key_of(id, stream)
@@ -50,19 +51,33 @@ function results.tend(run, retention)
   if crawled + failed == 0 then return end
   local mark = run.list_mark
   local is_due = not mark or (
-    mark.time < now - retention and drop(run.id, 'crawled', mark.crawled) and drop(run.id, 'failed', mark.failed)
+    mark.time < now - max(retention, READERS_TIME)
+    and drop(run.id, 'crawled', mark.crawled) and drop(run.id, 'failed', mark.failed)
   )
   if is_due then run.list_mark = {time = now, crawled = crawled, failed = failed} end
-  if crawled + failed >= LARGE then
-    local kept = call('LLEN', key_of(run.id, 'crawled')) + call('LLEN', key_of(run.id, 'failed'))
-    call('ZADD', SIZES, kept * PLACE_SIZE, run.id)
-  end
+  if crawled + failed >= LARGE then call('ZADD', SIZES, results.size(run.id), run.id) end
 end
 
--- For a run that will get no more.
-function results.expire(id, lifetime)
-  for _, stream in ipairs(STREAMS) do call('PEXPIRE', key_of(id, stream), digits[floor(lifetime)]) end
+local function expire(id, lifetime)
+  for _, stream in ipairs(STREAMS) do
+    if lifetime == 0 then call('UNLINK', key_of(id, stream)) else call('PEXPIRE', key_of(id, stream), digits[floor(lifetime)]) end
+  end
   call('ZREM', SIZES, id)
+end
+
+-- For a run that has gone to the archive.
+function results.keep(id, retention)
+  expire(id, max(retention, READERS_TIME))
+end
+
+function results.size(id)
+  return PLACE_SIZE * (call('LLEN', key_of(id, 'crawled')) + call('LLEN', key_of(id, 'failed')))
+end
+
+-- For a run that is no longer known. Those who are reading it may go on, unless Redis is short.
+function results.forget(id)
+  local is_short = tonumber(call('HGET', P .. 'state', 'short_at') or 0) > now - SHORT_TIME
+  expire(id, is_short and 0 or READERS_TIME)
 end
 
 -- Drop the older places of the live run that has most, if they take over `allowed` bytes.

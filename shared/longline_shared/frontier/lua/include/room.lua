@@ -8,7 +8,7 @@ local run_shards, shelves = require('run_shards'), require('shelves')
 local room = {}
 
 local SHORT_FROM, CACHE_SHARE, RESULTS_SHARE = 0.9, 0.1, 0.1
-local RECORD_SIZE, BUCKET_SIZE, SHELVED_SIZE, MOST_STEPS = 600, 1000, 250, 500
+local RECORD_SIZE, BUCKET_SIZE, SHELVED_SIZE, MOST_STEPS = 950, 1000, 250, 500
 
 -- Returns the bytes in use, and the high-water mark.
 local function measure()
@@ -36,6 +36,8 @@ function room.shrink_archive(bytes)
       freed, steps = freed + buckets * BUCKET_SIZE, steps - buckets
     end
     archive.forget(record)
+    freed = freed + require('results').size(record.id)
+    require('results').forget(record.id)
     freed, steps = freed + RECORD_SIZE, steps - 5
   end
   return freed
@@ -58,7 +60,10 @@ function room.make()
   local cached = cache.size()
   local kept = min(cached, mark * CACHE_SHARE / args.room.shards)
   local short = used - kept - mark * SHORT_FROM
-  if short > 0 then short = short - room.shrink_archive(short) end
+  if short > 0 then
+    call('HSET', P .. 'state', 'short_at', now)
+    short = short - room.shrink_archive(short)
+  end
   if short > 0 and not archive.oldest('+inf') then
     cache.trim(min(short, cached - kept))
     if short > cached - kept then

@@ -13,7 +13,6 @@ local retries, shortcuts, results = require('retries'), require('shortcuts'), re
 
 local LANES_AT_ONCE, UNPARK_COST, PRUNE_COST, DISCARD_COST, UNSHELVE_COST = 50, 1.5, 8, 0.4, 3
 local ENTRIES_FREED_A_STEP, FREED_IN_BACKGROUND_FROM = 500, 20000
-local READERS_TIME = 3600000 -- For which those who have begun to read a run's results can go on.
 local steps = 300 -- Each takes about 10 microseconds.
 
 local function purge_lanes(run)
@@ -76,10 +75,12 @@ local result = {}
 for i, wanted in ipairs(args.runs) do
   local run = run_shards.load(wanted.run)
   result[i] = false
-  if wanted.forget then
-    results.expire(wanted.run, wanted.is_archived and max(args.retention, READERS_TIME) or READERS_TIME)
+  if wanted.is_archived then
+    results.keep(wanted.run, args.retention)
+  elseif wanted.forget then
+    results.forget(wanted.run)
   elseif run then
-    results.tend(run, max(args.retention, READERS_TIME))
+    results.tend(run, args.retention)
   end
   if run then
     if wanted.forget then run.state = 'closed' end
