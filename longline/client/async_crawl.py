@@ -139,8 +139,8 @@ class AsyncCrawl:
 
     async def _pager(self, stream: ResultStream) -> Pager:
         async def ask(query: WindowQuery) -> Window:
-            fields = query.model_dump(exclude={"appid"}, exclude_none=True)
-            return Window(**await self._client.ask("results", **fields))
+            command = {"action": "results", **query.model_dump(exclude_none=True)}
+            return Window(**await session.accepted(await session.post(command)))
 
         cursor = ResultCursor(**self._watch.key._asdict(), stream=stream)
         asked, self._asked = self._asked, None  # A wait that fails has given the reply up.

@@ -225,21 +225,25 @@ def test_a_crawl_is_read_after_it_has_gone_to_the_archive(cluster, client, make_
     assert client.get("archived").wait().reason == "done"
 
 
-def test_results_are_read_from_a_partition_that_was_added(cluster, client, make_site):
-    added = ChangingTopic(cluster, "crawled").widen()
-    for worker in cluster.running("crawler"):  # A new one knows of the partition at once.
+def with_new_worker(cluster, change_topic):
+    """A producer that is running takes a while to learn of the change."""
+    for worker in cluster.running("crawler"):
         worker.stop()
-    crawl = client.crawl((site := make_site(tree(40))).url("/0"), crawlid="wider", maxdepth=9)
+    change_topic()
     cluster.add_worker("--spider=link", f"--spider={SPIDER}")
 
-    assert sorted(page.url for page in crawl) == urls_of(site)
-    assert ChangingTopic(cluster, "crawled").size_of(added) > 0
+
+def test_results_are_read_from_a_partition_that_was_added(cluster, client, make_site):
+    topic, site = ChangingTopic(cluster, "crawled"), make_site(tree(60))
+
+    with_new_worker(cluster, topic.widen)
+
+    assert sorted(page.url for page in client.crawl(site.url("/0"), maxdepth=9)) == urls_of(site)
+    assert topic.size_of(topic.partitions()[-1]) > 0
 
 
 def test_results_that_have_expired_are_said_to_be_so(cluster, client, make_site, tmp_path):
-    site = make_site({path: Reply(f"{page}{'x' * 50_000}") for path, page in tree(40).items()})
-    site.pages["/0"] = html(*(f"/{n}" for n in range(40)))
-    crawl = client.crawl(site.url("/0"), crawlid="old", maxdepth=1)
+    crawl = client.crawl(make_site(tree(40)).url("/0"), crawlid="old", maxdepth=9)
     assert crawl.wait().pages == 40
     ids, left = {"appid": APP, "crawlid": "old"}, []
     (file := tmp_path / "pages.jsonl").write_text("earlier")
@@ -273,11 +277,14 @@ def test_a_download_that_meets_a_gap_late_breaks_off(cluster, client, make_site)
 
 def test_no_other_crawls_records_are_given_from_a_recreated_topic(cluster, client, make_site):
     topic, site = ChangingTopic(cluster, "crawled"), make_site(tree(20))
-    topic.recreate(2)
-    (crawl := client.crawl(site.url("/0"), crawlid="before", maxdepth=9)).wait()
-    topic.recreate(2)
-    client.crawl(make_site(tree(60)).url("/0"), crawlid="after", maxdepth=9).wait()
+    crawl = client.crawl(site.url("/0"), crawlid="before", maxdepth=9)
+    assert len(list(crawl)) == 20
+    sizes = [topic.size_of(partition) for partition in topic.partitions()]
 
+    with_new_worker(cluster, lambda: topic.recreate(len(sizes)))
+    after = client.crawl(make_site(tree(900)).url("/0"), crawlid="after", maxdepth=9)
+
+    assert len(list(after)) == 900
+    assert all(topic.size_of(partition) >= size for partition, size in enumerate(sizes))
     with pytest.raises(ResultsExpired, match=r"^20 of"):
         next(iter(crawl))
-    assert len(list(client.get("after"))) == 60
