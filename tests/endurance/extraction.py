@@ -9,6 +9,7 @@ each averaged over pages.
 """
 
 import argparse
+import gc
 import json
 import re
 import time
@@ -63,8 +64,10 @@ def _texts(parts, tags):
 def losses(manual, page):
     """For each of KINDS, those that the page has, and those that a format has lost."""
     body = page.read_bytes()
+    # As in a browser, any heading's tag closes any other.
+    mended = re.sub(rb"</h[1-6]>|(?=<h[1-6])", b"</h1></h2></h3></h4></h5></h6>", body)
     source = lxml.html.document_fromstring(
-        HtmlResponse("http://a.test", body=body).text.encode(), _UTF8
+        HtmlResponse("http://a.test", body=mended).text.encode(), _UTF8
     )
     text, markdown = _squeezed(extracted(body, "text")), rendered(extracted(body, "markdown"))
     for kind, tags in KINDS.items():
@@ -94,6 +97,8 @@ def _milliseconds(body, name):
 def judge_articles(folder):
     articles = json.loads((folder / "articles.json").read_text())
     bodies = [(folder / name).read_bytes() for name in articles]
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)  # As in a worker.
     for name in ("text", "markdown"):
         found = [extracted(body, name) for body in bodies]
         times = [[_milliseconds(body, name) for _ in range(5)] for body in bodies]

@@ -6,7 +6,7 @@ from html import escape
 
 from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 
-from longline_crawler.content.text import is_permalink, single_spaced, verbatim
+from longline_crawler.content.text import is_permalink, single_spaced, text_of, verbatim
 from longline_crawler.content.tree import (
     BLOCKS,
     HAS_CODE,
@@ -22,10 +22,13 @@ _OPTIONS = ConversionOptions(
     compact_tables=True,
     autolinks=False,
     bullets="-",
-    escape_asterisks=True,
-    escape_underscores=True,
-    escape_misc=True,
 )
+_MARKUP = re.compile(
+    r"[\\`*\[\]<~]|_(?:(?![^\W_])|(?<![^\W_]_))|&(?=#?\w+;)|!\Z|^ ?(?:[#>+=-]|\d{1,9}[.)](?!\S))"
+)
+"""What could be read as markup. The library's own escaping also marks every hyphen in a word."""
+_STAND_INS = {"\\": "\ufdd0", "[": "\ufdd1", "]": "\ufdd2"}
+"""Noncharacters, for the signs that the library would escape once more."""
 _CODE = frozenset({"code", "kbd", "samp", "tt"})
 _TABLE_PARTS = frozenset({"caption", "thead", "tbody", "tfoot", "tr", "td", "th"})
 _INLINE = frozenset({"a", "b", "strong", "i", "em", "del"})
@@ -35,6 +38,11 @@ _LANGUAGE = re.compile(r"\b(?:language|lang|highlight(?:-source)?)-(?!default|no
 _HOLDS_BLOCKS = HAS_CODE | HAS_HEADING | HAS_TABLE
 _DEEPEST, _MOST_INDENTS, _WIDEST = 24, 300_000, 50
 """Each level indents every line, and a table's widest row pads all the others."""
+
+
+def _escaped(markup: re.Match[str]) -> str:
+    before, sign = markup[0][:-1], markup[0][-1]
+    return before + _STAND_INS["\\"] + _STAND_INS.get(sign, sign)
 
 
 def _is_grid(table: Element) -> bool:
@@ -69,7 +77,7 @@ class _PlainHtml:
         add = self.pieces.append
         for child in parent.children:
             if isinstance(child, str):
-                add(escape(single_spaced(child), quote=False))
+                add(escape(_MARKUP.sub(_escaped, single_spaced(child)), quote=False))
                 continue
             tag, get = child.tag, child.attributes.get
             named = child.marks & HAS_CODE and _LANGUAGE.search(get("class", ""))
@@ -78,7 +86,8 @@ class _PlainHtml:
                 add(block := _code_block(child, own_language))
                 self.indents += depth * block.count("\n")
             elif tag in _CODE and not child.marks:
-                add(self._inline_code(child))
+                is_block = not is_in_grid and any(map(_is_line_break, child.children))
+                add(_lines_of_code(child) if is_block else self._inline_code(child))
             elif tag == "img":
                 if source := get("src") and self._absolute(get("src", "")):
                     add(f'<img src="{escape(source)}" alt="{escape(get("alt", ""))}">')
@@ -86,6 +95,8 @@ class _PlainHtml:
                 add(f"<{tag}>")
             elif is_permalink(child):
                 continue
+            elif tag in HEADINGS and (parts := _ended_early(child)):
+                self.write(parts, depth, own_language, is_in_grid)
             elif start := depth < _DEEPEST and self._start_of(child, is_in_grid):
                 add(start)
                 self.write(child, depth + 1, own_language, is_in_grid or tag == "table")
@@ -121,6 +132,28 @@ class _PlainHtml:
         return f"<{tag}>"
 
 
+def _ended_early(heading: Element) -> Element | None:
+    """One with a wrong end tag runs on over what follows. This has it, and then the rest."""
+    has_text = False
+    for place, child in enumerate(heading.children):
+        if has_text and isinstance(child, Element) and child.tag in BLOCKS:
+            own, parts = Element(heading.tag, heading.attributes), Element("div", {})
+            own.children = heading.children[:place]
+            parts.children = [own, *heading.children[place:]]
+            return parts
+        has_text |= bool(child.size if isinstance(child, Element) else child.strip())
+    return None
+
+
+def _is_line_break(child: Element | str) -> bool:
+    return isinstance(child, Element) and child.tag == "br"
+
+
+def _lines_of_code(code: Element) -> str:
+    """Code that is broken into lines by `br` is a block in all but name."""
+    return f"<pre><code>{escape(text_of(code), quote=False)}</code></pre>"
+
+
 def _code_block(pre: Element, language: str) -> str:
     inner = (child for child in pre.children if isinstance(child, Element) and child.tag == "code")
     if named := _LANGUAGE.search(next(inner, pre).attributes.get("class", "")):
@@ -136,4 +169,7 @@ def markdown_of(element: Element, absolute: Callable[[str], str | None]) -> str:
         html.write(element, 0, "", False)
         if html.indents <= _MOST_INDENTS:
             break
-    return (convert("".join(html.pieces), _OPTIONS).content or "").strip()
+    markdown = (convert("".join(html.pieces), _OPTIONS).content or "").strip()
+    for sign, stand_in in _STAND_INS.items():
+        markdown = markdown.replace(stand_in, sign)
+    return markdown

@@ -21,18 +21,20 @@ from longline_crawler.content.tree import (
 )
 from longline_crawler.short_keys import cached_if_short
 
-NEVER_CONTENT = frozenset("audio canvas dialog nav noscript select svg textarea video".split())
+NEVER_CONTENT = frozenset(
+    "audio canvas dialog footer input nav noscript select svg textarea video".split()
+)
 """A document for `main_content` is parsed without these."""
 
-_TAGS = frozenset({"aside", "button", "footer", "label"})
+_TAGS = frozenset({"aside", "button", "label"})
 _ROLES = frozenset(
     "alertdialog banner complementary contentinfo dialog menu menubar navigation search".split()
 )
 _FURNITURE = frozenset(
     "ad ads advert advertisement breadcrumb breadcrumbs comments consent cookie cookies disqus "
     "dropdown footer headerlink masthead menu modal nav navbar navfooter navheader navigation "
-    "newsletter pager pagination popup promo related share sharing sidebar signup skip social "
-    "sponsored subscribe tagline toolbar".split()
+    "newsletter pager pagination popup promo quickview related share sharing sidebar signup "
+    "skip social sponsored subscribe tagline toolbar".split()
 )
 _AROUND_STORIES = _FURNITURE | frozenset(
     "author banner bio byline caption comment credit date gallery hidden meta popular recommended "

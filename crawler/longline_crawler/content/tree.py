@@ -79,11 +79,13 @@ def _feed(builder: "_TreeBuilder", html: bytes, position: int) -> int:
     deep, and it gathers all the attributes of a tag, however many."""
     parser, heard_at = etree.HTMLParser(target=builder, encoding="utf-8", huge_tree=True), position
     while 0 <= position < len(html):
-        builder.has_heard, end = False, position + _PIECE
+        builder.has_heard, pieces, end = False, len(builder.pieces), position + _PIECE
         if is_deep := builder.unseen + builder.too_deep > _DEEPEST:
             end = next_tag if (next_tag := html.find(b"<", position, end)) >= 0 else end
         parser.feed(html[position:end])
-        position, heard_at = end, end if builder.has_heard else heard_at
+        position = end
+        if builder.has_heard or len(builder.pieces) != pieces:
+            heard_at = position
         if is_deep or position - heard_at > _LONGEST_TOKEN:
             position = html.find(b"<", position)
             break
@@ -102,9 +104,13 @@ class _TreeBuilder:
         self._open: list[Element] = []
         self._elements = self.unseen = self.too_deep = 0
         self.has_heard = False
+        self.pieces: list[str] = []
+        self.data = self.pieces.append
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         self.has_heard = True
+        if self.pieces:
+            self._take_text()
         if self.unseen:
             self.unseen += 1
             return
@@ -126,8 +132,10 @@ class _TreeBuilder:
         else:
             self.too_deep += 1  # It stays empty, and what it holds follows it.
 
-    def data(self, text: str) -> None:
-        self.has_heard = True
+    def _take_text(self) -> None:
+        """As one string, so that nothing depends on where the parser's pieces end."""
+        text = "".join(self.pieces)
+        self.pieces.clear()
         if not self.unseen:
             current = self._current
             current.children.append(text)
@@ -138,6 +146,8 @@ class _TreeBuilder:
             self._skipping.children.append(text)
 
     def end(self, tag: str) -> None:
+        if self.pieces:
+            self._take_text()
         if self.unseen:
             self.unseen -= 1
         elif self.too_deep:
@@ -165,6 +175,7 @@ class _TreeBuilder:
             parent.marks |= element.marks
 
     def close(self) -> None:
+        self._take_text()
         self.unseen = self.too_deep = 0
         while self._open:
             self.end(self._current.tag)

@@ -125,7 +125,7 @@ class LinkSpider(SitemapFollowing):
             except BaseException as error:
                 found = as_exception(error)
         for page in self.outputs(state, response, found):
-            if state.options.has_formats:
+            if state.options.has_formats and not state.entry.is_revisit:
                 is_private = Instance.of(self.crawler).keeps_items_private()
                 await add_formats(page, state, response, is_private=is_private)
             yield page

@@ -1,6 +1,7 @@
 """A response's main content, as text and as Markdown."""
 
 import gc
+import html
 import time
 import tracemalloc
 
@@ -43,12 +44,38 @@ def test_a_page_keeps_its_structure_and_loses_its_navigation():
         "text": "Guide\n\nCall run_all(), or read on: 2 * 3 <b>.\n\none\n\ninner\n\ntwo\n\n"
         "Name\tSize\na|b\t1 2\n\nif a:\n    b()  # ```\n\nGo",
         "markdown": "# Guide\n\n"
-        "Call `run_all()`, or [read on](http://a.test/v2/next.html#part): 2 \\* 3 \\<b\\>.\n\n"
+        "Call `run_all()`, or [read on](http://a.test/v2/next.html#part): 2 \\* 3 \\<b>.\n\n"
         "- one\n\n  3. inner\n- [`two`](http://a.test/v2/two)\n\n"
         "| Name | Size |\n| --- | --- |\n| a\\|b | 1 2 |\n\n"
         "````python\nif a:\n    b()  # ```\n````\n\n"
         "![A](http://a.test/v2/a.png) Go",
     }
+
+
+@pytest.mark.parametrize(
+    "place", ["<p>{}", "<ul><li>{}", "<h2>{}", "<p><a href=/a>{}</a>", "<table><td>{}<td>"]
+)
+def test_text_that_looks_like_markup_is_read_back_as_it_was(place):
+    texts = ["# a", "1. a", "2) a", "- a", "+ a", "> a", "---", "a | b", "a \\| b", "\\*a\\", "`a`"]
+    texts += ["*a* __b__ _c_", "![a](b)", "[a]: b", "<i>a</i>", "&amp; &#65;", "~~~", "a #"]
+    for text in texts:
+        markdown = fields_of(place.format(html.escape(text)))["markdown"]
+        assert extraction.rendered(markdown).text_content().strip() == text
+
+
+def test_ordinary_text_is_not_escaped_and_code_in_lines_is_a_block():
+    body = "<p>A well-known snake_case, x=1 (3.5).<p><code>a<br>\n b</code>"
+    assert fields_of(body)["markdown"] == "A well-known snake_case, x=1 (3.5).\n\n```\na\nb\n```"
+
+
+def test_a_heading_with_the_wrong_end_tag_does_not_swallow_the_page():
+    assert fields_of("<h2>A</h1><div>b</div><h3>C</h3>")["markdown"] == "## A\n\nb\n\n### C"
+
+
+def test_the_output_does_not_depend_on_where_in_the_page_the_content_is():
+    body = "<p>" + "é - 1. a_b &amp; " * 600
+    found = {str(fields_of(f"<!--{'x' * shift}-->{body}")) for shift in range(20)}
+    assert len(found) == 1
 
 
 def test_a_story_is_cut_out_of_what_surrounds_it():
