@@ -36,6 +36,7 @@ _INDENTING = frozenset({"blockquote", "li", "ol", "ul"})
 _KEPT = HEADINGS | _INLINE | _TABLE_PARTS | _INDENTING | {"p", "table"}
 _LANGUAGE = re.compile(r"\b(?:language|lang|highlight(?:-source)?)-(?!default|none)([\w+#-]{1,30})")
 _HOLDS_BLOCKS = HAS_CODE | HAS_HEADING | HAS_TABLE
+_SLICE = 65_536
 _DEEPEST, _MOST_INDENTS, _WIDEST = 24, 300_000, 50
 """Each level indents every line, and a table's widest row pads all the others."""
 
@@ -43,6 +44,13 @@ _DEEPEST, _MOST_INDENTS, _WIDEST = 24, 300_000, 50
 def _escaped(markup: re.Match[str]) -> str:
     before, sign = markup[0][:-1], markup[0][-1]
     return before + _STAND_INS["\\"] + _STAND_INS.get(sign, sign)
+
+
+def _plain_text(text: str) -> str:
+    """A long one goes in slices, since `sub` keeps a list of all that it replaces."""
+    if len(text) > _SLICE:
+        return "".join([_plain_text(text[n : n + _SLICE]) for n in range(0, len(text), _SLICE)])
+    return escape(_MARKUP.sub(_escaped, text), quote=False)
 
 
 def _is_grid(table: Element) -> bool:
@@ -77,7 +85,7 @@ class _PlainHtml:
         add = self.pieces.append
         for child in parent.children:
             if isinstance(child, str):
-                add(escape(_MARKUP.sub(_escaped, single_spaced(child)), quote=False))
+                add(_plain_text(single_spaced(child)))
                 continue
             tag, get = child.tag, child.attributes.get
             named = child.marks & HAS_CODE and _LANGUAGE.search(get("class", ""))
@@ -136,13 +144,19 @@ def _ended_early(heading: Element) -> Element | None:
     """One with a wrong end tag runs on over what follows. This has it, and then the rest."""
     has_text = False
     for place, child in enumerate(heading.children):
-        if has_text and isinstance(child, Element) and child.tag in BLOCKS:
+        if has_text and _has_block(child):
             own, parts = Element(heading.tag, heading.attributes), Element("div", {})
             own.children = heading.children[:place]
             parts.children = [own, *heading.children[place:]]
             return parts
         has_text |= bool(child.size if isinstance(child, Element) else child.strip())
     return None
+
+
+def _has_block(child: Element | str) -> bool:
+    return isinstance(child, Element) and (
+        child.tag in BLOCKS or any(map(_has_block, child.children))
+    )
 
 
 def _is_line_break(child: Element | str) -> bool:

@@ -7,6 +7,7 @@ of a tag's attributes, and lexbor's can grow with the square of the page.
 # ruff: noqa: SIM905
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ MARKS = dict.fromkeys(HEADINGS, HAS_HEADING) | {
 _DECLARING = frozenset({"base", "html", "link", "meta", "title"})
 _UNSEEN = frozenset("script style template title iframe noembed noframes meta link base".split())
 _DEEPEST, _PIECE, _LONGEST_TOKEN = 200, 8_192, 1_000_000
+_MOST_NAMES = 50_000
+"""lxml keeps each name of a tag or an attribute for as long as the thread that read it lives."""
 _SHORT = 40
 """So many characters of each block count for nothing, which tells prose from labels."""
 _NO_ATTRIBUTES: dict[str, str] = {}
@@ -65,6 +68,13 @@ class Document(NamedTuple):
 
 def parse(html: bytes, without: frozenset[str] = frozenset()) -> Document:
     """`html` is UTF-8, and `without` names elements to pass over. Raises TooManyElements."""
+    if etree.memory_debugger.dict_size() < _MOST_NAMES:
+        return _parse_here(html, without)
+    with ThreadPoolExecutor(1, "parser") as thread:
+        return thread.submit(_parse_here, html, without).result()
+
+
+def _parse_here(html: bytes, without: frozenset[str]) -> Document:
     builder, position = _TreeBuilder(_UNSEEN | without), 0
     try:
         while 0 <= position < len(html):

@@ -6,6 +6,7 @@ import time
 import tracemalloc
 
 import pytest
+from lxml import etree
 from scrapy.http import Headers
 
 from longline_crawler.content import tree
@@ -69,7 +70,7 @@ def test_ordinary_text_is_not_escaped_and_code_in_lines_is_a_block():
 
 
 def test_a_heading_with_the_wrong_end_tag_does_not_swallow_the_page():
-    assert fields_of("<h2>A</h1><div>b</div><h3>C</h3>")["markdown"] == "## A\n\nb\n\n### C"
+    assert fields_of("<h2>A</h1><var><p>b</p></var><h3>C</h3>")["markdown"] == "## A\n\nb\n\n### C"
 
 
 def test_the_output_does_not_depend_on_where_in_the_page_the_content_is():
@@ -179,6 +180,13 @@ def test_a_hostile_page_takes_time_and_room_in_proportion(name):
 
     assert time.process_time() - started < 2.5
     assert fields["text"] and 0 < len(fields["markdown"]) < 2_000_000
+
+
+def test_sites_cannot_fill_the_parser_with_names(monkeypatch):
+    monkeypatch.setattr(tree, "_MOST_NAMES", (before := etree.memory_debugger.dict_size()) + 500)
+    for page in range(5):
+        assert fields_of(numbered(f"<p own{page}-%d>", 1_000) + "a")["text"] == "a"
+    assert 1_000 <= etree.memory_debugger.dict_size() - before < 2_000
 
 
 def test_a_tree_is_freed_without_the_collector():
