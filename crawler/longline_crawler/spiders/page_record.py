@@ -2,7 +2,6 @@
 
 import base64
 import codecs
-import re
 from http import HTTPStatus
 from typing import Any
 
@@ -13,12 +12,10 @@ from scrapy.http import Headers, Response, TextResponse
 from longline_crawler.short_keys import cached_if_short
 from longline_crawler.spiders.text_bodies import is_text
 from longline_shared.protocol.commands import Options
+from longline_shared.protocol.masking import MASK, SECRET_NAME, is_standard_header
 from longline_shared.protocol.records import timestamp
 
-MASK = "***"
-
-_SECRET_HEADER = re.compile(r"auth|cookie|token|key|secret|session|password|signature", re.I)
-_is_secret = cached_if_short(_SECRET_HEADER.search)
+_is_secret = cached_if_short(SECRET_NAME.search)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -96,20 +93,12 @@ def masked_head(head: bytes, options: Options) -> bytes:
 
 
 def _given_secrets(own: dict[str, str]) -> set[str]:
-    return {name.title() for name in own if not _is_standard(name.title())}
+    return {name.title() for name in own if not is_standard_header(name.title())}
 
 
 def _has_login(options: Options) -> bool:
     own = options.headers
     return bool(options.cookie or options.body or (own and _given_secrets(own)))
-
-
-def _is_standard(name: str) -> bool:
-    return name.startswith(("Accept", "Content-", "If-")) or name in (
-        "User-Agent",
-        "Referer",
-        "Host",
-    )
 
 
 def page_of(

@@ -13,8 +13,9 @@ from longline_shared.protocol.commands import is_topic_safe
 from longline_shared.protocol.records import Record
 from longline_shared.service.process import ServiceProcess
 from longline_shared.sinks.base import RecordTooLarge, Refused, Sink
+from longline_shared.sinks.kafka_limits import TopicLimits
 from longline_shared.sinks.kafka_parts import PartsWriter
-from longline_shared.sinks.kafka_window import FRAMING, ProducerWindow, TopicWrite
+from longline_shared.sinks.kafka_window import ProducerWindow, TopicWrite
 from longline_shared.sinks.log_ends import LogEnds
 
 log = structlog.get_logger(__name__)
@@ -24,8 +25,6 @@ _TICK = 2
 """Seconds between looks at the producer's progress."""
 _SLOW_TICKS, _STUCK_TICKS = 3, 15
 _REFUSAL_MEMORY = 60
-_LIMIT_MEMORY = 600
-"""For how many seconds a limit holds that was only learnt from a failure."""
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 
 
@@ -34,7 +33,6 @@ class KafkaSink(Sink):
 
     has_overflow = True
     _window: ProducerWindow
-    _request_limit: int
 
     def __init__(self, process: ServiceProcess, linger: float) -> None:
         self._process, self._settings, self._linger = process, process.settings, linger
@@ -44,11 +42,7 @@ class KafkaSink(Sink):
         self._log_ends = LogEnds()
         self._parts = PartsWriter(self._settings, self._produce, self._log_ends)
         self._prober: Any = None
-        self._limits: dict[str, int] = {}
-        """For each topic that is ready for records, the size of the largest that it takes."""
-        self._learnt: dict[str | None, int] = {}
-        """Limits that are lower than the broker says: a topic's, and under None a request's."""
-        self._prepared: set[str] = set()
+        self._limits = TopicLimits(self._settings, self._widen_requests)
         self._held: dict[str, list[TopicWrite]] = {}
         self._obstacles: dict[str, Exception] = {}
         """Why each topic is waited for, until a write to it ends."""
@@ -61,9 +55,9 @@ class KafkaSink(Sink):
         while True:
             try:
                 names = list(self._firehoses.values())
-                self._limits = await asyncio.to_thread(self._prepare, names)
-                self._window = await self._open_window(min(_BATCH_BYTES, *self._limits.values()))
-                self._limits = {name: self._lowest(name, n) for name, n in self._limits.items()}
+                stated = await asyncio.to_thread(self._limits.prepare, names)
+                self._window = await self._open_window(min(_BATCH_BYTES, *stated.values()), names)
+                self._limits.adopt(stated)
             except clients.OUTAGES as error:
                 self._process.wait_for("Kafka", error)
                 await asyncio.sleep(0.5)
@@ -71,24 +65,8 @@ class KafkaSink(Sink):
                 self._process.wait_for("Kafka", None)
                 return self._start(self._watch_progress())
 
-    def _prepare(self, names: list[str]) -> dict[str, int]:
-        """Create topics that are missing, and return the limits that the broker gives for them."""
-        limits = {}
-        own = self._settings.kafka_producer_max_request_size or topics.CRAWLED_RECORD_LIMIT
-        with contextlib.closing(clients.open_admin(self._settings)) as admin:
-            for name in names:
-                topics.ensure_topic(admin, self._settings, name)
-                if name not in self._prepared:
-                    topics.raise_record_limit(admin, self._settings, name)
-                    self._prepared.add(name)
-                limits[name] = min(topics.record_limit(admin, name), own) - FRAMING
-        return limits
-
-    def _lowest(self, topic: str, stated: int) -> int:
-        return min(stated, self._learnt.get(topic, stated), self._window.request_limit - FRAMING)
-
-    async def _open_window(self, batch_size: int) -> ProducerWindow:
-        def connect(names: list[str]) -> tuple[Any, int]:
+    async def _open_window(self, batch_size: int, names: list[str]) -> ProducerWindow:
+        def connect() -> tuple[Any, int]:
             with contextlib.closing(clients.open_admin(self._settings)) as admin:
                 request_limit = topics.request_limit(admin)
             producer = clients.open_producer(
@@ -102,8 +80,11 @@ class KafkaSink(Sink):
             _fetch_metadata(producer, names)
             return producer, request_limit
 
-        producer, self._request_limit = await asyncio.to_thread(connect, list(self._limits))
-        return ProducerWindow(producer, self._learnt.get(None, self._request_limit), self._handle)
+        producer, self._limits.stated_request = await asyncio.to_thread(connect)
+        return ProducerWindow(producer, self._limits.request, self._handle)
+
+    def _widen_requests(self) -> None:
+        self._window.request_limit = self._limits.request
 
     def send(self, record: Record) -> asyncio.Future[int]:
         write = TopicWrite(self._topics[record.stream], record, self._loop.create_future())
@@ -122,7 +103,7 @@ class KafkaSink(Sink):
         return receipt
 
     def _produce(self, write: TopicWrite) -> None:
-        limit = self._limits.get(write.topic)
+        limit = self._limits.ready.get(write.topic)
         if limit is None:
             self._hold(write)
         elif len(write.record.value) > limit:
@@ -154,9 +135,9 @@ class KafkaSink(Sink):
         elif isinstance(result, _TOO_LARGE):
             # The limit is lower than the broker said. Ask again for later records.
             limit = len(write.record.value) * 3 // 4
-            self._limits.pop(write.topic, None)
+            self._limits.ready.pop(write.topic, None)
             if write.record.stream == "crawled":
-                self._learn(write.topic, limit)
+                self._limits.learn(write.topic, limit)
             self._divide(write, limit)
         elif isinstance(result, errors.InvalidRecordError) or (write.is_copy and _is_final(result)):
             self._finish(write, Refused(repr(result)))
@@ -166,18 +147,8 @@ class KafkaSink(Sink):
             if isinstance(result, errors.TopicAuthorizationFailedError):
                 result = type(result)(f"Longline's user needs Write on the topic {write.topic}")
             self._wait_for(write.topic, result)
-            self._limits.pop(write.topic, None)
+            self._limits.ready.pop(write.topic, None)
             self._hold(write, pause=0.5)
-
-    def _learn(self, topic: str | None, limit: int) -> None:
-        def forget() -> None:
-            del self._learnt[topic]
-            self._window.request_limit = self._learnt.get(None, self._request_limit)
-            self._limits.clear()
-
-        if topic not in self._learnt:
-            self._loop.call_later(_LIMIT_MEMORY, forget)
-        self._learnt[topic] = min(limit, self._learnt.get(topic, limit))
 
     def _wait_for(self, topic: str, error: Exception) -> None:
         self._obstacles[topic] = error
@@ -210,12 +181,12 @@ class KafkaSink(Sink):
         return self._held[write.topic].append(write)
 
     async def _release_when_ready(self, topic: str, is_copy: bool, pause: float) -> None:
-        while topic not in self._limits:
+        while topic not in self._limits.ready:
             await asyncio.sleep(pause)
             try:
-                stated = await asyncio.to_thread(self._prepare, [topic])
+                stated = await asyncio.to_thread(self._limits.prepare, [topic])
                 await asyncio.to_thread(_fetch_metadata, self._window.producer, [topic])
-                self._limits[topic] = self._lowest(topic, stated[topic])
+                self._limits.adopt(stated)
             except Exception as error:  # A producer that is replaced meanwhile raises its own kind.
                 if is_copy and _is_final(error):
                     for write in self._held.pop(topic):
@@ -265,14 +236,16 @@ class KafkaSink(Sink):
         old = self._window
         if self._replacements and old.given_bytes > topics.DEFAULT_RECORD_LIMIT:
             # A new one did no better: something may hang up on large requests, or time them out.
-            self._learn(None, min(topics.DEFAULT_RECORD_LIMIT, old.request_limit))
+            self._limits.learn(None, min(topics.DEFAULT_RECORD_LIMIT, old.request_limit))
         try:
-            self._window = await self._open_window(old.producer.config["batch_size"])
+            self._window = await self._open_window(
+                old.producer.config["batch_size"], list(self._limits.ready)
+            )
         except Exception as error:
             self._process.wait_for("Kafka", error)
             return
         self._stuck_ticks, self._replacements = 0, self._replacements + 1
-        self._limits = {name: self._lowest(name, n) for name, n in self._limits.items()}
+        self._limits.adopt(self._limits.ready)
         writes = old.take_back()
         log.warning("producer_replaced", unconfirmed=len(writes))
         for write in writes:
