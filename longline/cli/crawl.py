@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from longline.cli.crawl_fields import command_fields, depth_from
+from longline.cli.crawl_fields import Formats, command_fields, depth_from, formats_field
+from longline.cli.crawl_files import output_kind
 from longline.cli.options import (
     Overrides,
     Patience,
@@ -18,7 +19,7 @@ from longline.cli.options import (
     fields_from,
     pairs,
 )
-from longline.terminal import note, printable
+from longline.terminal import printable
 from longline_shared.errors import LonglineError
 
 
@@ -53,6 +54,7 @@ def crawl(
     documents: Annotated[
         bool, typer.Option("--documents", help="Follow links to PDFs and office files too.")
     ] = False,
+    formats: Formats = None,
     headers: Annotated[
         list[str] | None,
         typer.Option("-H", "--header", metavar="'NAME: VALUE'", help="For the seeds' own sites."),
@@ -75,12 +77,18 @@ def crawl(
     ] = False,
     output: Annotated[
         str | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Where pages go [default: stdout]."),
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Where pages go [default: stdout]: JSON Lines, or by the name .jsonl.gz, .csv, "
+            ".parquet, .warc.gz, or Markdown files in a FOLDER/ or a .zip.",
+        ),
     ] = None,
     failures: Annotated[str | None, _option("Where failure records go.", "FILE")] = None,
     overrides: Overrides = None,
 ) -> None:
-    """Crawl on this machine, without Kafka, and write JSON Lines."""
+    """Crawl on this machine, without Kafka, and write the pages to a file or a folder."""
     from longline.local.crawl.launch import run_crawl
     from longline.local.crawl.plan import Plan
 
@@ -96,16 +104,12 @@ def crawl(
     if from_file == "-" and "@-" in (headers or ()):
         raise LonglineError("Standard input can hold the seeds or the headers, but not both.")
     # Before the URLs: the value of a header without its quotes is among them, and may be secret.
-    options = command_fields(flags, fields_from(fields), headers or [], cookie or [])
+    others = fields_from(fields) | formats_field(formats)
+    options = command_fields(flags, others, headers or [], cookie or [])
     own_patience = options.pop("patience", None)
     for url in urls or ():
         _check_argument(url)
-    if output == "":
-        raise LonglineError("-o needs the name of a file, or - for standard output.")
-    for name in filter(None, (output, failures)):
-        _check_output(name, state)
-    if any(name and name.lower().endswith(".json") for name in (output, failures)):
-        note("Note: the .json file will hold JSON Lines, one object a line, and not an array.")
+    kind = output_kind(output, failures, state)
     settings = pairs(overrides, "-s")
     if rate is not None:
         if not math.isfinite(rate):
@@ -127,6 +131,7 @@ def crawl(
         patience=own_patience if patience is None else patience,
         is_retry=retry,
         documents=documents,
+        kind=kind,
     )
     raise typer.Exit(run_crawl(plan))
 
@@ -142,24 +147,3 @@ def _check_argument(url: str) -> None:
     else:
         return
     raise LonglineError(printable(f"{url} {advice}, or write http://{url} for a host."))
-
-
-def _check_output(name: str, state: Path | None) -> None:
-    """Before the workers start, each of which would report it in its log."""
-    path = Path(name)
-    if path.suffix.lower() in (".csv", ".tsv", ".xml"):
-        raise LonglineError(
-            f"{name} would hold JSON Lines. Name it {path.with_suffix('.jsonl')}, or use Scrapy's "
-            "FEEDS setting for other formats."
-        )
-    will_be_made = state and state.resolve().is_relative_to(path.parent.resolve())
-    if not (path.parent.is_dir() or will_be_made):
-        obstacle = f"there is no folder {path.parent}"
-    elif name != "-" and path.is_dir():
-        obstacle = "it is a folder"
-    else:
-        known = path if path.exists() else path.parent
-        if name == "-" or not known.exists() or os.access(known, os.W_OK):
-            return
-        obstacle = "permission denied"
-    raise LonglineError(f"Cannot write to {name}: {obstacle}.")

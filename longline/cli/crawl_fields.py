@@ -1,7 +1,8 @@
 """From the options of `longline crawl` to fields of its command. No message repeats a secret."""
 
 import re
-from typing import Any
+from enum import StrEnum
+from typing import Annotated, Any
 
 import typer
 
@@ -15,6 +16,25 @@ _NOT_FIELDS = {
     **dict.fromkeys(("action", "stats"), "Send an action with `longline feed`"),
     "spiderid": "Use --spider",
 }
+
+
+class PageFormat(StrEnum):
+    """What a page record can carry."""
+
+    body = "body"
+    text = "text"
+    markdown = "markdown"
+    raw = "raw"
+
+
+Formats = Annotated[
+    list[PageFormat] | None,
+    typer.Option("--format", help="What each page carries. May be repeated [default: body]."),
+]
+
+
+def formats_field(formats: list[PageFormat] | None) -> dict[str, list[str]]:
+    return {"formats": [each.value for each in dict.fromkeys(formats)]} if formats else {}
 
 
 def depth_from(text: str) -> int:

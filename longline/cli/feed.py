@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from longline.cli.crawl_fields import Formats, formats_field
 from longline.cli.options import (
     Overrides,
     SpiderArguments,
@@ -39,6 +40,7 @@ def feed(
     fields: Annotated[
         str, typer.Option(metavar="JSON", help='More such fields, like {"maxdepth": 1}.')
     ] = "{}",
+    formats: Formats = None,
     spider: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="For crawls without one. Alone, starts a job."),
@@ -66,7 +68,8 @@ def feed(
         raise LonglineError("Give a command, a file or -. For a job, give --spider.")
     source = "{}" if source is None else source
     given = pairs(arguments, "-a") or None
-    ids = {"appid": appid, "crawlid": crawlid, "spiderid": spider, "args": given}
+    ids: dict[str, object] = {"appid": appid, "crawlid": crawlid, "spiderid": spider, "args": given}
+    ids |= formats_field(formats)
     defaults = fields_from(fields) | {
         name: value for name, value in ids.items() if value is not None
     }

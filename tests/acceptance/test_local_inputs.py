@@ -47,7 +47,7 @@ def test_commands_keep_their_own_fields_and_are_all_waited_for(tmp_path, make_si
         (["myspider"], "use --spider myspider"),
         (["--spider", "bad.py"], "bad.py, line 2: SyntaxError: "),
         (["--spider", "bad.py", "-o", "no/x.jsonl"], "there is no folder no."),
-        (["--spider", "bad.py", "-o", "x.csv"], "Name it x.jsonl"),
+        (["--spider", "bad.py", "-o", "x.tsv"], "Name it x.jsonl"),
     ],
 )
 def test_a_slip_gets_one_line_that_says_what_to_do(tmp_path, arguments, message):

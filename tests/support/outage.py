@@ -33,9 +33,10 @@ def recover(site):
     site.hits.clear()
 
 
-def guide_commands(heading, site):
-    """The arguments of each command in one section of docs/site-down.md."""
-    guide = (Path(__file__).parents[2] / "docs" / "site-down.md").read_text()
+def guide_commands(heading, site, page="site-down.md"):
+    """The arguments of each command in one section of a page of the docs."""
+    guide = (Path(__file__).parents[2] / "docs" / page).read_text()
     section = guide.partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    lines = re.findall(r"```sh\n +longline (.*)", section)
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
+    lines = re.findall(r"^ *longline (.*)", blocks, re.MULTILINE)
     return [shlex.split(line.replace("https://example.com/", site.url())) for line in lines]

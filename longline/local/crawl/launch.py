@@ -10,11 +10,13 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+from longline.local.crawl.conversion import Conversion
 from longline.local.crawl.output import Output
 from longline.local.crawl.plan import Plan, real_name
 from longline.local.processes.group import ProcessGroup, never, worker_arguments
 from longline.local.servers.redis import RedisServer
 from longline.local.servers.server import state_folder
+from longline.writers import KINDS, check
 
 
 def run_crawl(plan: Plan) -> int:
@@ -23,12 +25,18 @@ def run_crawl(plan: Plan) -> int:
         from longline.local.crawl.retry_plan import completed
 
         plan = completed(plan)
+    check(KINDS[plan.kind])
     plan = replace(plan, output=real_name(plan.output), failures=real_name(plan.failures or ""))
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="longline-")))
         directory = state_folder(plan.state) if plan.state else scratch
         redis = RedisServer(directory / "redis", durable=plan.state is not None, private=True)
         stack.enter_context(redis)
+        conversion = None
+        if plan.kind != "jsonl":
+            plan = replace(plan, output=str(Path(plan.output).resolve()))
+            conversion = stack.enter_context(Conversion(plan, directory))
+            plan = replace(plan, spool=str(conversion.records))
         settings = {
             "LOG_LEVEL": "WARNING",
             "FINISH_GRACE": "0",
@@ -36,13 +44,13 @@ def run_crawl(plan: Plan) -> int:
             **dict.fromkeys(("KAFKA_HOSTS", "REDIS_SENTINELS", "HEALTH_PORT"), ""),
             "REDIS_URL": redis.url,
             "RESULT_SINK": "file",
-            "RESULT_FILE": plan.output,
+            "RESULT_FILE": plan.records,
             "RESULT_FILE_SYNC": str(plan.state is not None),
             "FAILURE_FILE": plan.failures or "",
             "TRUST_SEED_HOSTS": "true",
             "CRAWL_RETENTION": "1000000000",  # Until the folder's next crawl takes its place.
         }
-        output = stack.enter_context(closing(Output(plan, directory, scratch)))
+        output = stack.enter_context(closing(Output(plan, directory, scratch, conversion)))
         kind = {"LONGLINE_LOCAL_CRAWL": "saved" if plan.state else "once"}
         environment = {**os.environ, **output.environment, **kind}
         arguments = worker_arguments([plan.spider], plan.arguments, settings)

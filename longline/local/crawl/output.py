@@ -1,11 +1,13 @@
 """The files that a local crawl writes, which keep an earlier result until a good page comes."""
 
+import asyncio
 import fcntl
 import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from longline.local.crawl.conversion import Conversion, forget_records
 from longline.local.crawl.plan import Plan, regular_files
 from longline.writers.rewriting import replacing
 from longline_shared.errors import LonglineError
@@ -18,11 +20,15 @@ class Output:
     """The `-o` and `--failures` files. No worker writes before `begin`.
 
     If `-o` holds an earlier result, records are held in the crawl's own folder until `release`.
-    A saved state keeps them there, for a resumption or a retry.
+    A saved state keeps them there, for a resumption or a retry. With a `conversion`, all of that
+    happens to its file of records, and `-o` changes only in `deliver`.
     """
 
-    def __init__(self, plan: Plan, directory: Path, scratch: Path) -> None:
-        self._plan, self._scratch = plan, scratch
+    def __init__(
+        self, plan: Plan, directory: Path, scratch: Path, conversion: Conversion | None
+    ) -> None:
+        self._plan, self._directory, self._scratch = plan, directory, scratch
+        self._conversion = conversion
         self._held = held_file(directory).absolute()
         self._lock = (scratch / "output.lock").open("w")
         fcntl.lockf(self._lock, fcntl.LOCK_EX)  # A spider may make requests as soon as it opens.
@@ -34,13 +40,13 @@ class Output:
 
     @property
     def is_holding(self) -> bool:
-        return self._held.exists() and bool(regular_files(self._plan.output))
+        return self._held.exists() and bool(regular_files(self._plan.records))
 
     @property
     def files(self) -> list[Path]:
         """The regular files that records go to now."""
         names = dict.fromkeys(self._plan.files)
-        is_holding, output = self.is_holding, self._plan.output
+        is_holding, output = self.is_holding, self._plan.records
         return regular_files(*(str(self._held) if is_holding and n == output else n for n in names))
 
     def prepare(self, *, fresh: bool, keep: bool) -> None:
@@ -50,9 +56,13 @@ class Output:
         for name in self._plan.files:
             LinesFile(name).close()
         try:
+            if self._conversion:
+                self._conversion.prepare(fresh=fresh, keep=keep)
+            elif fresh:
+                forget_records(self._directory)
             if fresh:
                 self._held.unlink(missing_ok=True)
-            if not keep and any(path.stat().st_size for path in regular_files(self._plan.output)):
+            if not keep and any(path.stat().st_size for path in regular_files(self._plan.records)):
                 self._held.touch()
             for path in () if keep else self.files:
                 path.write_bytes(b"")
@@ -66,12 +76,20 @@ class Output:
         """Put the held records in the place of the earlier result. Workers may be running."""
         fcntl.lockf(self._lock, fcntl.LOCK_EX)
         try:
-            target = Path(self._plan.output)
+            target = Path(self._plan.records)
             with replacing(target, self._scratch) as new, self._held.open("rb") as held:
                 shutil.copyfileobj(held, new)
             self._held.unlink()
         finally:
             fcntl.lockf(self._lock, fcntl.LOCK_UN)
+
+    async def deliver(self, is_good: bool, stop: asyncio.Event) -> bool:
+        """Once the records are final. Returns False if an earlier result stays as it was."""
+        if self.is_holding:
+            return False
+        if self._conversion:
+            return await asyncio.to_thread(self._conversion.deliver, is_good, stop.is_set)
+        return True
 
     def drop_half_lines(self) -> None:
         """Those that killed workers have left."""

@@ -110,7 +110,7 @@ class SeedPass(CrawlPass):
         self._seeds.bad.report()
         is_resumed = self._is_resumed
         self._output.prepare(fresh=not is_resumed, keep=is_resumed or self._is_incremental)
-        output, earlier = real_name(self._plan.output), self.attempt.outputs
+        output, earlier = real_name(self._plan.records), self.attempt.outputs
         if output not in earlier:
             if earlier and not self._output.is_holding:
                 note(f"Its earlier pages stay in {printable(', '.join(earlier))}.")
@@ -135,6 +135,7 @@ class SeedPass(CrawlPass):
                 arguments=plan.arguments,
                 settings=plan.settings,
                 output=real_name(plan.output),
+                kind=plan.kind,
                 failures=real_name(plan.failures or ""),
             ).save(self._directory)
         Attempt.remove(self._directory)
@@ -209,6 +210,6 @@ class RetryPass(CrawlPass):
 
     def _save(self, retry: RetryAttempt | None) -> None:
         finished, plan = self._finished, self._plan
-        finished.retry = retry
+        finished.retry, finished.kind = retry, plan.kind
         finished.output, finished.failures = real_name(plan.output), real_name(plan.failures or "")
         finished.save(self._directory)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from longline.local.crawl.documents import without_documents
 from longline.terminal import printable
+from longline.writers import KINDS
 from longline_shared.errors import LonglineError, Rejected
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ _FLAGS = {
     "allow_regex": "--allow",
     "deny_regex": "--deny",
     "sitemaps": "--sitemaps",
+    "formats": "--format",
     "headers": "-H",
     "cookie": "--cookie",
 }
@@ -45,6 +47,10 @@ class Plan:
     """Not among the fields, since it may change when a crawl is resumed."""
     is_retry: bool = False
     documents: bool = False
+    kind: str = "jsonl"
+    """Of the output. It goes by the name as it was given, and not by where a link leads."""
+    spool: str | None = None
+    """For any other kind than JSON Lines, where the records wait."""
 
     @property
     def is_built_in(self) -> bool:
@@ -57,11 +63,22 @@ class Plan:
         """The fields, with a built-in spider's defaults. A saved state knows their order."""
         defaults = {"maxdepth": 1, "scope": "domain"} if self.is_built_in else {}
         options = {k: defaults.get(k) if v is None else v for k, v in self.fields.items()}
-        # Last, so that its place is the same whether it was given or comes from `documents`.
+        # Last, so that their places are the same whether they were given or are implied.
+        if (formats := self.formats_for(options.pop("formats", None))) is not None:
+            options["formats"] = formats
         denied = options.pop("deny_extensions", None)
         if self.documents and (isinstance(denied, list) or (denied is None and self.is_built_in)):
             denied = without_documents(denied)
         return options if denied is None else options | {"deny_extensions": denied}
+
+    def formats_for(self, given: Any) -> Any:
+        """A command's `formats`, with the one that the output needs. Bad ones stay as they are."""
+        needed = KINDS[self.kind].needs if self.is_built_in else None
+        if given is None:
+            return needed and [needed]
+        if not (given and isinstance(given, list) and all(isinstance(n, str) for n in given)):
+            return given
+        return sorted({*given, needed} if needed else {*given})
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -71,9 +88,14 @@ class Plan:
         return default_crawl(self.spider if self.is_built_in else "own") | self.options
 
     @property
+    def records(self) -> str:
+        """Where the workers write pages and items; `-` is standard output."""
+        return self.spool or self.output
+
+    @property
     def files(self) -> list[str]:
-        """What the crawl writes; `-` is standard output."""
-        return [self.output, self.failures] if self.failures else [self.output]
+        """All that the workers write."""
+        return [self.records, self.failures] if self.failures else [self.records]
 
     @property
     def has_seeds(self) -> bool:
@@ -90,9 +112,12 @@ class Plan:
             field, _, rule = str(error).partition(": ")
             flag = _FLAGS.get(re.split(r"[\[.]", field)[0], f"--fields: {field}")
             raise LonglineError(printable(f"{flag}: {rule}")) from None
+        if self.spool and self.failures and Path(self.failures).resolve() == Path(self.output):
+            raise LonglineError("-o and --failures can share a file only if it is JSON Lines.")
         inputs = {"seeds": self.seed_file, "spider": None if self.is_built_in else self.spider}
+        written = regular_files(self.output, *self.files)
         for content, name in inputs.items():
-            if any(r.samefile(w) for r in regular_files(name) for w in regular_files(*self.files)):
+            if any(r.samefile(w) for r in regular_files(name) for w in written):
                 raise LonglineError(f"{name} holds the {content}, and would be overwritten.")
 
 

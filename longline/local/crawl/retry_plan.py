@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from longline.local.crawl.conversion import records_file
 from longline.local.crawl.output import held_file
 from longline.local.crawl.plan import Plan
 from longline.local.crawl.state import Attempt, FinishedCrawl
@@ -42,12 +43,14 @@ def completed(given: Plan) -> Plan:
         arguments=finished.arguments | given.arguments,
         settings=finished.settings | given.settings,
         output=given.output or finished.output,
+        kind=given.kind if given.output else finished.kind,
         failures=given.failures or finished.failures,
     )
     saved = finished.options, Path(finished.spider).name, finished.arguments
     if (plan.options, Path(plan.spider).name, plan.arguments) != saved:
         raise another_crawl(given.state)
     is_named = given.output or plan.output == "-"
-    if not (is_named or Path(plan.output).exists() or held_file(given.state).exists()):
-        raise LonglineError(f"The crawl's pages are no longer in {plan.output}. Say where with -o.")
+    pages = Path(plan.output) if plan.kind == "jsonl" else records_file(given.state)
+    if not (is_named or pages.exists() or held_file(given.state).exists()):
+        raise LonglineError(f"The crawl's pages are no longer in {pages}. Say where with -o.")
     return plan

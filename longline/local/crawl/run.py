@@ -13,6 +13,7 @@ from pydantic_core import from_json, to_json
 from redis.exceptions import RedisError
 
 from longline.local.crawl import summary, tally
+from longline.local.crawl.conversion import INTERRUPTED
 from longline.local.crawl.output import Output
 from longline.local.crawl.passes import RetryPass, SeedPass
 from longline.local.crawl.plan import Plan
@@ -36,7 +37,6 @@ from longline_shared.sinks.file import OUTPUT_FAILED
 from longline_shared.status.retryable import can_retry
 from longline_shared.status.snapshot import RunStatus
 
-INTERRUPTED = 130
 _MAX_IDLE_DEATHS = 3
 _NO_LIMIT = 1e9
 """Seconds. The Redis is this process's own, and waits for it however long it is suspended."""
@@ -100,7 +100,8 @@ class LocalCrawl:
             if not self._has_begun:
                 return INTERRUPTED
             await run_together(asyncio.to_thread(self._workers.stop), self._kill_on(stop))
-            return await self._conclude(time.monotonic() - started)
+            stop.clear()  # What was fetched is still written, unless Ctrl-C comes once more.
+            return await self._conclude(time.monotonic() - started, stop)
         finally:
             await self._process.close()
 
@@ -242,7 +243,7 @@ class LocalCrawl:
         finally:
             progress.clear()
 
-    async def _conclude(self, seconds: float) -> int:
+    async def _conclude(self, seconds: float, stop: asyncio.Event) -> int:
         """Each step is safe to repeat, until the pass is complete."""
         store, output, statuses = self._process.store, self._output, await self._statuses()
         counts = tally.counts_since(self._pass.before, statuses)
@@ -255,6 +256,8 @@ class LocalCrawl:
             output.release()
         if self._reason:
             self._pass.drop_superseded(counts)
+        is_delivered = await output.deliver(is_good, stop)
+        if self._reason:
             self._pass.complete()
             await cursors.forget_source(store, self._pass.source)
         failures = await processes.recent_failures(store)
@@ -262,7 +265,7 @@ class LocalCrawl:
         if self._seeds.bad.causes:
             note(self._seeds.bad.summary)
         if is_over and not is_good:
-            kept = f" {printable(self._plan.output)} is unchanged." if output.is_holding else ""
+            kept = "" if is_delivered else f" {printable(self._plan.output)} is unchanged."
             note(f"The crawl got no good page.{kept}")
         if self._reason and (
             count := sum(s.totals.retryable for s in statuses if can_retry(s.run))

@@ -36,6 +36,8 @@ class LocalSeeds:
             fields = _own_fields(row.fields)
             if row.is_row and defaults.get("attrs"):
                 fields["attrs"] = defaults["attrs"] | fields["attrs"]
+            if "formats" in fields:
+                fields["formats"] = plan.formats_for(fields["formats"])
             parse(encode(defaults | fields))
             self._commands.append(InputRow(row.number, fields))
 

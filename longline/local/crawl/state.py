@@ -92,6 +92,7 @@ class FinishedCrawl(_StateFile):
     arguments: dict[str, str]
     settings: dict[str, str]
     output: str
+    kind: str = "jsonl"
     failures: str | None
     retry: RetryAttempt | None = None
     """One that has not ended."""

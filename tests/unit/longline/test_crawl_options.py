@@ -1,24 +1,29 @@
 """From the options of `longline crawl` to its commands, and to what a saved state compares."""
 
 import json
+import os
+import sys
+from typing import get_args
 
 import pytest
 import typer
 
 from longline import LonglineError
 from longline.cli.application import app
+from longline.cli.crawl_fields import PageFormat
 from longline.local.crawl import launch
 from longline.local.crawl.retry_plan import completed
 from longline.local.crawl.seeds import LocalSeeds
 from longline.local.crawl.state import Attempt, FinishedCrawl, signature_of
 from longline_shared.actions.plugins import load_actions
-from longline_shared.protocol.commands import CrawlKey, default_crawl
+from longline_shared.protocol.commands import CrawlKey, Format, default_crawl
 from longline_shared.settings import Settings
 from tests.saved import scene
 
 URL = "http://shop.test/"
 ALL = [
     *("--depth", "all", "--documents", "-H", "X-B: 2", "-H", "X-A: 1", "--cookie", "a=1"),
+    *("--format", "text", "--format", "body"),
     *("--fields", '{"order": "depth", "dont_filter": false}'),
 ]
 
@@ -116,6 +121,68 @@ def test_fields_name_the_crawl_and_lie_under_a_tables_attrs(plan_of, tmp_path):
     assert seeds.crawls(ids) == {CrawlKey("default", "c", "link")}
     assert (row["crawlid"], row["dont_filter"]) == ("c", True)
     assert row["attrs"] == {"sku": "7", "by": "me"}
+
+
+def test_format_offers_what_a_command_takes():
+    assert tuple(PageFormat) == get_args(Format)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind", "formats"),
+    [
+        (["-o", "a.csv"], "csv", None),
+        (["-o", "a.csv.gz"], "jsonl", None),
+        (["-o", "pipe.warc.gz"], "jsonl", None),
+        (["-o", "a.warc.gz"], "warc.gz", ["raw"]),
+        (["-o", "a.warc.gz", "--format", "text"], "warc.gz", ["raw", "text"]),
+        (["-o", "new/"], "markdown", ["markdown"]),
+        (["-o", ".", "--fields", '{"formats": ["body"]}'], "markdown", ["body", "markdown"]),
+        (["-o", "a.zip", "--spider", "mine"], "markdown.zip", None),
+        (["--format", "text", "--fields", '{"formats": ["raw"]}'], "jsonl", ["text"]),
+    ],
+)
+def test_the_outputs_name_gives_its_kind_and_adds_its_format(plan_of, arguments, kind, formats):
+    os.mkfifo("pipe.warc.gz")
+    plan = plan_of(*arguments)
+    assert (plan.kind, plan.options.get("formats")) == (kind, formats)
+
+
+def test_a_commands_own_formats_gain_the_outputs(plan_of, tmp_path):
+    (tmp_path / "s").write_text(json.dumps({"url": URL, "formats": ["text"]}))
+    seeds = LocalSeeds(plan_of("--from-file", "s", "-o", "a.warc.gz"), json.loads)
+
+    assert [json.loads(each)["formats"] for each in seeds.commands({})] == [
+        ["raw"],
+        ["raw", "text"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--format", "text", "--spider", "mine"], "--format: only the built-in spiders"),
+        (["-o", "new/", "--fields", '{"formats": "raw"}'], "--format: .* valid (list|array)"),
+        (["--failures", "a.csv"], "Name it a.jsonl"),
+        (["--failures", "."], "it is a folder"),
+        (["-o", "seeds.csv/"], "it is not a folder"),
+        (["-o", "no/new/"], "there is no folder no"),
+        (["-o", "seeds.csv", "--from-file", "seeds.csv"], "holds the seeds"),
+    ],
+)
+def test_an_output_that_cannot_be_is_refused(plan_of, tmp_path, arguments, message):
+    (tmp_path / "seeds.csv").touch()
+    with pytest.raises(LonglineError, match=message):
+        plan_of(*arguments)
+
+
+def test_a_missing_library_is_named_before_anything_starts(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+
+    with pytest.raises(LonglineError, match=r"longline\[parquet\]"):
+        app(["crawl", "--spider=no", "--state=s", "-o", "a.parquet"], standalone_mode=False)
+
+    assert list(tmp_path.iterdir()) == []
 
 
 def finish(plan, directory):

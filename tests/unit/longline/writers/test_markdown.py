@@ -56,6 +56,7 @@ def corpus(request, tmp_path):
         ("http://example.com:8080/a", "example.com+http+8080/a.md"),
         (f"{SITE}/Docs/API?page=2", "example.com/docs/api-page-2~ID.md"),
         (f"{SITE}/%E6%97%A5%E6%9C%AC/caf%C3%A9", "example.com/日本/café~ID.md"),
+        (f"{SITE}/हिन्दी, b", "example.com/हिन्दी-b~ID.md"),
         (f"{SITE}/a.md/nul.txt", "example.com/a_md/nul_.txt~ID.md"),
         (f"{SITE}/..%2F..%2Fetc/.git", "example.com/etc/git~ID.md"),
     ],

@@ -130,6 +130,14 @@ def test_a_target_that_cannot_be_written_gets_one_message(tmp_path, name):
         write_target(f"{tmp_path}/{name}", RECORDS)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/full")
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_full_disk_gets_one_message(name):
+    large = item(noise=os.urandom(100_000).hex())
+    with pytest.raises(LonglineError, match="Cannot write to /dev/full: No space left"):
+        write_target("/dev/full", [large], KINDS[name])
+
+
 @pytest.mark.parametrize("kind", [kind for kind in KINDS.values() if kind.needs])
 def test_a_page_without_the_format_says_what_the_crawl_needs(tmp_path, kind):
     with pytest.raises(LonglineError, match=rf'example.com/ has none.*"formats": \["{kind.needs}"'):
