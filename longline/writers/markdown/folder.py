@@ -3,8 +3,8 @@
 import errno
 import os
 import stat
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,55 +14,64 @@ from longline.writers.markdown.front_matter import MARK
 from longline_shared.errors import LonglineError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _IN_THE_WAY = (errno.EEXIST, errno.ELOOP, errno.ENOTDIR)
 
 
-def write_folder(records: Iterable[bytes], folder: Path) -> int:
+def write_folder(records: Iterable[bytes], path: Path) -> int:
     """If something is in the way of a file, all the others are written before that is raised."""
-    blocked, example, has_list = 0, "", False
-
-    def save(name: str, content: Iterable[bytes]) -> None:
-        nonlocal blocked, example, has_list
-        has_list = name == LEFT_OUT
-        *parents, leaf = name.split("/")
-        try:
-            with _entered(folder, parents) as parent:
-                _replace(parent, leaf, content)
-        except OSError as error:
-            if error.errno not in _IN_THE_WAY:
-                raise
-            blocked, example = blocked + 1, example or name
-
-    if not folder.is_dir():
-        if os.path.lexists(folder):
-            raise LonglineError(f"Cannot write to {folder}: it is not a folder.")
-        folder.mkdir()
-    count = write_corpus(records, save)
-    if not has_list:
-        with _entered(folder, []) as root, suppress(FileExistsError):
-            if _own_mode(root, LEFT_OUT) is not None:
-                os.unlink(LEFT_OUT, dir_fd=root)
-    if blocked:
+    if not path.is_dir():
+        if os.path.lexists(path):
+            raise LonglineError(f"Cannot write to {path}: it is not a folder.")
+        path.mkdir()
+    with closing(_CorpusFolder(path)) as folder:
+        count = write_corpus(records, folder.save)
+        folder.drop_stale_list()
+    if folder.blocked:
         raise LonglineError(
-            f"{folder} lacks {counted(blocked, 'file')}, such as {example}: a link, or something "
-            "that Longline did not write, is in the way. Move it, or name another folder."
+            f"{path} lacks {counted(folder.blocked, 'file')}, such as {folder.example}: a link, or "
+            "something that Longline did not write, is in the way. Move it, or name another folder."
         )
     return count
 
 
-@contextmanager
-def _entered(folder: Path, parents: list[str]) -> Iterator[int]:
-    """The descriptor of a folder below this one, which is made if need be. No link is followed."""
-    current = os.open(folder, _FOLDER)
-    try:
-        for name in parents:
-            with suppress(FileExistsError):
-                os.mkdir(name, dir_fd=current)
-            above, current = current, os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=current)
-            os.close(above)
-        yield current
-    finally:
-        os.close(current)
+class _CorpusFolder:
+    """Reaches each file by descriptors, one folder at a time, so that no link is followed."""
+
+    def __init__(self, path: Path) -> None:
+        self._open = [("", os.open(path, _FOLDER))]
+        """The folders that lead to the last file, which the next one often shares."""
+        self._has_list = False
+        self.blocked, self.example = 0, ""
+
+    def save(self, name: str, content: Iterable[bytes]) -> None:
+        self._has_list |= name == LEFT_OUT
+        *parents, leaf = name.split("/")
+        try:
+            _replace(self._enter(parents), leaf, content)
+        except OSError as error:
+            if error.errno not in _IN_THE_WAY:
+                raise
+            self.blocked, self.example = self.blocked + 1, self.example or name
+
+    def drop_stale_list(self) -> None:
+        with suppress(FileExistsError):
+            if not self._has_list and _own_mode(root := self._enter([]), LEFT_OUT) is not None:
+                os.unlink(LEFT_OUT, dir_fd=root)
+
+    def _enter(self, parents: list[str]) -> int:
+        for depth, name in enumerate(parents, 1):
+            if depth == len(self._open) or self._open[depth][0] != name:
+                self.close(depth)
+                above = self._open[-1][1]
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=above)
+                self._open.append((name, os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=above)))
+        return self._open[len(parents)][1]
+
+    def close(self, depth: int = 0) -> None:
+        while len(self._open) > depth:
+            os.close(self._open.pop()[1])
 
 
 def _own_mode(parent: int, name: str) -> int | None:
@@ -81,12 +90,15 @@ def _own_mode(parent: int, name: str) -> int | None:
 
 def _replace(parent: int, name: str, content: Iterable[bytes]) -> None:
     mode, draft = _own_mode(parent, name), f".{name}.longline"
-    with suppress(FileNotFoundError):  # A killed writer leaves one.
-        os.unlink(draft, dir_fd=parent)
     try:
-        with open(draft, "xb", opener=partial(os.open, mode=0o666, dir_fd=parent)) as file:
+        descriptor = os.open(draft, _NEW_FILE, 0o666, dir_fd=parent)
+    except FileExistsError:  # A killed writer has left it.
+        os.unlink(draft, dir_fd=parent)
+        descriptor = os.open(draft, _NEW_FILE, 0o666, dir_fd=parent)
+    try:
+        with os.fdopen(descriptor, "wb", 1 << 13) as file:
             if mode is not None:
-                os.fchmod(file.fileno(), mode)
+                os.fchmod(descriptor, mode)
             file.writelines(content)
         os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
     except BaseException:

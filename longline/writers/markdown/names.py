@@ -53,7 +53,11 @@ def _slug(text: str) -> str:
     """Letters of any script, digits and `_.-`."""
     if not _PLAIN.fullmatch(text):
         text = unicodedata.normalize("NFKC", unquote(text[: 16 * _MAX_PART])).lower()
-        kept = (c if c in "_." or unicodedata.category(c)[0] in "LMN" else "-" for c in text)
-        text = re.sub("-+", "-", "".join(kept)).lstrip(".-")
+        text = re.sub("--+", "-", re.sub(r"[^\w.-]", _mark_or_dash, text)).lstrip(".-")
         text = text.encode()[:_MAX_PART].decode(errors="ignore").rstrip(".-")
     return _DEVICE.sub(r"\1_", text) or "_"
+
+
+def _mark_or_dash(match: re.Match[str]) -> str:
+    """Many scripts write their vowels as marks, which a pattern does not count as letters."""
+    return match[0] if unicodedata.category(match[0]).startswith("M") else "-"
