@@ -16,7 +16,7 @@ from tests.support.site import Reply, html
 from tests.support.waiting import wait_for
 from tests.support.written import csv_rows, document, files_in, warc_records
 
-HASTY = {"QUEUE_WINDOW": 0, "HOST_DOWN_AFTER": 0.5}
+FAST = {"QUEUE_WINDOW": 0}
 PACKED = gzip.compress(b"<html><body>Packed")
 SPIDER = """
 import scrapy
@@ -47,13 +47,13 @@ def test_the_guide_leads_to_a_markdown_corpus(make_site, tmp_path):
     first, retry = guide_commands("On one machine", site, "markdown-corpus.md")
     (elsewhere := tmp_path / "elsewhere").mkdir()
 
-    said = longline(*first, settings=HASTY, cwd=tmp_path).stderr
+    said = longline(*first, "--patience=0", settings=FAST, cwd=tmp_path).stderr
 
     assert "corpus has 2 of 4 records" in said
     site.pages["/guide/install"] = article
     retry[retry.index("corpus-state")] = "../corpus-state"
 
-    assert longline(*retry, settings=HASTY, cwd=elsewhere).returncode == 0
+    assert longline(*retry, settings=FAST, cwd=elsewhere).returncode == 0
 
     files, folder = files_in(tmp_path / "corpus"), f"{site.address}+http+{site.port}"
     left_out = yaml.safe_load(files.pop("_left-out.yaml"))["left_out"]
@@ -67,12 +67,12 @@ def test_the_guide_leads_to_a_markdown_corpus(make_site, tmp_path):
 def test_the_guide_leads_to_an_archive_of_the_bytes_that_were_sent(make_site, tmp_path):
     site = make_site(PARTLY_DOWN)
     first, retry = guide_commands("On one machine", site, "archive.md")
-    assert longline(*first, settings=HASTY, cwd=tmp_path).returncode == 0
+    assert longline(*first, "--patience=0", settings=FAST, cwd=tmp_path).returncode == 0
     recover(site)
     pdf = Reply(b"%PDF\0\xff", headers={"Content-Type": "application/pdf"})
     site.pages |= {"/b": html("/a.pdf"), "/a.pdf": pdf, "/c": chunked}
 
-    assert longline(*retry, settings=HASTY, cwd=tmp_path).returncode == 0
+    assert longline(*retry, settings=FAST, cwd=tmp_path).returncode == 0
 
     records = [r for r in warc_records(tmp_path / "site.warc.gz") if r.rec_type == "response"]
     found = [
