@@ -15,6 +15,7 @@ _NOT_FIELDS = {
     **dict.fromkeys(("url", "urls"), "Give seeds as arguments, or with --from-file"),
     **dict.fromkeys(("action", "stats"), "Send an action with `longline feed`"),
     "spiderid": "Use --spider",
+    "webhook": "A webhook needs a cluster: use `longline feed`",
 }
 
 

@@ -46,6 +46,9 @@ def feed(
         typer.Option(metavar="NAME", help="For crawls without one. Alone, starts a job."),
     ] = None,
     arguments: SpiderArguments = None,
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", help="Gets each crawl's `finished` by POST.")
+    ] = None,
     spiders: Annotated[bool, typer.Option("--spiders", help="List the running spiders.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Print the commands; send none.")] = False,
     timeout: Timeout = 30,
@@ -69,7 +72,7 @@ def feed(
     source = "{}" if source is None else source
     given = pairs(arguments, "-a") or None
     ids: dict[str, object] = {"appid": appid, "crawlid": crawlid, "spiderid": spider, "args": given}
-    ids |= formats_field(formats)
+    ids |= {"webhook": webhook, **formats_field(formats)}
     defaults = fields_from(fields) | {
         name: value for name, value in ids.items() if value is not None
     }

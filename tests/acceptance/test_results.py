@@ -14,6 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from warcio import ArchiveIterator
 
 from longline import AsyncClient, AsyncCrawl, Client, Crawl, Rejected, ResultsExpired, UnknownCrawl
 from longline_shared.frontier.store import HOME, shard_prefix
@@ -21,6 +22,7 @@ from tests.support import servers
 from tests.support.cluster import APP, LONGLINE, Cluster, clean_environment
 from tests.support.faults import Held, tree, urls_of
 from tests.support.local import json_lines
+from tests.support.outage import guide_commands
 from tests.support.rest import Rest
 from tests.support.site import Reply, html
 from tests.support.topics import ChangingTopic
@@ -213,6 +215,21 @@ def test_the_service_in_the_guide_runs_over_rest_alone(cluster, make_site):
     said = subprocess.check_output([sys.executable, ROOT / command, site.url()], env=environment)
 
     assert sorted(said.decode().splitlines())[1].startswith(f"{site.url('/a')} # Title")
+
+
+def test_the_guides_lead_to_a_corpus_and_an_archive_from_a_cluster(cluster, make_site, tmp_path):
+    site = make_site({"/": html("/a"), "/a": "<main><h2>Install</h2><p>Run it.</p></main>"})
+    place = {"cwd": tmp_path, "env": clean_environment(**cluster.settings), "timeout": 60}
+
+    for guide in ("markdown-corpus.md", "archive.md"):
+        for arguments in guide_commands("With a cluster", site, guide):
+            subprocess.run([*LONGLINE, *arguments], **place, check=True)
+
+    assert next(tmp_path.glob("corpus/*/a.md")).read_text().endswith("## Install\n\nRun it.\n")
+    with (tmp_path / "site.warc.gz").open("rb") as archive:
+        responses = (r for r in ArchiveIterator(archive) if r.rec_type == "response")
+        payloads = sorted(response.content_stream().read().decode() for response in responses)
+    assert payloads == sorted(site.pages.values())
 
 
 def test_a_crawl_is_read_after_it_has_gone_to_the_archive(cluster, client, make_site):
