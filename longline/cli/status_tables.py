@@ -8,7 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from longline.terminal import by_status, counted, printable
-from longline_shared.status.overview import CrawlView, Overview, describe_awaited
+from longline_shared.status.overview import Overview
+from longline_shared.status.views import CrawlView
+from longline_shared.status.waiting import describe_awaited
 
 _COUNTS = ("pages", "failed", "skipped", "retryable", "queued", "in_flight")
 _crawl_cells = attrgetter("appid", "crawlid", "spiderid", "state", *_COUNTS)

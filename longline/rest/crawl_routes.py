@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict
+from pydantic_core import to_json
 
 from longline.rest.access import check_app
 from longline.rest.app import store_of
@@ -18,11 +19,14 @@ from longline.rest.envelope import ApiError, ErrorKind, Succeeded, success
 from longline.rest.reply_waiter import ReplyWaiter
 from longline.rest.throughput import Throughput
 from longline_shared.frontier import processes, runs
+from longline_shared.frontier.first_commands import read_command
 from longline_shared.protocol.commands import AppId, Patience, ShortId, SpiderId
 from longline_shared.service.process import ServiceProcess
-from longline_shared.status.overview import CrawlView, DomainView, Overview, read_overview
+from longline_shared.status.overview import Overview, read_overview
+from longline_shared.status.views import CrawlView, DomainView
 
 Limit = Annotated[int, Query(ge=1, le=10_000)]
+Search = Annotated[str, Query(max_length=300, description="Words, each a part of one of the ids.")]
 
 
 class Target(BaseModel):
@@ -56,6 +60,10 @@ class CrawlDetail:
     crawls: list[CrawlView]
     """One for each spider that has been given the crawl's ids."""
     domains: list[DomainView]
+    commands: dict[str, dict[str, Any] | None]
+    """By spider, the command that began the crawl: cut short, and with its secrets masked."""
+    now: float
+    uses_kafka: bool
 
 
 @dataclass(slots=True)
@@ -68,15 +76,17 @@ class Dashboard:
 
 
 def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throughput) -> APIRouter:
-    router = APIRouter(tags=["crawls"])
+    router, uses_kafka = APIRouter(tags=["crawls"]), bool(process.settings.kafka_hosts)
 
     @router.get("/crawls", response_model=Succeeded[CrawlList])
     async def list_crawls(
-        request: Request, appid: AppId | None = None, limit: Limit = 100
+        request: Request, appid: AppId | None = None, search: Search = "", limit: Limit = 100
     ) -> Response:
         """Running and paused crawls first, then the newest first."""
         appid = check_app(request, appid)
-        found = await read_overview(store_of(process), appid, max_crawls=limit, max_domains=0)
+        found = await read_overview(
+            store_of(process), appid, search=search, max_crawls=limit, max_domains=0
+        )
         return success(CrawlList(found.crawl_count, found.crawls))
 
     @router.get("/spiders", response_model=Succeeded[list[str]])
@@ -86,12 +96,15 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
 
     @router.get("/crawl", response_model=Succeeded[CrawlDetail])
     async def read_crawl(appid: AppId, crawlid: ShortId, domains: Limit = 20) -> Response:
-        """A crawl's progress, its largest domains, and why each of them waits."""
+        """A crawl's command and progress, its largest domains, and why each of them waits."""
         store = store_of(process)
         found = await read_overview(store, appid, crawlid, max_domains=domains, leases=True)
         if not found.crawls:
             raise ApiError(ErrorKind.NO_CRAWL)
-        return success(CrawlDetail(found.crawls, found.domains))
+        reading = await runs.read_runs(store, await runs.find_crawl(store, appid, crawlid, None))
+        commands = {run.spiderid: await read_command(store, run.id) for run in reading.runs}
+        exact: Any = orjson.Fragment(to_json(commands))  # orjson refuses integers beyond 64 bits.
+        return success(CrawlDetail(found.crawls, found.domains, exact, found.now, uses_kafka))
 
     async def send(request: Request, action: str, target: Target, found: list[str]) -> Response:
         check_app(request, target.appid)
@@ -126,12 +139,13 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
 
     @router.get("/overview", response_model=Succeeded[Dashboard])
     async def overview(
-        appid: str | None = None, crawlid: str | None = None, limit: Limit = 50
+        appid: str | None = None, crawlid: str | None = None, search: Search = "", limit: Limit = 50
     ) -> Response:
-        """All that the dashboard shows. The ids narrow its crawls and domains."""
-        found = await read_overview(store_of(process), appid, crawlid, max_crawls=limit)
-        return success(
-            Dashboard(found, list(throughput.points), bool(process.settings.kafka_hosts))
+        """All that the dashboard shows. The ids narrow its crawls, totals and domains, and
+        `search` only its list of crawls."""
+        found = await read_overview(
+            store_of(process), appid, crawlid, search=search, max_crawls=limit
         )
+        return success(Dashboard(found, list(throughput.points), uses_kafka))
 
     return router

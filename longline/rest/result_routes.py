@@ -1,23 +1,26 @@
 """A crawl's pages and failures: a few at a time, or as one file."""
 
+import asyncio
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 import orjson
 from fastapi import APIRouter, Query, Response
 from kafka import errors
+from typing_extensions import TypedDict
 
 from longline import writers
 from longline.rest.app import store_of
 from longline.rest.downloads import Download
 from longline.rest.envelope import ApiError, ErrorKind, Succeeded, success
 from longline.results.export import ExportedRecords
+from longline.results.filtering import RecordFilter, read_matching
 from longline.results.pager import Pager, ResultCursor
 from longline.results.readers import ReaderPool, ResultBatch
+from longline.results.shortening import shortened
 from longline_shared.errors import LonglineError, ResultsExpired, UnknownCrawl
 from longline_shared.protocol.commands import AppId, ShortId, SpiderId
 from longline_shared.protocol.records import ResultStream
@@ -25,21 +28,23 @@ from longline_shared.service.process import ServiceProcess
 from longline_shared.status.result_index import read_window
 
 RecordLimit = Annotated[int, Query(ge=1, le=1_000)]
+RecordSize = Annotated[int | None, Query(ge=1_000, le=1_000_000)]
 CursorText = Annotated[str | None, Query(max_length=10_000)]
 FileFormat = Literal["jsonl", "jsonl.gz", "csv", "parquet", "warc.gz", "markdown.zip"]
 
 _EXPORTED_AT_ONCE = 2_000
 
 
-@dataclass(slots=True)
-class ResultPage:
+class ResultPage(TypedDict):
     """The answer of `/crawl/pages` and `/crawl/failures`."""
 
     records: list[Any]
     cursor: str | None
     """For the next call. Null once the crawl has finished, and all has been read."""
     expired: int
-    """How many results were passed over here, since they can no longer be read."""
+    """How many results were left out here, since they can no longer be read."""
+    passed_over: NotRequired[int]
+    """With `status` or `outcome`: how many were read here, and did not match."""
 
 
 @contextmanager
@@ -73,15 +78,30 @@ def result_routes(process: ServiceProcess, readers: ReaderPool) -> APIRouter:
             spiderid: SpiderId | None = None,
             limit: RecordLimit = 100,
             cursor: CursorText = None,
+            status: Literal["2xx", "3xx", "4xx", "5xx"] | None = None,
+            outcome: Literal["failed", "skipped"] | None = None,
+            cut: RecordSize = None,
         ) -> Response:
-            """Each comes once. Go on until `cursor` is null, and pause after an empty answer."""
+            """Each comes once. Go on until `cursor` is null, and pause after an empty answer that
+            has passed over nothing. `status` and `outcome` filter, and `cut` shortens."""
             start = ResultCursor(appid=appid, crawlid=crawlid, spiderid=spiderid, stream=stream)
             with _as_api_errors():
-                pager = pager_from(start.resumed(cursor) if cursor else start)
-                batch = await pager.next(limit)
-            records = list(map(orjson.Fragment, batch.records))
+                if outcome and stream != "failed":
+                    raise LonglineError("outcome: only failure records have one")
+                start = start.resumed(cursor) if cursor else start
+                wanted = RecordFilter(stream, status, outcome)
+                pager, batch, passed_over = await read_matching(pager_from, start, wanted, limit)
+            records = batch.records
+            if cut:
+                records = await asyncio.to_thread(
+                    lambda: [shortened(r, cut) for r in batch.records]
+                )
             following = None if pager.is_done else pager.cursor.encode()
-            return success(ResultPage(records, following, batch.expired))
+            fragments = list(map(orjson.Fragment, records))
+            page = ResultPage(records=fragments, cursor=following, expired=batch.expired)
+            if status or outcome:
+                page["passed_over"] = passed_over
+            return success(page)
 
     add_reading_route("/crawl/pages", "crawled", "Read Pages Or Items")
     add_reading_route("/crawl/failures", "failed", "Read Failures")

@@ -5,36 +5,41 @@ const TIMEOUT_MS = 30_000;
 export class Refusal extends Error {
   constructor(status, { message, cause }) {
     super(cause ? `${message} ${cause}` : message);
-    this.status = status;
+    Object.assign(this, { status, detail: cause ?? message });
   }
 }
 
-export function setToken(token) {
-  sessionStorage.setItem("token", token);
+export const getToken = () => sessionStorage.getItem("token");
+export const setToken = (token) => sessionStorage.setItem("token", token);
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** A path with those of the fields that have a value. */
+export function withQuery(path, fields) {
+  return `${path}?${new URLSearchParams(Object.entries(fields).filter(([, value]) => value))}`;
 }
 
-/** Move a token from the address to this tab's storage, where it is not shown or bookmarked. */
-export function adoptToken() {
-  const given = location.hash.match(/^#token=([!-~]+)$/);
-  if (given) {
-    setToken(given[1]);
-    history.replaceState(null, "", location.pathname);
-  }
-}
-
-/** GET, or POST if there is a body. Resolves to the answer's `data`. */
-export async function call(path, body) {
-  const token = sessionStorage.getItem("token");
+/** GET, or POST if there is a body. Resolves to a response that is no failure. */
+export async function request(path, { body, token = getToken(), signal = AbortSignal.timeout(TIMEOUT_MS) } = {}) {
   const response = await fetch(path, {
     method: body ? "POST" : "GET",
     body: body && JSON.stringify(body),
     headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
-    signal: AbortSignal.timeout(TIMEOUT_MS),
+    signal,
   });
-  const { data, error } = await response.json();
-  if (error) throw new Refusal(response.status, error);
+  if (!response.ok) throw new Refusal(response.status, (await response.json()).error);
+  return response;
+}
+
+/** The same for a route that answers in JSON. Resolves to the answer's `data`. */
+export async function call(path, body) {
+  const { data } = await (await request(path, { body })).json();
   if (data?.action === "rejected") throw new Refusal(400, { message: data.error });
   return data;
+}
+
+/** Resolves to null if the route answers 404. */
+export function callIfFound(path, body) {
+  return call(path, body).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 }
 
 export function explain(error) {

@@ -1,93 +1,63 @@
-// Reads the cluster's overview again and again, and shows it.
+// Starts the dashboard, and shows the page that the address names.
 
-import { adoptToken, call, explain } from "./api.js";
+import { adoptToken, keyOf, openCrawl } from "./address.js";
+import { getToken } from "./api.js";
 import { connectControls } from "./controls.js";
-import { count, rate } from "./format.js";
-import { drawPlot } from "./plot.js";
-import { $, element, update } from "./rows.js";
-import { showTables } from "./tables.js";
+import { crawlPage } from "./crawl-page.js";
+import { connectDownload } from "./download.js";
+import { connectOverview, overviewPage } from "./overview-page.js";
+import { refreshIn, watch } from "./poller.js";
+import { closeResults, connectResults } from "./results.js";
+import { $ } from "./rows.js";
+import { connectSignIn } from "./sign-in.js";
+import { connectStart } from "./start.js";
 
-const INTERVAL_MS = 1_000;
-const IDLE_RATIO = 5; // A slow overview is asked for less often, so that it cannot occupy the service.
-const TYPING_MS = 200;
-const FIRST_CRAWLS = 50;
-const MOST_CRAWLS = 800;
+let shown = null;
 
-let limit = FIRST_CRAWLS;
-let timer;
-let latest = 0;
-
-function showConnection(text, tone, warnings) {
-  if ($("#connection").textContent !== text) $("#connection").textContent = text;
-  $("#connection").dataset.tone = tone;
-  document.body.classList.toggle("stale", tone === "bad");
-  update($("#warnings"), warnings.map((warning) => element("li", {}, warning)));
-}
-
-function warningsAbout({ nodes, spiders_without_workers: spiders }, usesKafka) {
-  const lacks = (role) => !nodes.some((node) => node.role === role);
-  const servers = new Map(nodes.flatMap((node) => Object.entries(node.waiting)));
-  const more = spiders.length > 5 ? ` and ${count(spiders.length - 5)} more` : "";
-  return [
-    ...Array.from(servers, ([server, why]) => `Waiting for ${server}: ${why}`),
-    usesKafka && lacks("kafka-monitor") && "No Kafka monitor is running, so commands are not applied.",
-    lacks("redis-monitor") && "No Redis monitor is running, so nothing is answered or finished.",
-    spiders.length && `Requests are queued for spiders that no worker runs: ${spiders.slice(0, 5).join(", ")}${more}.`,
-  ].filter(Boolean);
-}
-
-function offerSpiders(nodes) {
-  const names = [...new Set(nodes.flatMap((node) => node.spiders))].sort();
-  const offered = [...$("#spiders").options].map((option) => option.value);
-  if (String(names) !== String(offered)) $("#spiders").replaceChildren(...names.map((name) => new Option("", name)));
-}
-
-function show({ cluster, pages_per_second: points, uses_kafka: usesKafka }) {
-  const { crawls, crawl_count: total } = cluster;
-  showConnection("Live", "good", warningsAbout(cluster, usesKafka));
-  $("#rate").textContent = points.length ? rate(points.at(-1)[1]) : "–";
-  $("#pages").textContent = count(cluster.pages);
-  $("#queued").textContent = count(cluster.queued);
-  $("#in-flight").textContent = count(cluster.in_flight);
-  $("#worker-count").textContent = count(cluster.nodes.filter((node) => node.role === "crawler").length);
-  $("#crawl-count").textContent = (crawls.length < total ? `${count(crawls.length)} of ` : "") + count(total);
-  $("#more").hidden = crawls.length >= total || limit >= MOST_CRAWLS;
-  offerSpiders(cluster.nodes);
-  drawPlot($("#plot"), points);
-  showTables(cluster);
-}
-
-async function refresh() {
-  const turn = ++latest;
-  const started = performance.now();
-  const filters = { appid: $("#filter-app").value, crawlid: $("#filter-crawl").value, limit };
-  const query = new URLSearchParams(Object.entries(filters).filter(([, value]) => value));
-  const [answer] = await Promise.allSettled([call(`overview?${query}`)]);
-  if (turn !== latest) return;
-  const took = performance.now() - started;
-  refreshIn(answer.reason ? INTERVAL_MS : Math.max(INTERVAL_MS, IDLE_RATIO * took));
-  if (!answer.reason) {
-    $("#sign-in").close();
-    return show(answer.value);
+function route() {
+  if (adoptToken()) $("#sign-in").close();
+  const [left, asked] = [shown, openCrawl()];
+  const isSameCrawl = Boolean(left && asked) && keyOf(left) === keyOf(asked);
+  shown = asked;
+  closeResults();
+  for (const id of ["#preview", "#stop"]) $(id).close();
+  $("#overview").hidden = Boolean(asked);
+  $("#crawl").hidden = !asked;
+  $("#open-sign-in").hidden = !getToken();
+  document.title = asked ? `${asked.crawlid} · Longline` : "Longline";
+  watch(asked ? crawlPage(asked, isSameCrawl) : overviewPage());
+  if (asked && !isSameCrawl) {
+    scrollTo(0, 0);
+    $("#crawl-name").focus();
+  } else if (left && !asked) {
+    const row = [...$("#crawls tbody").rows].find(({ dataset }) => dataset.key === keyOf(left));
+    (row?.querySelector("a") ?? $("#crawls h2")).focus();
   }
-  showConnection("Not live", "bad", [explain(answer.reason)]);
-  if (answer.reason.status === 401 && !$("#sign-in").open) $("#sign-in").showModal();
 }
 
-function refreshIn(milliseconds) {
-  clearTimeout(timer);
-  timer = setTimeout(() => document.hidden || refresh(), milliseconds);
+// The second half of a double click, or a key held down, would press whatever took the button's place.
+function ignoreRepeats(event) {
+  const button = event.target.closest("button");
+  const isRepeat = event.repeat ? event.key === "Enter" : event.detail > 1 && !button?.closest(".pager");
+  if (button && (isRepeat || (event.type === "click" && button.getAttribute("aria-disabled") === "true"))) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
 }
 
-for (const filter of [$("#filter-app"), $("#filter-crawl")]) {
-  filter.addEventListener("input", () => refreshIn(TYPING_MS));
+for (const type of ["click", "keydown"]) document.addEventListener(type, ignoreRepeats, { capture: true });
+for (const button of document.querySelectorAll(".close")) {
+  button.addEventListener("click", () => button.closest("dialog").close());
 }
-$("#more").addEventListener("click", () => {
-  limit *= 2;
-  refresh();
-});
 document.addEventListener("visibilitychange", () => refreshIn(0));
-addEventListener("hashchange", adoptToken);
-adoptToken();
-connectControls(refresh);
-refresh();
+addEventListener("hashchange", route);
+connectSignIn(() => {
+  $("#sign-in").close();
+  route();
+});
+connectOverview();
+connectControls();
+connectStart();
+connectResults();
+connectDownload();
+route();

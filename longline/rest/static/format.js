@@ -1,4 +1,4 @@
-// Numbers and lengths of time, as the dashboard writes them.
+// Numbers, sizes and lengths of time, as the dashboard writes them.
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const fine = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
@@ -12,3 +12,15 @@ export function duration(seconds) {
   }
   return `${(seconds < 10 ? fine : whole).format(Math.max(seconds, 0))} s`;
 }
+
+export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export function size(bytes) {
+  for (const [scale, unit] of [[1e9, "GB"], [1e6, "MB"], [1e3, "KB"]]) {
+    if (bytes >= scale) return `${rate(bytes / scale)} ${unit}`;
+  }
+  return `${bytes} B`;
+}
+
+/** A text as it is, and any other value as JSON. */
+export const plain = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));

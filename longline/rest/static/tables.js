@@ -1,9 +1,10 @@
-// The four tables: crawls, domains, processes and failures.
+// The overview's four tables: crawls, domains, processes and failures.
 
+import { addressOf, keyOf } from "./address.js";
+import { actionButtons, listLink, listsOf, progress, stateBadge } from "./crawl-state.js";
 import { count, duration } from "./format.js";
-import { $, element, showRows } from "./rows.js";
+import { $, badge, cell, element, showRows } from "./rows.js";
 
-const STATE_TONES = { running: "busy", paused: "warn", finished: "good" };
 const OBSTACLES = {
   rate: ["rate limit", "idle"],
   "crawl-delay": ["Crawl-delay", "idle"],
@@ -17,46 +18,24 @@ const OBSTACLES = {
 };
 const ROLES = { "kafka-monitor": "Kafka monitor", "redis-monitor": "Redis monitor", rest: "REST" };
 
-const cell = (...children) => element("td", {}, ...children);
 const number = (value) => element("td", { class: "number" }, count(value));
-const badge = (text, tone) => element("span", { class: "badge", "data-tone": tone }, text);
+// On a narrow screen there are no headings, and each number has its label.
+const labelled = ([label, value]) => element("td", { class: "number", "data-label": label }, count(value));
 // Long text is cut short, and whole in its tooltip.
-const line = (style, text) => element("div", { class: style, title: text }, text);
+const line = (style, text, content = text) => element("div", { class: style, title: text }, content);
 const titled = (name, detail) => cell(line("name", name), line("quiet", detail));
-const action = (name, label) => element("button", { "data-action": name }, label);
-
-function statusesCell(statuses) {
-  const tones = { "4xx": "warn", "5xx": "bad" };
-  const found = Object.entries(statuses).filter(([, total]) => total);
-  const each = ([name, total]) => element("span", { "data-tone": tones[name] ?? "idle" }, `${name}: ${count(total)}`);
-  return element("td", { class: "statuses" }, ...found.map(each));
-}
 
 function crawlCells(crawl, now) {
-  const tone = crawl.awaited_count || (crawl.state === "finished" && crawl.retryable) ? "warn" : STATE_TONES[crawl.state] ?? "idle";
-  const done = crawl.pages + crawl.failed + crawl.skipped;
-  const known = done + crawl.queued + crawl.in_flight + crawl.purged;
-  const share = Math.max(done / (known || 1), crawl.pages / (crawl.max_pages ?? Infinity));
-  const note = crawl.why || `started ${duration(now - crawl.started_at)} ago`;
-  const actions = {
-    running: () => [action("pause", "Pause"), action("stop", "Stop")],
-    paused: () => [action("resume", "Resume"), action("stop", "Stop")],
-    finished: () => (crawl.retryable ? [action("retry", "Retry")] : []),
-  };
+  const name = element("a", { href: addressOf(crawl) }, crawl.crawlid);
+  const lists = listsOf(crawl).filter((list) => list.name && list.total);
+  const numbers = { Pages: crawl.pages, Queued: crawl.queued, Retryable: crawl.retryable, Domains: crawl.domains };
   return [
-    titled(crawl.crawlid, `${crawl.appid} · ${crawl.spiderid}`),
-    cell(badge(crawl.state, tone)),
-    cell(
-      element("progress", {
-        value: crawl.state === "finished" ? 1 : share,
-        "data-tone": tone,
-        "aria-label": "Share of the known requests that have ended",
-      }),
-      line(crawl.waiting_for === "site" ? "quiet awaited" : "quiet", note),
-    ),
-    statusesCell(crawl.statuses),
-    ...[crawl.pages, crawl.queued, crawl.failed, crawl.retryable, crawl.domains].map(number),
-    element("td", { class: "actions" }, ...(actions[crawl.state]?.() ?? [])),
+    cell(line("name", crawl.crawlid, name), line("quiet", `${crawl.appid} · ${crawl.spiderid}`)),
+    cell(stateBadge(crawl)),
+    element("td", { class: "progress" }, ...progress(crawl, now)),
+    element("td", { class: "statuses" }, ...lists.map((list) => listLink(crawl, list))),
+    ...Object.entries(numbers).map(labelled),
+    element("td", { class: "actions" }, ...actionButtons(crawl)),
   ];
 }
 
@@ -78,19 +57,20 @@ function nodeCells(node, now) {
 }
 
 function failureCells({ reason, examples: [latest], last_hour: lastHour, lifetime }) {
-  const example = latest ? [latest.url, latest.detail] : [];
-  const lines = [line("name", reason), ...example.map((text) => line("quiet", text))];
-  return [cell(...lines), number(lastHour), number(lifetime)];
+  const name = element("div", { class: "name" }, reason);
+  const example = latest ? [latest.url, latest.detail].map((text) => line("quiet", text)) : [];
+  if (latest) {
+    const crawl = element("a", { href: addressOf(latest, latest.outcome) }, latest.crawlid);
+    name.append(element("span", { class: "quiet" }, " in ", crawl));
+  }
+  return [cell(name, ...example), number(lastHour), number(lifetime)];
 }
 
-/** The ids of the crawl whose row holds this element. */
-export function crawlAt(node) {
-  return JSON.parse(node.closest("tr").dataset.key);
+export function showCrawls(crawls, now) {
+  showRows($("#crawls tbody"), crawls, keyOf, (crawl) => crawlCells(crawl, now));
 }
 
-export function showTables({ now, crawls, domains, nodes, failures }) {
-  const ids = ({ appid, crawlid, spiderid }) => JSON.stringify({ appid, crawlid, spiderid });
-  showRows($("#crawls tbody"), crawls, ids, (crawl) => crawlCells(crawl, now));
+export function showClusterTables({ now, domains, nodes, failures }) {
   showRows($("#domains tbody"), domains, (row) => row.domain, domainCells);
   showRows($("#nodes tbody"), nodes, (node) => node.id, (node) => nodeCells(node, now));
   showRows($("#failures tbody"), failures, (row) => row.reason, failureCells);

@@ -1,0 +1,97 @@
+// Going through one list of a crawl's results. Only the screenful in sight is kept.
+
+import { idsOf } from "./address.js";
+import { call, withQuery } from "./api.js";
+
+const ROWS = 50;
+const RECORD_SIZE = 30_000;
+const MOST_STEPS_BACK = 1_000;
+// A position in the list, with counts of what lies before it.
+const BEGINNING = { cursor: null, found: 0, examined: 0, expired: 0 };
+
+export class ResultPager {
+  #query;
+  #route;
+  #onChange;
+  #earlier = [];
+  #resumeAt; // The last answer has no cursor, so a crawl that is retried goes on from before it.
+  #totalAtEnd;
+  #reading;
+
+  /** `total` is how many records the list has by the crawl's counters. Its owner keeps it up to date. */
+  constructor(crawl, { route, status, outcome, total }, onChange) {
+    this.#query = { ...idsOf(crawl), status, outcome, cut: RECORD_SIZE };
+    [this.#route, this.#onChange, this.total] = [route, onChange, total];
+    this.#moveTo(BEGINNING);
+  }
+
+  get hasPrevious() {
+    return this.start.found > 0;
+  }
+
+  get hasNext() {
+    return this.records.length >= ROWS && this.hasMore;
+  }
+
+  /** Once the total has been found, the rest of a large crawl need not be read. */
+  get hasMore() {
+    return this.end.found < this.total && this.total !== this.#totalAtEnd;
+  }
+
+  first() {
+    this.#earlier = [];
+    this.#moveTo(BEGINNING);
+  }
+
+  previous() {
+    this.#moveTo(this.#earlier.pop() ?? BEGINNING);
+  }
+
+  next() {
+    this.#earlier = [...this.#earlier.slice(-MOST_STEPS_BACK), this.start];
+    const { end } = this;
+    // After an answer without a cursor, its rows come once more, under the same numbers.
+    this.#moveTo(end.cursor ? end : this.#resumeAt);
+  }
+
+  close() {
+    this.#reading = null;
+  }
+
+  #moveTo(position) {
+    this.start = this.end = this.#resumeAt = position;
+    this.records = [];
+    this.error = this.#totalAtEnd = this.#reading = null;
+  }
+
+  /** Read on until the screen is full, or the crawl has no more for now. */
+  async fill() {
+    if (this.#reading) return;
+    const reading = (this.#reading = {});
+    while (this.records.length < ROWS && this.hasMore) {
+      const { total } = this;
+      const from = this.#resumeAt;
+      const kept = this.records.slice(0, from.found - this.start.found);
+      const query = { ...this.#query, cursor: from.cursor, limit: ROWS - kept.length };
+      const [{ value, reason }] = await Promise.allSettled([call(withQuery(`crawl/${this.#route}`, query))]);
+      if (reading !== this.#reading) return;
+      this.error = reason;
+      if (value) this.#take(value, from, kept, total);
+      this.#onChange();
+      if (!value || this.end.examined === from.examined) break;
+    }
+    this.#reading = null;
+  }
+
+  #take({ records, cursor, expired, passed_over: passedOver = 0 }, from, kept, total) {
+    this.records = [...kept, ...records];
+    this.end = {
+      cursor,
+      found: from.found + records.length,
+      examined: from.examined + records.length + passedOver + expired,
+      expired: from.expired + expired,
+    };
+    if (cursor) this.#resumeAt = this.end;
+    else this.#totalAtEnd = total;
+  }
+}
