@@ -22,7 +22,7 @@ from longline_shared.errors import LonglineError
 from longline_shared.frontier.store import Store
 from longline_shared.service import discovery
 from longline_shared.settings import Settings, refuse_unknown_settings
-from longline_shared.status.overview import read_processes
+from longline_shared.status.reports import read_processes
 
 _USUAL_PORTS = {"kafka": 9092, "redis": 6379, "rest": 5343}
 _START_SECONDS = 180

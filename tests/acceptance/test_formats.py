@@ -46,6 +46,16 @@ def test_text_and_markdown_take_the_place_of_a_body_that_they_can_stand_for(case
 
 
 @side_by_side
+def test_a_page_whose_content_cannot_be_read_keeps_its_body_beside_a_failure(case):
+    site = case.site({"/": (crowded := "<p>x" * 300_001)})
+    case.crawl(site.url(), formats=["markdown"])
+    yield
+    (page,) = case.pages().values()
+    assert (page["markdown"], page["body"]) == (None, crowded)
+    assert case.reasons() == {site.url(): "parse_error"}
+
+
+@side_by_side
 def test_raw_has_each_redirect_and_the_last_try_as_they_came(case):
     packed, refresh = gzip.compress(ARTICLE.encode()), b"<meta http-equiv=refresh content=0;/end>"
     moved = b"HTTP/1.0 301 Gone Away\nlocation: /sloppy\nSet-Cookie: a=b\n\n"

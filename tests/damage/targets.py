@@ -12,7 +12,6 @@ import orjson
 from scrapy import Request
 from scrapy.exceptions import DecompressionError
 from scrapy.http import Headers, HtmlResponse, TextResponse
-from structlog.testing import capture_logs
 
 from longline.inputs.files import read_lines
 from longline.inputs.lines import BadLines
@@ -77,9 +76,9 @@ def page(data):
 
 def content(data):
     """The formats `text` and `markdown`."""
-    with capture_logs() as logs:
-        orjson.dumps(content_fields(_html(data), ["text", "markdown"]))
-    assert not logs
+    fields, problem = content_fields(_html(data), ["text", "markdown"])
+    assert problem is None, problem
+    orjson.dumps(fields)
 
 
 def sitemap(data):

@@ -39,7 +39,7 @@ _render = MarkdownIt("commonmark", {"maxNesting": 100}).enable("table").render
 
 def extracted(body, name):
     response = HtmlResponse("http://site.test/folder/page", body=body)
-    return content_fields(response, [name])[name] or ""
+    return content_fields(response, [name])[0][name] or ""
 
 
 def rendered(markdown):

@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Collection
 
-import structlog
 from scrapy.http import HtmlResponse, Response, TextResponse
 
 from longline_crawler.content.selection import NEVER_CONTENT, main_content
@@ -16,8 +15,6 @@ from longline_crawler.links.resolver import with_encoded_query
 from longline_crawler.spiders.text_bodies import is_text
 from longline_shared.urls import MAX_URL_LENGTH, resolve
 
-log = structlog.get_logger(__name__)
-
 _METADATA = ("title", "description", "language", "canonical")
 _LONGEST_VALUE = 2_000
 _LITTLE, _SMALL_PART = 200, 0.1
@@ -27,9 +24,12 @@ _PROSE_TYPES = ("", "text/plain", "text/markdown", "text/x-markdown")
 Fields = dict[str, str | None]
 
 
-def content_fields(response: Response, formats: Collection[str]) -> Fields:
-    """The texts that `formats` names, which are None if there are none, and the metadata."""
-    wanted = [name for name in ("text", "markdown") if name in formats]
+def content_fields(response: Response, formats: Collection[str]) -> tuple[Fields, str | None]:
+    """The texts that `formats` names, which are None if there are none, and the metadata.
+
+    The second value says why the content could not be read, if it could not.
+    """
+    wanted, problem = [name for name in ("text", "markdown") if name in formats], None
     fields: Fields = dict.fromkeys((*wanted, *_METADATA))
     try:
         if not response.body:
@@ -38,10 +38,10 @@ def content_fields(response: Response, formats: Collection[str]) -> Fields:
             read = _of_html if isinstance(response, HtmlResponse) else _of_other_text
             fields |= read(response, wanted)
     except BaseException as error:  # A Rust panic is no Exception.
-        log.warning("content_unreadable", url=response.url, why=describe(as_exception(error)))
+        problem = describe(as_exception(error))
     stated = (response.headers.get(b"Content-Language") or b"").decode(errors="replace")
     fields["language"] = fields["language"] or _tidy(stated.partition(",")[0])
-    return fields
+    return fields, problem
 
 
 def _of_other_text(response: TextResponse, wanted: list[str]) -> Fields:

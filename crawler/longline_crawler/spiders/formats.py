@@ -33,7 +33,8 @@ async def add_formats(
     has_content = "text" in formats or "markdown" in formats
     size = max(len(response.body), len(raw[-1].body) if raw else 0)
 
-    def add() -> None:
+    def add() -> str | None:
+        problem = None
         if raw:
             page["raw"] = [_exchange_of(one, command) for one in raw]
             page["raw"][-1]["timestamp"] = page["timestamp"]
@@ -42,20 +43,25 @@ async def add_formats(
         if has_content:
             from longline_crawler.content.fields import content_fields
 
-            page.update(content_fields(response, formats))
+            fields, problem = content_fields(response, formats)
+            page.update(fields)
         if all(page.get(name) is None for name in ("body", "raw", "text", "markdown")):
             as_base64 = state.context.settings.kafka_base_64_encode
             add_body(page, response, as_base64=as_base64, is_private=is_private)
+        return problem
 
     tags = response.body.count(b"<") if has_content else 0
     if size <= _QUICK_BYTES and tags <= _QUICK_TAGS:
-        return add()
-    weight = sum(_WEIGHTS[name] for name in formats)
-    weight += min(tags * _TAG_BYTES, _MOST_TREE_BYTES) // size
-    with state.progress:
-        await state.share.grow(Stage.PROCESSING, size, weight)
-        run = contextvars.copy_context().run
-        return await asyncio.get_running_loop().run_in_executor(_thread, run, add)
+        problem = add()
+    else:
+        weight = sum(_WEIGHTS[name] for name in formats)
+        weight += min(tags * _TAG_BYTES, _MOST_TREE_BYTES) // size
+        with state.progress:
+            await state.share.grow(Stage.PROCESSING, size, weight)
+            run = contextvars.copy_context().run
+            problem = await asyncio.get_running_loop().run_in_executor(_thread, run, add)
+    if problem:
+        state.report("parse_error", f"its content cannot be read: {problem}", part="content")
 
 
 def _exchange_of(response: RawResponse, command: Options) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 from longline.terminal import by_status, counted, note, printable
 from longline_shared.frontier.backlog import Awaited
 from longline_shared.protocol.messages import Counts
-from longline_shared.status.overview import describe_awaited
+from longline_shared.status.waiting import describe_awaited
 
 _ENDINGS = {"done": "", "capped": " (page cap reached)", "stopped": " (closed by the spider)"}
 _WORTH_SAYING, _SAID_EVERY = 3, 60

@@ -21,9 +21,7 @@ from longline_shared.status.views import (
     FailureView,
     ProcessView,
 )
-from longline_shared.status.waiting import describe_awaited, explain_wait
-
-__all__ = ["Overview", "describe_awaited", "read_overview", "read_processes"]
+from longline_shared.status.waiting import explain_wait
 
 _AWAITED = 5
 

@@ -33,7 +33,7 @@ GUIDE = """<!doctype html><html lang="en-GB"><head><title> A\n guide </title><ba
 def fields_of(body, kind="text/html; charset=utf-8", formats=("text", "markdown"), **headers):
     data = body.encode() if isinstance(body, str) else body
     headers = Headers({"Content-Type": kind, **headers})
-    return content_fields(build_response("http://a.test/dir/page", 200, headers, data), formats)
+    return content_fields(build_response("http://a.test/dir/page", 200, headers, data), formats)[0]
 
 
 def test_a_page_keeps_its_structure_and_loses_its_navigation():
