@@ -6,7 +6,7 @@ from html import escape
 
 from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 
-from longline_crawler.content.text import is_permalink, single_spaced, text_of, verbatim
+from longline_crawler.content.text import is_permalink, single_spaced, span_of, text_of, verbatim
 from longline_crawler.content.tree import (
     BLOCKS,
     HAS_CODE,
@@ -37,7 +37,7 @@ _KEPT = HEADINGS | _INLINE | _TABLE_PARTS | _INDENTING | {"p", "table"}
 _LANGUAGE = re.compile(r"\b(?:language|lang|highlight(?:-source)?)-(?!default|none)([\w+#-]{1,30})")
 _HOLDS_BLOCKS = HAS_CODE | HAS_HEADING | HAS_TABLE
 _SLICE = 65_536
-_DEEPEST, _MOST_INDENTS, _WIDEST = 24, 300_000, 50
+_DEEPEST, _MOST_INDENTS = 24, 300_000
 """Each level indents every line, and a table's widest row pads all the others."""
 
 
@@ -57,19 +57,12 @@ def _is_grid(table: Element) -> bool:
     """Whether a Markdown table can hold it. A cell there is one line, with no code or heading."""
     parts = [part for part in table.children if isinstance(part, Element)]
     rows = [row for p in parts for row in ([p] if p.tag == "tr" else p.children)]
-    widths = [sum(map(_span_of, row.children)) for row in rows if isinstance(row, Element)]
+    widths = [sum(map(span_of, row.children)) for row in rows if isinstance(row, Element)]
     is_flat = not any(part.marks & _HOLDS_BLOCKS for part in parts)
     is_sound = all(part.tag in _TABLE_PARTS - {"td", "th"} or not part.size for part in parts)
     cells = sum(len(row.children) for row in rows if isinstance(row, Element))
     widest = max(widths, default=0)
     return is_flat and is_sound and widest > 1 and widest * len(widths) <= 10 * cells
-
-
-def _span_of(cell: Element | str, name: str = "colspan") -> int:
-    if isinstance(cell, str):
-        return 0
-    span = cell.attributes.get(name, "")
-    return min(int(span) or 1, _WIDEST) if span.isdecimal() and len(span) < 9 else 1
 
 
 class _PlainHtml:
@@ -132,7 +125,7 @@ class _PlainHtml:
         if tag == "table":
             return "<table>" if _is_grid(element) else None
         if tag in _TABLE_PARTS:
-            spans = ((name, _span_of(element, name)) for name in ("colspan", "rowspan"))
+            spans = ((name, span_of(element, name)) for name in ("colspan", "rowspan"))
             given = "".join(f' {name}="{span}"' for name, span in spans if span > 1)
             return f"<{tag}{given}>" if is_in_grid else None
         if tag == "ol" and (start := get("start", "")).isdecimal() and len(start) < 9:

@@ -46,7 +46,8 @@ _NOTE = re.compile(r"note|admonition|callout|topic|warning|tip")
 _VERBATIM = HEADINGS | {"pre", "code"}
 _LISTS = frozenset({"div", "section", "ul", "header"})
 _WRAPPERS = frozenset("html head body div main article section form center".split())
-_DOMINANT, _MOSTLY_LINKS, _SHORTEST_STORY = 0.75, 0.7, 400
+_DOMINANT, _MOSTLY_LINKS, _FEW_LINKS, _SHORTEST_STORY = 0.75, 0.7, 0.1, 400
+_CELLS, _TABLE_PARTS, _LONGEST_DATUM = ("td", "th"), frozenset({"td", "th", "tr"}), 300
 
 
 @cached_if_short
@@ -58,6 +59,11 @@ def _words_in(names: str) -> frozenset[str]:
 
 def _elements_in(parent: Element) -> list[Element]:
     return [child for child in parent.children if isinstance(child, Element)]
+
+
+def _holds_data(part: Element) -> bool:
+    """Of a row or a cell, whose class then names its values, and no part of the page's layout."""
+    return part.size < _LONGEST_DATUM and part.linked <= _MOSTLY_LINKS * part.size
 
 
 def main_content(document: Document, *, is_article: bool) -> Element:
@@ -86,11 +92,13 @@ class _ContentSearch:
         # A section's id is made of its heading, which may be about anything.
         if tag == "div" and "section" not in words and (name := get("id")):
             words |= _words_in(name)
+        if "menu" in words and element.linked < _FEW_LINKS * element.size:
+            words -= {"menu"}  # It is a café's.
         if not (
             (tag in self._tags and not (tag == "aside" and _NOTE.search(names)))
             or not (is_in_sentence or self._words.isdisjoint(words))
             or get("role") in _ROLES
-            or get("hidden") is not None
+            or get("hidden", "until-found") != "until-found"
             or ((style := get("style")) and _HIDING_STYLE.search(style))
         ):
             return False
@@ -100,8 +108,8 @@ class _ContentSearch:
         is_wrapper = element.prose > self._most_prose or tag in ("html", "body")
         return not (is_wrapper or element.marks & (HAS_MAIN | HAS_CODE))
 
-    def clean(self, element: Element) -> None:
-        """Take the furniture out of it, and out of its totals."""
+    def clean(self, element: Element, is_datum: bool = False) -> None:
+        """Take the furniture out of it, and out of its totals. A cell of data has no furniture."""
         kept: list[Element | str] = []
         marks, half = MARKS.get(element.tag, 0), element.size / 2
         for child in element.children:
@@ -109,10 +117,16 @@ class _ContentSearch:
                 kept.append(child)
                 continue
             size, linked, prose = child.size, child.linked, child.prose
-            is_in_sentence = element.tag == "p" and 0 < size < half
-            if not (self._is_teaser(child) or self._is_furniture(child, is_in_sentence)):
+            holds_data = is_datum or (child.tag in _TABLE_PARTS and _holds_data(child))
+            is_in_sentence = holds_data or (element.tag == "p" and 0 < size < half)
+            if (not holds_data and self._is_teaser(child)) or self._is_furniture(
+                child, is_in_sentence
+            ):
+                if child.tag in _CELLS:  # The others stay under their headings.
+                    kept.append(Element(child.tag, child.attributes))
+            else:
                 if child.children and child.tag not in _VERBATIM:
-                    self.clean(child)
+                    self.clean(child, holds_data and child.tag != "tr")
                 kept.append(child)
                 marks |= child.marks
                 if child.size == size:

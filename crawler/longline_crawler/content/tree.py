@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 from lxml import etree
 
+from longline_crawler.content import notation
+
 MOST_ELEMENTS = 300_000
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 BLOCKS = HEADINGS | frozenset(
@@ -29,7 +31,10 @@ MARKS = dict.fromkeys(HEADINGS, HAS_HEADING) | {
 }
 
 _DECLARING = frozenset({"base", "html", "link", "meta", "title"})
-_UNSEEN = frozenset("script style template title iframe noembed noframes meta link base".split())
+_UNSEEN = frozenset(
+    "script style template title iframe noembed noframes meta link base annotation".split()
+)
+_LONGEST_FORMULA = 200
 _DEEPEST, _PIECE, _LONGEST_TOKEN = 200, 8_192, 1_000_000
 _MOST_NAMES = 50_000
 """lxml keeps each name of a tag or an attribute for as long as the thread that read it lives."""
@@ -102,6 +107,27 @@ def _feed(builder: "_TreeBuilder", html: bytes, position: int) -> int:
     with suppress(etree.XMLSyntaxError):  # It has found no element.
         parser.close()
     return position
+
+
+def _start_of(child: Element | str, depth: int = 3) -> str:
+    """Enough of its text to tell what it is, at a bounded cost."""
+    if isinstance(child, str):
+        return child[:_LONGEST_FORMULA].strip()
+    return "".join([_start_of(c, depth - 1) for c in child.children[:8]]) if depth else "…"
+
+
+def _spell_out(element: Element, parent: Element) -> None:
+    earlier = parent.children[-2] if len(parent.children) > 1 else ""
+    before = earlier[-1:] if isinstance(earlier, str) else _start_of(earlier)
+    groups: list[list[Element | str]] = [
+        [child] for child in element.children if isinstance(child, Element)
+    ]
+    if element.tag in ("sup", "sub", "msqrt") or not groups:
+        groups = [element.children]
+    texts = ["".join(map(_start_of, group[:8])) for group in groups]
+    signs = notation.signs_around(element.tag, before, texts)
+    pairs = zip(groups, signs, strict=True)
+    element.children = [c for group, (left, right) in pairs for c in (left, *group, right) if c]
 
 
 class _TreeBuilder:
@@ -179,6 +205,8 @@ class _TreeBuilder:
                 element.linked = element.size
             else:
                 parent.loose += element.loose
+                if tag in notation.TAGS and element.size < _LONGEST_FORMULA:
+                    _spell_out(element, parent)
             parent.size += element.size
             parent.linked += element.linked
             parent.prose += element.prose

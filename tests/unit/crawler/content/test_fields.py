@@ -64,6 +64,41 @@ def test_text_that_looks_like_markup_is_read_back_as_it_was(place):
         assert extraction.rendered(markdown).text_content().strip() == text
 
 
+def test_a_tables_values_stay_under_their_headings_whatever_their_classes():
+    body = """<p>Some words.<table><tr><th>Firm<th>Share<th>Staff
+        <tr class=related><td>Acme<td class=market-share><span class=share>40%</span><td>12
+        <tr><td><td hidden>secret<td class=comments>7
+        <tr><td rowspan=2>Both<td colspan=2>none<tr><td>1%<td>2</table>"""
+    fields = fields_of(body)
+
+    rows = ["Firm\tShare\tStaff", "Acme\t40%\t12", "\t\t7", "Both\tnone", "\t1%\t2"]
+    assert fields["text"].split("\n")[2:] == rows
+    assert "| Acme | 40% | 12 |\n|  |  | 7 |" in fields["markdown"]
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("10<sup>6</sup> m<sup>-2</sup>", "10^6 m^-2"),
+        ("<i>x</i><sup><i>n</i>+1</sup>", "x^(n+1)"),
+        ("the 1<sup>st</sup> H<sub>2</sub>O, 101<sub>2</sub>", "the 1st H2O, 101_2"),
+        ("<math><mfrac><mn>1</mn><mrow><mi>a</mi><mo>+</mo><mn>2</mn></mrow></mfrac>", "1/(a+2)"),
+        ("<math><msqrt><msup><mi>x</mi><mn>2</mn></msup></msqrt><annotation>x", "√(x^2)"),
+    ],
+)
+def test_what_is_raised_or_stacked_keeps_its_meaning(markup, text):
+    fields = fields_of(f"<p>{markup}")
+
+    assert fields["text"] == extraction.rendered(fields["markdown"]).text_content().strip() == text
+
+
+def test_a_menu_without_links_and_a_section_that_is_folded_are_content():
+    body = f"""<p>{"Welcome to our place. " * 20}<ul class=menu><li><a href=/a>Home</a></ul>
+        <ul class=menu><li>Soup</ul><div hidden=until-found>Hours</div><div hidden>Never</div>"""
+
+    assert fields_of(body)["text"].endswith("place.\n\nSoup\n\nHours")
+
+
 def test_ordinary_text_is_not_escaped_and_code_in_lines_is_a_block():
     body = "<p>A well-known snake_case, x=1 (3.5).<p><code>a<br>\n b</code>"
     assert fields_of(body)["markdown"] == "A well-known snake_case, x=1 (3.5).\n\n```\na\nb\n```"
