@@ -57,6 +57,8 @@ def export(
     if finished:
         if finished.reason != "done" or finished.failed or finished.retryable:
             ending = "finished" if finished.reason == "done" else f"was {finished.reason}"
-            counts = f"{finished.failed:,} failed and {finished.retryable:,} retryable"
-            note(f"The crawl {ending}, with {counts}. --failures gives their records.")
+            counts = {"dropped": finished.purged, "failed (see --failures)": finished.failed}
+            counts["retryable"] = finished.retryable
+            said = [f"{count:,} {name}" for name, count in counts.items() if count]
+            note(f"The crawl {', '.join([ending, *said])}.")
         refuse_bad_outcomes([{"action": "finished"} | finished.model_dump()])

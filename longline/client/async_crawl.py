@@ -77,6 +77,7 @@ class AsyncCrawl:
         self.appid, self.crawlid, self.spiderid = watch.key
         self._client, self._session, self._watch = client, session, watch
         self._starts, self._asked, self._is_explained = starts, asked, False
+        watch.asked = asked
 
     def __repr__(self) -> str:
         return f"AsyncCrawl({self.appid!r}, {self.crawlid!r}, {self.spiderid!r})"

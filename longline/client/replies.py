@@ -43,6 +43,12 @@ class Watch:
     error: LonglineError | None = None
     has_warned: bool = False
     was_unknown: bool = False
+    asked: Expected | None = None
+    """The reply that names its run, among those that have had the crawl's ids."""
+
+    @property
+    def started_at(self) -> float | None:
+        return self.asked.result().get("started_at") if self.asked and self.asked.done() else None
 
 
 @dataclass
@@ -244,12 +250,20 @@ class ReplyTracker:
 
     def _note_finished(self, event: dict[str, Any]) -> None:
         for watch in self._watches.get(key_of(event), []):
-            events = filter(None, (watch.latest, Finished(**event)))
-            watch.latest = max(events, key=lambda e: (e.started_at, e.finished_at))
-            self._probe(watch)
+            own, new, old = watch.started_at, Finished(**event), watch.latest
+            if new.started_at == own and new.reason in ("stopped", "expired"):
+                self.settle(watch, new)
+            elif own in (None, new.started_at):
+                events = filter(None, (old, new))
+                watch.latest = max(events, key=lambda e: (e.started_at, e.finished_at))
+                self._probe(watch)
+            elif own and old and old.started_at == own < new.started_at:
+                self.settle(watch, old)  # A later run has taken the ids.
 
     def _judge(self, watch: Watch, reply: dict[str, Any]) -> None:
         watch.probe, watch.next_probe = None, time.monotonic() + _PROBE_INTERVAL
+        if watch.finished:
+            return None
         if reply.get("action") == "rejected":
             watch.error = Rejected(reply["error"], reply)
             return self._forget(watch)

@@ -1,6 +1,7 @@
 """Sending what a blocking writer writes, while it writes it."""
 
 import asyncio
+import gc
 import io
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -32,16 +33,21 @@ class Download(io.RawIOBase):
         self._waiting = waiting
         if self._is_abandoned:
             waiting.cancel()
-        return waiting.result()
+        try:
+            return waiting.result()
+        finally:
+            self._waiting = None
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        self._gathered += data
-        if len(self._gathered) >= _CHUNK:
-            self._hand_over()
-        return memoryview(data).nbytes
+        view = memoryview(data).cast("B")
+        for start in range(0, len(view), _CHUNK):
+            self._gathered += view[start : start + _CHUNK]
+            if len(self._gathered) >= _CHUNK:
+                self._hand_over()
+        return len(view)
 
     def _hand_over(self) -> None:
         chunk, self._gathered = bytes(self._gathered), bytearray()
@@ -55,7 +61,9 @@ class Download(io.RawIOBase):
             except Exception as error:
                 self.wait_for(self._chunks.put(error))
             else:
-                self.wait_for(self._chunks.put(None))
+                return self.wait_for(self._chunks.put(None))
+        gc.collect()  # What was fetched and not sent is in cycles, and may be very large.
+        return None
 
     async def _next(self) -> bytes | None:
         if isinstance(chunk := await self._chunks.get(), Exception):
@@ -64,8 +72,8 @@ class Download(io.RawIOBase):
 
     def abandon(self) -> None:
         self._is_abandoned = True
-        if self._waiting:
-            self._waiting.cancel()
+        if waiting := self._waiting:
+            waiting.cancel()
 
     async def respond(
         self, write: Callable[[BinaryIO], object], media_type: str, headers: dict[str, str]

@@ -19,4 +19,7 @@ class ExportedRecords:
             if self.expired and not self._is_partial:
                 raise ResultsExpired(self._crawlid, self.expired, is_all=False)
             self.count += len(batch.records)
-            yield from batch.records
+            try:
+                yield from batch.records
+            finally:
+                batch.records.clear()  # A traceback or a future may hold the batch for long.

@@ -38,7 +38,7 @@ class _ResultReader:
     """A consumer of results and one of parts, with the thread that they block."""
 
     def __init__(self, settings: Settings, timeout: float) -> None:
-        self.thread = ClientThread()
+        self.thread, self._parts_topic = ClientThread(), settings.parts_topic
         self._results, self._parts = OffsetReader(settings, timeout), PartsReader(settings, timeout)
 
     def read(self, topic: str, key: CrawlKey, places: Sequence[int]) -> tuple[ResultBatch, int]:
@@ -67,6 +67,8 @@ class _ResultReader:
 
     def _whole(self, value: bytes, batch: ResultBatch) -> bytes:
         if b'"truncated":true' in value and (parts := parts_of(head := object_in(value))):
+            if parts.topic != self._parts_topic:  # These are an item's own fields.
+                return value
             try:
                 return self._parts.whole(parts)
             except PartsMissing as why:

@@ -202,6 +202,17 @@ def test_an_input_is_never_overwritten(crawl, spider, tmp_path, name):
     assert (tmp_path / name).read_text() == before
 
 
+def test_a_crawl_whose_first_pages_are_gone_does_not_resume(crawl, make_site, spider, tmp_path):
+    site = make_site(tree(30, fan_out=1))
+    arguments = (site.url("/0"), "--spider", spider, "--state", "state", "-o", "pages.jsonl")
+    crawl(*arguments, CLOSESPIDER_PAGECOUNT=5)
+    (tmp_path / "pages.jsonl").unlink()
+
+    result = crawl(*arguments)
+
+    assert (result.status, "and they are gone" in result.stderr) == (1, True)
+
+
 def test_resuming_into_another_file_names_the_first(crawl, make_site, spider, tmp_path):
     site = make_site(tree(30, fan_out=1))
     arguments = (site.url("/0"), "--spider", spider, "--state", "state", "-o")

@@ -89,6 +89,7 @@ def test_items_that_hide_their_ids_and_spiders_that_share_ids_are_told_apart(
     cluster, client, make_site
 ):
     site = make_site(default="x")
+    ids = {"appid": APP, "crawlid": "twice"}
     items = client.crawl(site.url("/item"), crawlid="twice", spiderid="own-ids", args={})
     pages = client.crawl(site.url("/page"), crawlid="twice")
 
@@ -96,6 +97,7 @@ def test_items_that_hide_their_ids_and_spiders_that_share_ids_are_told_apart(
     assert [failure.reason for failure in items.failures()] == ["unserialisable"]
     assert [page.url for page in pages] == [site.url("/page")]
     assert len(list(client.get("twice", spiderid="own-ids").items())) == 2
+    assert cluster.rest.get("/crawl/export", OURS, **ids, spiderid="own-ids").status == 200
     with pytest.raises(Rejected, match=r"several spiders .* \(link, own-ids\)"):
         client.get("twice")
 
@@ -107,6 +109,22 @@ def test_a_handle_keeps_its_own_results_when_its_ids_are_used_again(client, make
 
     assert {item["url"] for item in first.items()} == {site.url("/first")}
     assert {item["url"] for item in second.items()} == {site.url("/second")}
+
+
+def test_a_handle_tells_of_its_own_end_and_a_late_stop_does_not_change_that(client, make_site):
+    site = make_site({"/held": (held := Held()), "/new": "x"})
+    stopped = client.crawl(site.url("/held"), crawlid="ends")
+    wait_for(site.fetches)
+    stopped.stop()
+    assert client.crawl(site.url("/new"), crawlid="ends").wait().reason == "done"
+    held.release()
+
+    assert (stopped.wait().reason, [page.url for page in stopped]) == (
+        "stopped",
+        [site.url("/held")],
+    )
+    client.stop("ends")
+    assert client.get("ends").wait().reason == "done"
 
 
 def test_the_async_client_has_the_same_calls_and_runs_crawls_side_by_side(cluster, make_site):

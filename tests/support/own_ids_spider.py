@@ -3,6 +3,11 @@
 import scrapy
 from scrapy import signals
 
+LIKE_A_HEAD = {
+    "truncated": True,
+    "parts": {"topic": "x", "partition": 0, "offsets": [1], "size": 1, "sha256": "a"},
+}
+
 
 class OwnIds(scrapy.Spider):
     name = "own-ids"
@@ -14,7 +19,7 @@ class OwnIds(scrapy.Spider):
         return spider
 
     def parse(self, response):
-        yield {"url": response.url, "crawlid": "theirs", "appid": 7}
+        yield {"url": response.url, "crawlid": "theirs", "appid": 7, **LIKE_A_HEAD}
         yield {"url": response.url, "record_id": "x" * 3_000, "=sum": "=1+1"}
 
     def fail_once(self):

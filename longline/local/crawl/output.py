@@ -9,6 +9,7 @@ from pathlib import Path
 
 from longline.local.crawl.conversion import Conversion, forget_records
 from longline.local.crawl.plan import Plan, regular_files
+from longline.writers import is_stream
 from longline.writers.rewriting import replacing
 from longline_shared.errors import LonglineError
 
@@ -48,6 +49,12 @@ class Output:
         names = dict.fromkeys(self._plan.files)
         is_holding, output = self.is_holding, self._plan.records
         return regular_files(*(str(self._held) if is_holding and n == output else n for n in names))
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the records go to a file, and neither that nor the held ones have any."""
+        files = regular_files(self._plan.records, str(self._held))
+        return not is_stream(self._plan.records) and not any(f.stat().st_size for f in files)
 
     def prepare(self, *, fresh: bool, keep: bool) -> None:
         """Check that the files can be written, and empty them unless they are to `keep` lines."""

@@ -13,7 +13,7 @@ from longline.local.crawl.plan import Plan, real_name
 from longline.local.crawl.retry_plan import another_crawl, finished_in
 from longline.local.crawl.seeds import LocalSeeds
 from longline.local.crawl.state import Attempt, FinishedCrawl, RetryAttempt, signature_of
-from longline.local.crawl.tally import counts_by_run, read_statuses
+from longline.local.crawl.tally import counts_by_run, counts_since, read_statuses
 from longline.terminal import counted, forgotten, note, printable
 from longline_shared.errors import LonglineError
 from longline_shared.frontier import runs
@@ -88,10 +88,12 @@ class SeedPass(CrawlPass):
         self.attempt = saved or Attempt(signature=signature)
         self.source, self.before = self.attempt.source, self.attempt.before
         self._is_resumed = self.may_repeat = saved is not None
+        self._published = 0
 
     async def take_over(self, store: Store) -> bool:
         if self._is_resumed:
             note("Resuming the interrupted crawl.")
+            self._published = counts_since(self.before, await read_statuses(store)).items
             return True
         if self._is_incremental and (finished := FinishedCrawl.load(self._directory)):
             self.may_repeat = finished.retry is not None
@@ -111,6 +113,11 @@ class SeedPass(CrawlPass):
         is_resumed = self._is_resumed
         self._output.prepare(fresh=not is_resumed, keep=is_resumed or self._is_incremental)
         output, earlier = real_name(self._plan.records), self.attempt.outputs
+        if earlier == [output] and self._published and self._output.is_empty:
+            raise LonglineError(
+                f"{printable(output)} had the crawl's first {counted(self._published, 'record')}, "
+                "and they are gone. Put it back, or give --state another folder to start afresh."
+            )
         if output not in earlier:
             if earlier and not self._output.is_holding:
                 note(f"Its earlier pages stay in {printable(', '.join(earlier))}.")

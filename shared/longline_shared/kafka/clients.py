@@ -107,6 +107,7 @@ class ClientThread:
                     future.set_result(call())
                 except BaseException as error:
                     future.set_exception(error)
+            del future, call  # A result may be large, and the next call far off.
 
     async def call(self, function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
         if self._thread.ident is None:

@@ -40,6 +40,7 @@ class Window(BaseModel):
     spiderids: list[str]
     """Those that match. The rest is there only if that is one."""
     run: str | None = None
+    started_at: float | None = None
     places: list[int] = []
     stops: list[int] = []
     dropped: int = 0
@@ -67,6 +68,7 @@ async def read_window(store: Store, query: WindowQuery) -> Window:
         return Window(spiderids=spiderids)
 
     window = Window(spiderids=spiderids, run=run, finished=finished)
+    window.started_at = statuses[0].run.opened / 1000 if statuses else None
     listed = await _fill(window, store, query)
     window.is_over = bool(finished) or not statuses
     if finished:

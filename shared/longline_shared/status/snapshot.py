@@ -22,11 +22,12 @@ _AT_ONCE = 500
 
 
 def finished_message(run: Run, totals: Totals, time: int) -> Finished:
+    """A stop or an expiry after that `time` does not change how the run ended."""
     usual = "capped" if totals.purged else "done"
     return Finished(
         **run.key._asdict(),
         **totals.counts(),
-        reason=usual if run.reason in (None, "done") else str(run.reason),
+        reason=usual if run.reason in (None, "done") or time < run.changed else str(run.reason),
         started_at=run.opened / 1000,
         finished_at=time / 1000,
     )
