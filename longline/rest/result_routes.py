@@ -41,6 +41,8 @@ class ResultPage(TypedDict):
     records: list[Any]
     cursor: str | None
     """For the next call. Null once the crawl has finished, and all has been read."""
+    again: str
+    """A cursor that gives these same records for the same `limit`, however the crawl has grown."""
     expired: int
     """How many results were left out here, since they can no longer be read."""
     passed_over: NotRequired[int]
@@ -90,7 +92,9 @@ def result_routes(process: ServiceProcess, readers: ReaderPool) -> APIRouter:
                     raise LonglineError("outcome: only failure records have one")
                 start = start.resumed(cursor) if cursor else start
                 wanted = RecordFilter(stream, status, outcome)
-                pager, batch, passed_over = await read_matching(pager_from, start, wanted, limit)
+                await (pager := pager_from(start)).has_finished()  # This fixes its window.
+                again = start.encode()
+                pager, batch, passed_over = await read_matching(pager, pager_from, wanted, limit)
             records = batch.records
             if cut:
                 records = await asyncio.to_thread(
@@ -98,7 +102,9 @@ def result_routes(process: ServiceProcess, readers: ReaderPool) -> APIRouter:
                 )
             following = None if pager.is_done else pager.cursor.encode()
             fragments = list(map(orjson.Fragment, records))
-            page = ResultPage(records=fragments, cursor=following, expired=batch.expired)
+            page = ResultPage(
+                records=fragments, cursor=following, again=again, expired=batch.expired
+            )
             if status or outcome:
                 page["passed_over"] = passed_over
             return success(page)

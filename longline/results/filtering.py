@@ -32,20 +32,21 @@ class RecordFilter(NamedTuple):
 
 
 async def read_matching(
+    pager: Pager,
     pager_from: Callable[[ResultCursor], Pager],
-    start: ResultCursor,
     wanted: RecordFilter,
     limit: int,
 ) -> tuple[Pager, ResultBatch, int]:
-    """Up to `limit` matches of one batch, the pager past them, and how many did not match."""
-    pager = pager_from(start)
+    """Up to `limit` matches of one batch, the pager past them, and how many did not match.
+
+    The window of `pager` must be open, so that it can be read again.
+    """
     if not (wanted.status or wanted.outcome):
         return pager, await pager.next(limit), 0
 
     def find(records: list[bytes]) -> list[int]:
         return [number for number, record in enumerate(records) if wanted.accepts(record)]
 
-    await pager.has_finished()  # This fixes the cursor's window, so it can be read again.
     again = pager.cursor.model_copy()
     batch = await pager.next(_MOST_EXAMINED)
     found = await asyncio.to_thread(find, batch.records)

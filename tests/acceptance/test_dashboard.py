@@ -312,6 +312,7 @@ def test_the_form_offers_the_running_spiders_and_sends_a_job_its_arguments(share
     page.get_by_role("button", name="Start a crawl").click()
     expect(page.locator("#spiders option[value=plain]")).to_be_attached()
     page.get_by_label("Spider", exact=True).fill("plain")
+    expect(page.get_by_label("Depth")).to_have_value("")
     page.get_by_label("Crawl id", exact=True).fill("job")
     page.get_by_label("Arguments").fill("count")
     page.get_by_role("button", name="Start", exact=True).click()
@@ -400,6 +401,34 @@ def test_it_pages_through_a_crawl_as_it_runs_and_finds_errors_far_into_it(shared
     assert sorted(r["url"] for answer in answers for r in answer["records"]) == sorted(missing)
     assert max(len(answer["records"]) for answer in answers) == 7
     assert sum(answer["passed_over"] for answer in answers) == 2_100
+
+
+def test_a_screen_that_filled_as_the_crawl_ran_keeps_its_rows_and_their_digits(
+    shared, page, make_site
+):
+    site, note, attrs = make_site(default="page"), page.locator("#results-note"), {"id": 2**63 + 1}
+
+    def add(numbers, expected):
+        shared.crawl(*(site.url(f"/{n}") for n in numbers), crawlid="grown", attrs=attrs)
+        expect(note).to_have_text(expected)
+
+    def press(name, expected):
+        button(page, name).click()
+        expect(note).to_have_text(expected)
+        return page.locator("#results .url").all_inner_texts()
+
+    page.goto(address_of(shared.rest.origin, "grown"))
+    add(range(30), "1\u201330 of 30.")
+    add(range(30, 60), "1\u201350 of 60.")
+    first = page.locator("#results .url").all_inner_texts()
+    add(range(60, 120), "1\u201350 of 120.")
+    second = press("Next", "51\u2013100 of 120.")
+    third = press("Next", "101\u2013120 of 120.")
+
+    assert len({*first, *second, *third}) == 120
+    assert press("Previous", "51\u2013100 of 120.") == second
+    assert press("Previous", "1\u201350 of 120.") == first
+    expect(page.locator("#command")).to_contain_text(str(attrs["id"]))
 
 
 def test_crawled_content_is_shown_as_text_and_never_runs(shared, page, make_site):

@@ -169,9 +169,11 @@ def test_rest_gives_each_page_once_while_the_crawl_runs_and_then_no_cursor(clust
 
     assert urls_in(answers) == urls_of(site)
     assert max(len(answer["records"]) for answer in answers) <= 7
-    assert rest.read_all("/crawl/failures", OURS, **ids) == [
-        {"records": [], "cursor": None, "expired": 0}
-    ]
+    for answer in answers[1:-1]:
+        repeated = rest.get("/crawl/pages", OURS, **ids, limit=7, cursor=answer["again"]).data
+        assert repeated["records"] == answer["records"]
+    (none,) = rest.read_all("/crawl/failures", OURS, **ids)
+    assert (none["records"], none["expired"]) == ([], 0)
     for cursor in ("x", "e30", answers[1]["cursor"]):
         assert "cursor" in rest.get("/crawl/failures", OURS, **ids, cursor=cursor).cause
 

@@ -107,7 +107,7 @@ class Ledger:
     def _check_reading_by_crawl(self, crawls):
         """A full Redis forgets the crawls that ended first, so it may know only the later ones."""
         known = 0
-        with Client(APP, settings=self._cluster.settings, timeout=60) as client:
+        with Client(APP, settings=Settings.parse(self._cluster.settings), timeout=60) as client:
             for crawl in self._events.keys() & range(crawls):
                 with suppress(UnknownCrawl):
                     handle = client.get(str(crawl))

@@ -42,12 +42,12 @@ def test_dump_follows_a_topic_and_its_bookmark_covers_later_partitions(shared, c
     topic.write(topic.widen(), "wider")
     wait_for(lambda: len(lines) == 2)
     topic.recreate(1)
+    wait_for(lambda: f"{topic.name} was deleted" in caplog.text)
     topic.write(0, "anew")
     following.join(30)
     run(limit=None, to_end=True)
 
     assert lines == ["between runs", "wider", "anew"]
-    assert f"{topic.name} was deleted" in caplog.text
 
 
 def test_a_client_gets_a_reply_from_a_partition_that_was_added(shared, client):

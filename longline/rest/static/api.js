@@ -30,9 +30,14 @@ export async function request(path, { body, token = getToken(), signal = AbortSi
   return response;
 }
 
+/** An integer past 2^53, such as an item's id, would be rounded. */
+function keepingDigits(_, value, { source } = {}) {
+  return source && Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value;
+}
+
 /** The same for a route that answers in JSON. Resolves to the answer's `data`. */
 export async function call(path, body) {
-  const { data } = await (await request(path, { body })).json();
+  const { data } = JSON.parse(await (await request(path, { body })).text(), keepingDigits);
   if (data?.action === "rejected") throw new Refusal(400, { message: data.error });
   return data;
 }

@@ -53,6 +53,7 @@ document.addEventListener("visibilitychange", () => refreshIn(0));
 addEventListener("hashchange", route);
 connectSignIn(() => {
   $("#sign-in").close();
+  $("#crawl").classList.add("unknown"); // The new token may not reach the crawl that is in sight.
   route();
 });
 connectOverview();

@@ -5,14 +5,14 @@ import { call, withQuery } from "./api.js";
 
 const ROWS = 50;
 const RECORD_SIZE = 30_000;
-const MOST_STEPS_BACK = 1_000;
-// A position in the list, with counts of what lies before it.
-const BEGINNING = { cursor: null, found: 0, examined: 0, expired: 0 };
 
 export class ResultPager {
   #query;
   #route;
   #onChange;
+  // A position in the list has counts of what lies before it. Once it has been read from, it has the
+  // position that is `next`, and the cursor that gives the same records `again` as the crawl grows.
+  #beginning = { cursor: null, found: 0, examined: 0, expired: 0 };
   #earlier = [];
   #resumeAt; // The last answer has no cursor, so a crawl that is retried goes on from before it.
   #totalAtEnd;
@@ -22,7 +22,7 @@ export class ResultPager {
   constructor(crawl, { route, status, outcome, total }, onChange) {
     this.#query = { ...idsOf(crawl), status, outcome, cut: RECORD_SIZE };
     [this.#route, this.#onChange, this.total] = [route, onChange, total];
-    this.#moveTo(BEGINNING);
+    this.#moveTo(this.#beginning);
   }
 
   get hasPrevious() {
@@ -40,15 +40,15 @@ export class ResultPager {
 
   first() {
     this.#earlier = [];
-    this.#moveTo(BEGINNING);
+    this.#moveTo(this.#beginning);
   }
 
   previous() {
-    this.#moveTo(this.#earlier.pop() ?? BEGINNING);
+    this.#moveTo(this.#earlier.pop() ?? this.#beginning);
   }
 
   next() {
-    this.#earlier = [...this.#earlier.slice(-MOST_STEPS_BACK), this.start];
+    this.#earlier.push(this.start);
     const { end } = this;
     // After an answer without a cursor, its rows come once more, under the same numbers.
     this.#moveTo(end.cursor ? end : this.#resumeAt);
@@ -72,7 +72,7 @@ export class ResultPager {
       const { total } = this;
       const from = this.#resumeAt;
       const kept = this.records.slice(0, from.found - this.start.found);
-      const query = { ...this.#query, cursor: from.cursor, limit: ROWS - kept.length };
+      const query = { ...this.#query, cursor: from.again ?? from.cursor, limit: ROWS - kept.length };
       const [{ value, reason }] = await Promise.allSettled([call(withQuery(`crawl/${this.#route}`, query))]);
       if (reading !== this.#reading) return;
       this.error = reason;
@@ -83,14 +83,19 @@ export class ResultPager {
     this.#reading = null;
   }
 
-  #take({ records, cursor, expired, passed_over: passedOver = 0 }, from, kept, total) {
+  #take({ records, cursor, again, expired, passed_over: passedOver = 0 }, from, kept, total) {
     this.records = [...kept, ...records];
-    this.end = {
+    const end = {
       cursor,
       found: from.found + records.length,
       examined: from.examined + records.length + passedOver + expired,
       expired: from.expired + expired,
     };
+    if (end.examined > from.examined) {
+      from.again = again;
+      if (cursor) from.next ??= end;
+    }
+    this.end = cursor ? (from.next ?? from) : end;
     if (cursor) this.#resumeAt = this.end;
     else this.#totalAtEnd = total;
   }

@@ -27,7 +27,10 @@ function argumentsProblem(hasPages) {
   const lines = linesOf("args");
   const odd = lines.find(({ text }) => !/^[^=]+=/.test(text));
   if (hasPages && lines.length) return `The ${valueOf("spiderid")} spider takes no arguments.`;
-  return odd && `Write line ${odd.number} as name=value.`;
+  if (odd) return `Write line ${odd.number} as name=value.`;
+  const names = lines.map(({ text }) => text.split("=")[0].trim());
+  const repeated = lines.find((_, index) => names.indexOf(names[index]) < index);
+  return repeated && `Line ${repeated.number} repeats a name.`;
 }
 
 function nameProblem([field, [what, least, most]]) {

@@ -11,6 +11,7 @@ import { crawlCommand, findProblems, form, problemsIn, showProblems, takesFormat
 
 const POLL_MS = 1_000;
 const MOST_POLLS = 60;
+const LIMITS = [{ maxdepth: "1", scope: "domain" }, { maxdepth: "", scope: "all" }];
 const dialog = $("#start");
 
 let attempt = null; // The start that is under way: whether it `isSent`, and whether it `isCancelled`.
@@ -113,7 +114,16 @@ async function offerSpiders() {
   $("#spiders").replaceChildren(...names.map((name) => new Option("", name)));
 }
 
-const showFormats = () => ($("#formats").hidden = !takesFormats());
+/** A spider of the user's decides for itself how far it goes, unless the form is told otherwise. */
+function followSpider() {
+  const isOwn = !takesFormats();
+  if (isOwn === $("#formats").hidden) return;
+  $("#formats").hidden = isOwn;
+  const { maxdepth, scope } = form.elements;
+  const [before, now] = isOwn ? LIMITS : LIMITS.toReversed();
+  if (maxdepth.value === before.maxdepth) maxdepth.value = now.maxdepth;
+  if (scope.value === before.scope) scope.value = now.scope;
+}
 
 export function connectStart() {
   $("#open-start").addEventListener("click", () => {
@@ -122,12 +132,12 @@ export function connectStart() {
       form.elements.crawlid.value ||= freshId();
       say("");
       showProblems({});
-      showFormats();
+      followSpider();
       offerSpiders();
     }
     dialog.showModal();
   });
-  form.elements.spiderid.addEventListener("input", showFormats);
+  form.elements.spiderid.addEventListener("input", followSpider);
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     if (!attempt) submit();
