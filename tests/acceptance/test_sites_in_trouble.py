@@ -126,12 +126,13 @@ def test_one_tls_alert_costs_nothing(case, certificates):
 def test_a_url_is_not_blamed_for_handshakes_that_fail_while_other_pages_come(case, certificates):
     site = certificates.site(case.site, default="page")
     case.rule(site.address, concurrency=1)
-    case.crawl(site.url("/first"), name="first")
+    # It has one worker, whose one open connection serves the other pages.
+    case.crawl(site.url("/first"), name="first", spiderid="own")
     case.finished("first")
     alerts = [ssl.ALERT_DESCRIPTION_INTERNAL_ERROR] * 18  # More than any count of tries.
     site.tls.sni_callback = lambda *_: alerts.pop() if alerts else None
-    case.crawl(site.url("/order"), method="POST")  # It alone needs a new connection.
-    case.crawl(*numbered(site.origin, 3_000), name="others")
+    case.crawl(site.url("/order"), method="POST", spiderid="own")  # It alone needs a new one.
+    case.crawl(*numbered(site.origin, 3_000), name="others", spiderid="own")
     yield
     assert_whole(case, [site.url("/order")])
     assert not alerts
