@@ -73,7 +73,7 @@ class InstantWorker:
     def runs_behind(self) -> list[str]:
         return []
 
-    def reserve(self) -> int:
+    def reserve(self, shard: int) -> int:
         return min(MAX_TAKE, self._wanted - len(self.taken))
 
     def receive(self, leases: list[Lease], reserved: int) -> None:

@@ -146,3 +146,10 @@ def test_a_broad_crawl_asks_each_site_for_one_page_at_a_time_on_one_connection(s
 
     assert shared.finished("spread")["pages"] == 320
     assert sum(site.connections for site in sites) < 2 * len(sites)
+
+
+def test_a_worker_with_little_room_takes_from_every_shard(cluster, make_site):
+    urls = [make_site(default="page").url() for _ in range(24)]
+    cluster.start(REDIS_SHARDS=16, CONCURRENT_REQUESTS=2).crawl(*urls)
+
+    assert cluster.finished(timeout=30)["pages"] == len(urls)

@@ -86,7 +86,7 @@ class Capacity:
 
     def end_reservation(self, count: int) -> None:
         self.reserved -= count
-        if count and len(self.peers) > 1:
+        if count:
             self._wake_those_that_were_full()
 
     def end_download(self) -> None:

@@ -32,13 +32,15 @@ class LeaseClient:
         self._engine, self._context, self._store = crawler.engine, context, context.store
         self._capacity, self._dispatcher, self._on_network = capacity, dispatcher, on_network
         self._shards_down: set[int] = set()
+        self._refused: dict[int, None] = {}
+        """The shards that last found no room, the longest waiting first."""
         self._permits = permits
         self.name = f"{spider_key(context.queue)} {secrets.token_hex(6)}"
         """What the frontier knows the instance by."""
         policy = policy_of(context.settings, crawler.settings, context.spider)
         for shard in self._store.shards:
             context.shard_clients.append(ShardClient(self._store, shard, self.name, policy, self))
-        capacity.on_room = self.wake
+        capacity.on_room = self._wake_the_refused
 
     async def run(self) -> None:
         """Returns after `leave`, once every shard has been told."""
@@ -62,12 +64,20 @@ class LeaseClient:
     def runs_behind(self) -> set[str]:
         return self._capacity.runs_behind().union(self._permits.runs_behind())
 
-    def reserve(self) -> int:
-        if not self._engine.running or self._engine.paused or self._dispatcher.is_isolating:
-            return self._capacity.reserve(0)
-        room = self._capacity.room(self._on_network.values())
+    def reserve(self, shard: int) -> int:
+        is_halted = not self._engine.running or self._engine.paused or self._dispatcher.is_isolating
+        room = 0 if is_halted else self._capacity.room(self._on_network.values())
+        if room:
+            self._refused.pop(shard, None)
+        else:
+            self._refused[shard] = None
         # No shard gets all of the room, or it could keep the others waiting.
         return self._capacity.reserve(math.ceil(room / math.sqrt(len(self._store.shards))))
+
+    def _wake_the_refused(self) -> None:
+        """In their order, or shards that have nothing could always take a small room first."""
+        for shard in self._refused:
+            self._context.shard_clients[shard].wake()
 
     def receive(self, leases: list[Lease], reserved: int) -> None:
         self._capacity.end_reservation(reserved)

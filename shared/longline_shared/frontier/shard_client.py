@@ -40,7 +40,7 @@ class LeaseReceiver(Protocol):
     def runs_behind(self) -> Iterable[str]:
         """Those whose fetches outside the queue must catch up before it takes more of theirs."""
 
-    def reserve(self) -> int:
+    def reserve(self, shard: int) -> int:
         """How many requests it can start at once. The room is held until `receive`."""
 
     def receive(self, leases: list[Lease], reserved: int) -> None: ...
@@ -183,7 +183,7 @@ class ShardClient:
         self._is_lingering = False
         releases, outcomes = self._releases[:_MAX_TOKENS], self._outcomes[:_MAX_TOKENS]
         cookies, questions, admits = self._cookies[:], self._questions[:], self._next_admits()
-        want = 0 if self._leaving else self._receiver.reserve()
+        want = 0 if self._leaving else self._receiver.reserve(self.shard)
         common: dict[str, Any] = {"worker": self._worker, "taking": self._spider if want else None}
         calls: list[Call] = []
         if cookies:
