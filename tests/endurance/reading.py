@@ -6,6 +6,7 @@ It checks that each way in gives every page once, and that the index takes 10 by
 """
 
 import argparse
+import asyncio
 import http.client
 import random
 import subprocess
@@ -14,7 +15,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from longline import Client
+from longline import AsyncClient, Client
 from longline_shared.kafka import clients
 from longline_shared.settings import Settings
 from tests.endurance.rig import mishaps, own_cluster
@@ -56,12 +57,17 @@ def ways_to_read(cluster, client, rest, crawlid, folder):
     """Each is a name, and a function that returns how many pages it has read."""
     ids = {"appid": APP, "crawlid": crawlid}
 
-    def by_cursor():
+    def by_cursor(**query):
         count, cursor = 0, ""
         while cursor is not None:
-            found = rest.get("/crawl/pages", **ids, limit=1_000, cursor=cursor).data
-            count, cursor = count + len(found["records"]), found["cursor"]
+            found = rest.get("/crawl/pages", **ids, **query, cursor=cursor).data
+            count += len(found["records"]) + found.get("passed_over", 0)
+            cursor = found["cursor"]
         return count
+
+    async def by_async_client():
+        async with AsyncClient(APP, settings=client.settings) as own:
+            return len({page.url async for page in await own.get(crawlid)})
 
     def download():
         with closing(http.client.HTTPConnection("127.0.0.1", rest.port, timeout=60)) as connection:
@@ -76,7 +82,9 @@ def ways_to_read(cluster, client, rest, crawlid, folder):
         return int(said.stderr.split()[1].replace(",", ""))
 
     yield "client", lambda: len({page.url for page in client.get(crawlid)})
-    yield "/crawl/pages", by_cursor
+    yield "AsyncClient", lambda: asyncio.run(by_async_client())
+    yield "/crawl/pages", lambda: by_cursor(limit=1_000)
+    yield "dashboard's 5xx", lambda: by_cursor(limit=50, cut=30_000, status="5xx")
     yield "/crawl/export", download
     for suffix in _FILES:
         yield f"export .{suffix}", lambda suffix=suffix: export(suffix)

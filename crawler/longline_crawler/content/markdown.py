@@ -29,6 +29,8 @@ _MARKUP = re.compile(
 """What could be read as markup. The library's own escaping also marks every hyphen in a word."""
 _STAND_INS = {"\\": "\ufdd0", "[": "\ufdd1", "]": "\ufdd2"}
 """Noncharacters, for the signs that the library would escape once more."""
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0e-\x1f]+")
+"""A browser shows none of them, and the library takes many for binary data."""
 _CODE = frozenset({"code", "kbd", "samp", "tt"})
 _TABLE_PARTS = frozenset({"caption", "thead", "tbody", "tfoot", "tr", "td", "th"})
 _INLINE = frozenset({"a", "b", "strong", "i", "em", "del"})
@@ -176,7 +178,7 @@ def markdown_of(element: Element, absolute: Callable[[str], str | None]) -> str:
         html.write(element, 0, "", False)
         if html.indents <= _MOST_INDENTS:
             break
-    markdown = (convert("".join(html.pieces), _OPTIONS).content or "").strip()
+    markdown = (convert(_CONTROLS.sub("", "".join(html.pieces)), _OPTIONS).content or "").strip()
     for sign, stand_in in _STAND_INS.items():
         markdown = markdown.replace(stand_in, sign)
     return markdown

@@ -99,6 +99,10 @@ def test_a_menu_without_links_and_a_section_that_is_folded_are_content():
     assert fields_of(body)["text"].endswith("place.\n\nSoup\n\nHours")
 
 
+def test_control_characters_do_not_cost_a_page_its_markdown():
+    assert fields_of("<p>a" + "\x01\x1b" * 200 + "b")["markdown"] == "ab"
+
+
 def test_ordinary_text_is_not_escaped_and_code_in_lines_is_a_block():
     body = "<p>A well-known snake_case, x=1 (3.5).<p><code>a<br>\n b</code>"
     assert fields_of(body)["markdown"] == "A well-known snake_case, x=1 (3.5).\n\n```\na\nb\n```"
