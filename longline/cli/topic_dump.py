@@ -97,7 +97,7 @@ class Dump:
             ) as tail,
             closing(PartsReader(settings, _TIMEOUT)) as parts_reader,
         ):
-            (end,) = tail.ends_of(self.topic)
+            end = tail.present_end()
             if not end.id:
                 raise LonglineError(f"There is no topic {self.topic}. --list shows them all.")
             saved = tail.bookmarks(end.offsets) if group else {}

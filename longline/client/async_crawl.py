@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from longline.client.replies import Expected, Watch, log
 from longline.client.session import Session
-from longline.results.pager import Pager, ResultCursor
+from longline.results.pager import Pager, ResultCursor, require_kafka
 from longline.results.readers import ResultBatch
 from longline.terminal import printable
 from longline.transport.base import object_in
@@ -120,8 +120,7 @@ class AsyncCrawl:
         self, stream: ResultStream, *, follow: bool = True
     ) -> AsyncIterator[ResultBatch]:
         """The same with what is missing. Unless it is to `follow`, it ends at the latest result."""
-        if not self._session.settings.kafka_hosts:
-            raise LonglineError("Without Kafka, results are in the Redis list of REDIS_ITEMS_KEY.")
+        require_kafka(self._session.settings)
         if (end := self._watch.finished) and not (
             end.items if stream == "crawled" else end.failed + end.skipped
         ):

@@ -18,7 +18,7 @@ from longline.rest.downloads import Download
 from longline.rest.envelope import ApiError, ErrorKind, Succeeded, success
 from longline.results.export import ExportedRecords
 from longline.results.filtering import RecordFilter, read_matching
-from longline.results.pager import Pager, ResultCursor
+from longline.results.pager import Pager, ResultCursor, require_kafka
 from longline.results.readers import ReaderPool, ResultBatch
 from longline.results.shortening import shortened
 from longline_shared.errors import LonglineError, ResultsExpired, UnknownCrawl
@@ -68,8 +68,7 @@ def result_routes(process: ServiceProcess, readers: ReaderPool) -> APIRouter:
     router = APIRouter(tags=["results"])
 
     def pager_from(cursor: ResultCursor) -> Pager:
-        if not process.settings.kafka_hosts:
-            raise LonglineError("Without Kafka, results are in the Redis list of REDIS_ITEMS_KEY.")
+        require_kafka(process.settings)
         return Pager(cursor, partial(read_window, store_of(process)), readers)
 
     def add_reading_route(path: str, stream: ResultStream, summary: str) -> None:
@@ -92,8 +91,9 @@ def result_routes(process: ServiceProcess, readers: ReaderPool) -> APIRouter:
                     raise LonglineError("outcome: only failure records have one")
                 start = start.resumed(cursor) if cursor else start
                 wanted = RecordFilter(stream, status, outcome)
-                await (pager := pager_from(start)).has_finished()  # This fixes its window.
-                again = start.encode()
+                pager = pager_from(start)
+                await pager.window()
+                again = pager.cursor.encode()
                 pager, batch, passed_over = await read_matching(pager, pager_from, wanted, limit)
             records = batch.records
             if cut:
@@ -136,7 +136,7 @@ def result_routes(process: ServiceProcess, readers: ReaderPool) -> APIRouter:
                 raise LonglineError("format: failure records go in jsonl, jsonl.gz, csv or parquet")
             ids: dict[str, Any] = {"appid": appid, "crawlid": crawlid, "spiderid": spiderid}
             pager = pager_from(ResultCursor(**ids, stream=stream))
-            if not (await pager.has_finished() or partial):
+            if not ((await pager.window()).is_over or partial):
                 raise ApiError(ErrorKind.UNFINISHED, "partial=true gives what there is now")
             records = ExportedRecords(crawlid, batches(), is_partial=partial)
             name = re.sub(r"[^A-Za-z0-9_-]", "_", crawlid) + "-failures" * failures + kind.suffix

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from longline.results.pager import Pager, ResultCursor
 from longline.results.readers import ResultBatch
 from longline.transport.base import object_in
-from longline_shared.protocol.messages import STATUS_CLASSES
+from longline_shared.protocol.messages import class_of_status
 from longline_shared.protocol.records import ResultStream
 
 _MOST_EXAMINED = 2_000
@@ -27,7 +27,7 @@ class RecordFilter(NamedTuple):
         code = record.get("status_code")
         if record.get("reason") == "http_status" and self.stream == "failed":
             code = (named := _UNHANDLED.search(record["detail"])) and int(named[1])
-        status = STATUS_CLASSES[min(max(code // 100, 2), 5) - 2] if type(code) is int else None
+        status = class_of_status(code) if type(code) is int else None
         return self.status in (None, status) and self.outcome in (None, record.get("outcome"))
 
 

@@ -4,12 +4,11 @@ import base64
 import bisect
 from collections.abc import Awaitable, Callable, Mapping
 
-from pydantic import ValidationError
-
 from longline.results.readers import ReaderPool, ResultBatch
-from longline_shared.errors import Rejected, UnknownCrawl
+from longline_shared.errors import LonglineError, Rejected, UnknownCrawl
 from longline_shared.protocol.commands import Count, CrawlKey
 from longline_shared.protocol.places import locate
+from longline_shared.settings import Settings
 from longline_shared.status.result_index import Window, WindowQuery
 
 AskForWindow = Callable[[WindowQuery], Awaitable[Window]]
@@ -31,11 +30,16 @@ class ResultCursor(WindowQuery):
         try:
             fields = base64.urlsafe_b64decode(text + "==")
             cursor = ResultCursor.model_validate_json(fields[:-1] + b"," + own[1:])
-        except (ValueError, ValidationError):
+        except ValueError:
             cursor = None
         if not cursor or not cursor.run or cursor.stream != self.stream:
             raise Rejected("cursor: give the one that the last answer of this route had")
         return cursor
+
+
+def require_kafka(settings: Settings) -> None:
+    if not settings.kafka_hosts:
+        raise LonglineError("Without Kafka, results are in the Redis list of REDIS_ITEMS_KEY.")
 
 
 def checked(window: Window, query: WindowQuery) -> Window:
@@ -69,16 +73,13 @@ class Pager:
         self._has_earlier = False
         """The list reaches back before `since`, so what it lacks is not wanted."""
 
-    async def has_finished(self) -> bool:
-        return (self._window or await self._open_window()).is_over
+    async def window(self) -> Window:
+        """The one that it is reading. From now on the cursor names exactly that window."""
+        return self._window or await self._open_window()
 
     async def next(self, limit: int) -> ResultBatch:
         """Up to `limit` records: fewer if they are large, and none if there are none yet."""
-        window, cursor, batch = (
-            self._window or await self._open_window(),
-            self.cursor,
-            ResultBatch(),
-        )
+        window, cursor, batch = await self.window(), self.cursor, ResultBatch()
         if self._places:
             key = CrawlKey(cursor.appid, cursor.crawlid, window.spiderids[0])
             batch, count = await self._readers.read(cursor.stream, key, self._places[:limit])

@@ -4,7 +4,7 @@ from typing import Literal
 
 from longline_crawler.download.setbacks import is_retryable
 from longline_shared.frontier.leases import Cause, Seen
-from longline_shared.protocol.messages import STATUS_CLASSES
+from longline_shared.protocol.messages import class_of_status
 
 
 class Ending:
@@ -56,7 +56,7 @@ class Ending:
         is_unhandled = self.failure and self.failure.reason == "http_status"
         if self.status is None or not (self.is_page or is_unhandled):
             return None
-        return STATUS_CLASSES[min(max(self.status // 100, 2), 5) - 2]
+        return class_of_status(self.status)
 
     @property
     def seen(self) -> Seen:

@@ -37,20 +37,16 @@ class TopicTail(Tail):
         self.topic_id = start.id
         self.seek(start.offsets)
 
-    def ends_of(self, *names: str) -> list[TopicPlace]:
-        """Where these topics end, with the partitions that the broker says they have now."""
+    def present_end(self) -> TopicPlace:
+        """Where the topic ends, with the partitions that the broker says it has now."""
         with closing(clients.open_admin(self._settings)) as admin:
-            topics = {name: describe_topic(admin, name) for name in names}
-        own = topics.get(self._name)
+            topic = describe_topic(admin, self._name)
+        if not topic:
+            return TopicPlace(self._name, "", {})
         followed = self.topic_id, len(self._positions)
-        if own and self._positions and (own.id, len(own.partitions)) != followed:
+        if self._positions and (topic.id, len(topic.partitions)) != followed:
             self.close()  # The consumer would go by what it knew of the topic before.
-        return [
-            TopicPlace(name, topic.id, self.ends(partitions_of(name, topic)))
-            if topic
-            else TopicPlace(name, "", {})
-            for name, topic in topics.items()
-        ]
+        return TopicPlace(self._name, topic.id, self.ends(partitions_of(self._name, topic)))
 
     def stop_at(self, end: TopicPlace) -> None:
         """Set the end for `is_at_end`. If the topic is recreated, the new one's end replaces it."""
@@ -84,7 +80,7 @@ class TopicTail(Tail):
         return is_other or len(partitions) > len(self._positions)
 
     def _catch_up(self) -> None:
-        (now,) = self.ends_of(self._name)
+        now = self.present_end()
         if now.id != self.topic_id:
             log.warning("The topic %s was deleted, with any records not yet read.", self._name)
             self.close()

@@ -17,6 +17,11 @@ SKIPPED_REASONS = frozenset(
 STATUS_CLASSES = ("2xx", "3xx", "4xx", "5xx")
 
 
+def class_of_status(status: int) -> str:
+    """A status outside the four classes counts in the nearest."""
+    return STATUS_CLASSES[min(max(status // 100, 2), 5) - 2]
+
+
 class Message(BaseModel):
     """The base of all messages. Fields that a newer cluster adds are kept as attributes too."""
 
