@@ -63,13 +63,17 @@ class PublishingPipeline:
         options, record_id = state.options.command, state.id.hex()
         if not isinstance(item, PageItem):
             record_id = f"{record_id}-{number}"
-        ids = {
+        elif state.check:
+            record_id = item.get("record_id", record_id)
+        ids: dict[str, Any] = {
             "record_id": record_id,
             "appid": options.appid,
             "crawlid": options.crawlid,
             "spiderid": options.spiderid,
             "attrs": options.attrs,
         }
+        if options.run:
+            ids["run"] = options.run
         try:
             record = ids | (item if isinstance(item, dict) else dict(ItemAdapter(item)))
             value = _encode(record, is_page=isinstance(item, PageItem))

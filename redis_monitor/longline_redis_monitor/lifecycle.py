@@ -43,17 +43,28 @@ def horizon(shards: list[RunShard], now: int) -> float:
     return max(0, oldest - max(shard.keep for shard in shards))
 
 
-def maintenance(run: Run, shards: list[RunShard], now: int) -> Maintenance:
+def maintenance(run: Run, shards: list[RunShard], now: int, settings: Settings) -> Maintenance:
     """The slow work that a first reading of the run calls for."""
     revisit: Literal["now", "overdue"] | None = None
-    if not is_quiet(shards, shards) or any(shard.spilled > 0 for shard in shards):
+    is_idle = is_quiet(shards, shards) and sum(shard.spilled for shard in shards) <= 0
+    if not is_idle:
         revisit = "overdue"
     elif _owes_revisits(shards):
         revisit = "now"
     is_job = run.job and run.job.is_open  # `spider_idle` may yet queue anything that it has seen.
     return Maintenance(
-        run.id, 0 if is_job else horizon(shards, now), False, revisit, run.finished_at
+        run.id,
+        horizon=0 if is_job else horizon(shards, now),
+        revisit=revisit,
+        finished_at=run.finished_at,
+        recall=is_idle and now >= _end_of_seeds(run, settings),
     )
+
+
+def _end_of_seeds(run: Run, settings: Settings) -> float:
+    """When the run stops waiting for more of them."""
+    wait = settings.more_timeout if run.more or run.feeders else settings.finish_grace
+    return run.fed_at + wait * 1000
 
 
 def _owes_revisits(shards: list[RunShard]) -> bool:
@@ -72,6 +83,9 @@ def next_step(
 ) -> NextStep:
     totals = totals_of(run, shards)
     decision = RunDecision(run.id, run.fed, run.version, signature=run.fed + totals.ended)
+    if run.memory:
+        urls, pages = sum(s.known_urls for s in shards), sum(s.known_pages for s in shards)
+        decision.known = {"urls": urls, "pages": pages}
     is_busy = any(shard.busy for shard in shards)
     if run.state == "closed":
         later = _after_closing(run, totals, decision, quiet, is_busy, now, settings)
@@ -93,20 +107,21 @@ def next_step(
     if _owes_revisits(shards) or any(shard.retrying for shard in shards):
         return NextStep(decision, now + _OVERFLOW_POLL if totals.overflowed else now)
 
-    wait = settings.more_timeout if run.more or run.feeders else settings.finish_grace
+    due = _end_of_seeds(run, settings)
     is_unread = overflow_read < max(shard.spilled_to for shard in shards)
     if (is_unread or totals.overflowed) and not run.full:
         times.append(now + _OVERFLOW_POLL)
+    elif any(shard.owes_recall for shard in shards):
+        times.append(max(due, now))
     elif run.job and run.job.is_open:
-        due = run.fed_at + wait * 1000
         decision.idle = now >= due and run.job.idle != run.fed
         times += [due] * (now < due)
     elif decision.signature > run.announced:
-        if now >= run.fed_at + wait * 1000:
+        if now >= due:
             decision.finished = _finished(run, totals, now)
             times.append(now + keep)
         else:
-            times.append(run.fed_at + wait * 1000)
+            times.append(due)
     elif run.state == "open" and not run.expires:
         times = [now if is_busy else run.finished_at + keep]
         if now >= run.finished_at + keep:

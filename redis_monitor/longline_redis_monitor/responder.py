@@ -141,7 +141,7 @@ class Responder:
         except Rejected as error:  # The Kafka monitor has other plugins, or another version.
             rejection = Rejected(str(error), message)
             return _ReadJob(str(message["appid"]), partial(self._reject, rejection))
-        return _ReadJob(action.appid, partial(self._answer, action, job.runs), is_plugin(action))
+        return _ReadJob(action.appid, partial(self._answer, action, job), is_plugin(action))
 
     async def _announce_finished(self, text: str) -> dict[str, Any]:
         event: dict[str, Any] = from_json(text)
@@ -158,15 +158,15 @@ class Responder:
             return {"action": "expired", **run.key._asdict(), "total_expired": total}
         return None
 
-    async def _answer(self, action: Action, ids: list[str]) -> dict[str, Any]:
+    async def _answer(self, action: Action, job: Job) -> dict[str, Any]:
         seconds = self._process.settings.callback_timeout
         try:
             with blaming(action):
                 async with time_limit(action, seconds, "CALLBACK_TIMEOUT"):
                     if is_plugin(action):
-                        fields = await self._plugins.answer(action, ids)
+                        fields = await self._plugins.answer(action, job.runs)
                     else:
-                        fields = await action.answer(Cluster(self._store, ids))
+                        fields = await action.answer(Cluster(self._store, job.runs, job.schedules))
                 reply = {**fields, **action.envelope()}
                 records.reply_record(reply)
                 self._process.count("jobs", action.counter_names()[1])

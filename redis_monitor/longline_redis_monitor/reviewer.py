@@ -55,7 +55,7 @@ class Reviewer:
         found = [run for run in found if not run.summary]
         await runs.copy_to_shards(store, found)
         first = await reviews.maintain(store, [Maintenance(run.id) for run in found])
-        wanted = [maintenance(r, s, now) for r, s in zip(found, first, strict=True)]
+        wanted = [maintenance(r, s, now, settings) for r, s in zip(found, first, strict=True)]
         second = await reviews.maintain(store, wanted)
         decisions = []
         for run, before, after in zip(found, first, second, strict=True):

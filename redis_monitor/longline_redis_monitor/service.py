@@ -1,4 +1,5 @@
-"""The Redis monitor: reviews runs, answers jobs, calls webhooks and recovers leases."""
+"""The Redis monitor: reviews runs, answers jobs, repeats schedules, calls webhooks and recovers
+leases."""
 
 import asyncio
 from collections import Counter
@@ -6,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from longline_redis_monitor.repeater import repeat_schedules
 from longline_redis_monitor.responder import Responder
 from longline_redis_monitor.reviewer import Reviewer
 from longline_redis_monitor.start_urls.feeder import feed_start_urls
@@ -39,6 +41,7 @@ async def run_redis_monitor(process: ServiceProcess) -> None:
         await run_together(
             monitor(process, sink, actions, webhooks_due),
             feed_start_urls(process, sink),
+            repeat_schedules(process, sink),
             deliver_webhooks(process, webhooks_due),
         )
     finally:

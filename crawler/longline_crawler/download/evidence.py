@@ -40,7 +40,9 @@ def report_on_answer(
     """A permanent redirect to another origin is as good as a page: it may be all that this origin
     does. Any other, like a 404 or a cache's copy, may come from a server in front of the one that
     is down."""
-    is_good = response.status < 300 or _leaves_origin(response, url.origin)
+    is_good = (
+        response.status < 300 or response.status == 304 or _leaves_origin(response, url.origin)
+    )
     report = Report(result="page" if is_good and not _is_copy(response) else "answered")
     if is_good and permit.wants_witness:
         is_behind_cache = not _CACHE_HEADERS.isdisjoint(response.headers)

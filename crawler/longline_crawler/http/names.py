@@ -1,4 +1,4 @@
-"""Finding the addresses that a host may be reached at. libcurl looks nothing up by itself."""
+"""CheckResult the addresses that a host may be reached at. libcurl looks nothing up by itself."""
 
 import asyncio
 import math

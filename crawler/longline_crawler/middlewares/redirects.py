@@ -7,6 +7,8 @@ from scrapy import Request
 from scrapy.downloadermiddlewares.redirect import RedirectMiddleware
 from scrapy.http import Response
 
+from longline_crawler.requests.detours import is_move
+from longline_crawler.worker.lease_state import current_lease
 from longline_shared.urls import Url, resolve
 
 _ASCII = bytes(range(128))
@@ -32,4 +34,10 @@ class BrowserRedirectMiddleware(RedirectMiddleware):
         # Scrapy decides by the target which headers to drop, so it must see the true one.
         absolute = response.replace(headers={"Location": str(target)})
         result = super().process_response(request, absolute)
-        return result.replace(url=str(target)) if isinstance(result, Request) else response
+        if not isinstance(result, Request):
+            return response
+        result, state = result.replace(url=str(target)), current_lease.get()
+        check = state.check if state and request is state.request else None
+        if check and check.may_be_held and is_move(result):
+            check.move = response.replace(body=b"", request=request)  # It has not been unpacked.
+        return result

@@ -1,4 +1,4 @@
-"""Finding a user's spider and the settings of its Scrapy project."""
+"""CheckResult a user's spider and the settings of its Scrapy project."""
 
 import importlib
 import os

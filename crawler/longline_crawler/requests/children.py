@@ -17,6 +17,7 @@ from longline_crawler.download.backoff import retry_delay
 from longline_crawler.failures import Declined, Unserialisable
 from longline_crawler.http import raw
 from longline_crawler.requests.codec import RequestCodec
+from longline_crawler.requests.detours import is_move
 from longline_crawler.requests.links import (
     FoundLink,
     add_new_links,
@@ -37,7 +38,6 @@ from longline_shared.frontier.leases import Cause
 from longline_shared.urls import FINGERPRINT_SIZE, Url, digest, fingerprint, resolve
 
 HOP_PENALTY = 10
-_PERMANENT = (301, 308)
 _MAX_CACHED_URL = 300
 
 
@@ -73,6 +73,7 @@ def _profile(
         lineage=options.lineage,
         limited=bool(limit),
         at_limit=limit is not None and depth >= limit,
+        remembered=options.command.track,
     )
 
 
@@ -120,6 +121,19 @@ class Children:
         if self._fingerprinter:
             links = [refingerprinted(link, self._fingerprinter) for link in links]
         return add_new_links(state, profile, links)
+
+    def add_known(
+        self,
+        state: LeaseState,
+        options: CrawlOptions,
+        links: list[FoundLink],
+        depth: int,
+        *,
+        are_pages: bool,
+    ) -> None:
+        """For URLs from a tracked crawl's memory. Pages go first, which matters under a cap."""
+        profile = _profile(state, options, Kind.LINK, depth, HOP_PENALTY * depth + (not are_pages))
+        add_new_links(state, profile._replace(priority=options.command.priority), links)
 
     def add_request(self, state: LeaseState, request: Request, *, continues: bool) -> bool:
         """Queue a request that a callback made or, if it `continues`, a redirect or a retry.
@@ -263,6 +277,7 @@ class Children:
             continues=continues,
             limited=profile.limited and request.method == "GET" and "sitemap" not in request.meta,
             is_revisit=continues and state.entry.is_revisit,
+            remembered=profile.remembered and "sitemap" not in request.meta,
         )
 
     def _fingerprint(
@@ -273,15 +288,16 @@ class Children:
             key = digest(self._fingerprinter.fingerprint(request))
         elif request.method != "GET" or request.body:
             key = fingerprint(url, request.method, request.body)
+        if self._is_built_in and "sitemap" in request.meta:  # A page may link to it as well.
+            key = digest(key + b"sitemap")
         # Handing a fetched URL to another spider is no duplicate.
         return key if spider == options.command.spiderid else digest(key + spider.encode())
 
 
 def _may_be_duplicate(state: LeaseState, request: Request) -> bool:
-    """Only a permanent redirect can be, and not if it leads back into its own chain."""
-    meta = request.meta
-    if meta.get("redirect_urls", [None])[-1] != (state.request and state.request.url):
+    """Only a permanent redirect can be. A tracked seed must land, or its sitemaps go unread."""
+    options = state.options
+    if state.check and options.command.sitemaps and not options.anchor:
         return False
-    target = fingerprint(resolve(request.url))
-    chain = {fingerprint(resolve(url)) for url in meta["redirect_urls"]}
-    return meta["redirect_reasons"][-1] in _PERMANENT and target not in chain
+    previous = request.meta.get("redirect_urls", [None])[-1]
+    return previous == (state.request and state.request.url) and is_move(request)

@@ -12,8 +12,10 @@ from scrapy import Request
 from longline_crawler.download.backoff import retry_delay
 from longline_crawler.requests.own_meta import DETOUR, RECOVERIES, ROUND
 from longline_shared.frontier.leases import Permit
+from longline_shared.urls import fingerprint, resolve
 
 TEMPORARY = (302, 303, 307, "meta refresh")
+_PERMANENT = (301, 308)
 
 _MOST_RECOVERIES = 5
 """A redirect that is still there after so many of its site's troubles is no part of them."""
@@ -31,6 +33,14 @@ class Detour(NamedTuple):
 
 def detour_of(request: Request) -> Detour | None:
     return Detour(*request.meta[DETOUR]) if DETOUR in request.meta else None
+
+
+def is_move(redirect: Request) -> bool:
+    """Whether its last hop was permanent, and does not lead back into its own chain."""
+    meta = redirect.meta
+    chain = {fingerprint(resolve(url)) for url in meta["redirect_urls"]}
+    is_new = fingerprint(resolve(redirect.url)) not in chain
+    return is_new and meta["redirect_reasons"][-1] in _PERMANENT
 
 
 def begins_detour(request: Request, result: Request) -> bool:

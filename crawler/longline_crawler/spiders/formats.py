@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextvars
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -25,11 +26,19 @@ _thread = ThreadPoolExecutor(1, "formats")
 
 
 async def add_formats(
-    page: PageItem, state: LeaseState, response: Response, *, is_private: bool
+    page: PageItem,
+    state: LeaseState,
+    response: Response,
+    *,
+    is_private: bool,
+    instead: Sequence[str] = (),
 ) -> None:
-    """The page gets its body after all, if nothing else would hold what was fetched."""
+    """The page gets its body after all, if nothing else would hold what was fetched.
+
+    Formats to add `instead` of the command's are for a page that will not be published.
+    """
     command, raw = state.options.command, responses_in(response.meta)
-    formats = set(command.formats)
+    formats = set(instead or command.formats)
     has_content = "text" in formats or "markdown" in formats
     size = max(len(response.body), len(raw[-1].body) if raw else 0)
 
@@ -60,7 +69,7 @@ async def add_formats(
             await state.share.grow(Stage.PROCESSING, size, weight)
             run = contextvars.copy_context().run
             problem = await asyncio.get_running_loop().run_in_executor(_thread, run, add)
-    if problem:
+    if problem and not instead:
         state.report("parse_error", f"its content cannot be read: {problem}", part="content")
 
 

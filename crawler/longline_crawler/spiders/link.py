@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterator
 from functools import cached_property
+from http import HTTPStatus
 from itertools import chain, repeat
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from longline_crawler.middlewares.refresh import scan_of
 from longline_crawler.requests.children import link_options
 from longline_crawler.requests.links import FoundLink
 from longline_crawler.requests.options import CrawlOptions
+from longline_crawler.spiders.changes import is_change
 from longline_crawler.spiders.formats import add_formats
 from longline_crawler.spiders.page_record import PageItem, page_of
 from longline_crawler.spiders.sitemaps import SitemapFollowing, listing_in
@@ -47,6 +49,16 @@ def _own_frames(found: Scan, origin: str) -> list[str]:
     """Another site's frames are adverts and players, and no part of this one."""
     frames = _resolved([source for source in found.frames if source.strip()], found.base_url)
     return [str(url) for url in frames if site_of(url.origin) == site_of(origin)]
+
+
+async def _scan_if_large(state: LeaseState, response: Response) -> Scan | Exception | None:
+    if not (state.has_links and isinstance(response, HtmlResponse) and len(response.body) > MODEST):
+        return None
+    agent, most = state.context.agent, state.context.settings.max_links_per_page
+    try:
+        return await asyncio.to_thread(scan_large, response, agent, most)
+    except BaseException as error:
+        return as_exception(error)
 
 
 class LinkSpider(SitemapFollowing):
@@ -106,27 +118,36 @@ class LinkSpider(SitemapFollowing):
     def parse(self, response: Response, **_: Any) -> Iterator[Any] | AsyncIterator[Any]:
         state = Instance.of(self.crawler).lease_in_hand()
         wants_sitemaps = state.options.command.sitemaps and not state.options.anchor
-        if wants_sitemaps or state.options.has_formats or len(response.body) > MODEST:
+        if (
+            wants_sitemaps
+            or state.options.has_formats
+            or state.check
+            or len(response.body) > MODEST
+        ):
             return self._parse_with_waits(state, response, wants_sitemaps)
         return self.outputs(state, response, None)
 
     async def _parse_with_waits(
         self, state: LeaseState, response: Response, wants_sitemaps: bool
     ) -> AsyncIterator[PageItem | Request]:
-        if wants_sitemaps and (listing := await listing_in(state, response)):
+        check = state.check
+        if check and response is check.move:
+            state.ending.drop_page()
+            pages, wants_sitemaps = [self.page(state, response, [])], False
+        elif check and check.is_conditional and response.status == HTTPStatus.NOT_MODIFIED:
+            check.note_unmodified()
+            pages = []
+        elif wants_sitemaps and (listing := await listing_in(state, response)):
             for request in self.follow_listing(state, listing, 1):
                 yield request
             return
-        found: Scan | Exception | None = None
-        if state.has_links and isinstance(response, HtmlResponse) and len(response.body) > MODEST:
-            agent, most = state.context.agent, state.context.settings.max_links_per_page
-            try:
-                found = await asyncio.to_thread(scan_large, response, agent, most)
-            except BaseException as error:
-                found = as_exception(error)
-        for page in self.outputs(state, response, found):
-            if state.options.has_formats and not state.entry.is_revisit:
-                is_private = Instance.of(self.crawler).keeps_items_private()
+        else:
+            pages = list(self.outputs(state, response, await _scan_if_large(state, response)))
+        is_private = Instance.of(self.crawler).keeps_items_private()
+        for page in pages:
+            if check and not await is_change(page, state, check, response, is_private=is_private):
+                continue
+            if state.options.has_formats and not (check or state.entry.is_revisit):
                 await add_formats(page, state, response, is_private=is_private)
             yield page
         for request in self.first_sitemaps(state) if wants_sitemaps else ():

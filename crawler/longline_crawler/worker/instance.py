@@ -130,7 +130,7 @@ class Instance:
         context = WorkerContext(commons, crawler, self.job, self._events, engine.is_closing)
         downloader = cast(Downloader, crawler.engine.downloader)
         permits = downloader.connect(context, self.lease_in_hand)
-        runner = Runner(crawler, engine, permits, downloader.judge, capacity)
+        runner = Runner(crawler, engine, permits, downloader.judge, capacity, self.children)
         dispatcher = Dispatcher(context, engine, permits, runner, self._codec, capacity)
         leasing = LeaseClient(
             crawler, context, capacity, dispatcher, downloader.on_network, permits

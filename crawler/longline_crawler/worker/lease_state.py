@@ -11,6 +11,7 @@ from longline_crawler.requests import detours
 from longline_crawler.requests.codec import RequestCodec
 from longline_crawler.requests.options import CrawlOptions
 from longline_crawler.requests.own_meta import MANNER
+from longline_crawler.tracking.page_check import PageCheck
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.ending import Ending
 from longline_crawler.worker.pending_writes import PendingWrites
@@ -23,7 +24,7 @@ from longline_shared.frontier.entries import (
     request_payload,
     split_payload,
 )
-from longline_shared.frontier.leases import Again, Lease, Outcome
+from longline_shared.frontier.leases import Again, CheckResult, Lease, Outcome
 from longline_shared.protocol import records
 from longline_shared.protocol.messages import SKIPPED_REASONS
 from longline_shared.urls import FINGERPRINT_SIZE, digest
@@ -43,7 +44,7 @@ _ON_REVISIT = "(on fetching it again for its links, after it was found by a shor
 class LeaseState:
     """A lease, decoded. No other class sets its attributes: each of its parts has its own methods.
 
-    `fetch` belongs to the downloader, and `jars` to the cookies middleware.
+    `fetch` belongs to the downloader, `jars` to the cookies middleware, and `check` to the spider.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class LeaseState:
         self.writes = PendingWrites(context, lease.permit, self.id)
         self.fetch = LeaseFetch(lease.permit)
         self.jars: dict[str, bytes] = {}
+        self.check = lease.known and PageCheck(lease.known, entry, options, self.url)
         self._failed_fetches: tuple[str, ...] = ()
 
     @property
@@ -85,10 +87,16 @@ class LeaseState:
     def rebuild_request(self, codec: RequestCodec) -> None:
         self._codec = codec
         self.request = codec.rebuild(self.entry, self.options, self.url, self.packed)
+        if self.check and self.request.callback:  # A sitemap, which is no page.
+            self.check = None
+        elif self.check:
+            self.check.add_condition(self.request)
 
     def continue_with(self, result: Request) -> Request:
         """Returns what is to be queued for the redirect or retry that the download gave."""
         assert self.request and self._codec
+        if self.check:
+            self.check.drop_condition(result)
         if result.meta.get("skip_dupefilter_once") and detours.detour_of(result):
             return self.start_over(result, has_recovered=False)
         if detours.begins_detour(self.request, result):
@@ -173,11 +181,18 @@ class LeaseState:
             outcome["places"] = writes.places
         if writes.overflow_offset:
             outcome["overflow_offset"] = writes.overflow_offset
+        if self.check and (finding := self._finding(self.check)):
+            outcome["finding"] = finding
         if ending.is_retryable and self._codec:
             outcome["again"] = self._again(self._codec)
         if self._codec and self._codec.kept:
             self._codec.release(self.packed)
         return outcome
+
+    def _finding(self, check: PageCheck) -> CheckResult | None:
+        counts = self.writes.counts
+        has_all_links = not (self.writes.has_left_out or counts.get("failed"))
+        return check.finding(is_published=bool(counts.get("items")), has_all_links=has_all_links)
 
     def _again(self, codec: RequestCodec) -> Again:
         """The request as it was leased, with all its retries, and a new id for its records."""

@@ -21,6 +21,8 @@ from longline_shared.urls import FINGERPRINT_SIZE, domain_of
 
 log = structlog.get_logger(__name__)
 
+_TURNED_AWAY = AdmitResult.TURNED_AWAY.value
+
 Reporter = Callable[[str, str, str | None], None]
 """Writes a failure record, given its reason, its detail and the part of the output that failed."""
 
@@ -36,6 +38,8 @@ class PendingWrites:
         self.overflow_offset = self._filtered = 0
         self.has_lost_page = False
         """The sink has refused the request's own page."""
+        self.has_left_out = False
+        """Some child that was to be remembered did not get into the frontier."""
         self.is_abandoned = False
         self._admitted_at: dict[ShardClient, int] = {}
         """How many outages each shard had had when it first confirmed children."""
@@ -68,7 +72,8 @@ class PendingWrites:
         if (batch := self._batches.get(shard)) is None:
             batch = self._batches[shard] = AdmitBatch()
         group = batch.add(profile, origin, payload, once)
-        if profile.continues and shard == self._permit.shard:
+        # A lease that has been continued is not run again, so its record would go uncounted.
+        if profile.continues and shard == self._permit.shard and "items" not in self.counts:
             group.parent = self._permit.token
         if batch.is_full:
             self._send_children()
@@ -134,6 +139,8 @@ class PendingWrites:
         for group, letters in zip(groups, results, strict=True):
             if self._context.events:
                 self._context.events.note_answer(group, letters)
+            if group.profile.remembered and (no_room in letters or _TURNED_AWAY in letters):
+                self.has_left_out = True
             if no_room in letters:
                 left_out.append(group.select([i for i, r in enumerate(letters) if r == no_room]))
             if AdmitResult.DUPLICATE in letters:
@@ -147,7 +154,7 @@ class PendingWrites:
         if self.are_children_safe:
             for group, letters in zip(groups, results, strict=True):
                 # A request that only overflowed is not safe until this lease has been acknowledged.
-                if group.profile.filtered:
+                if group.profile.filtered and _TURNED_AWAY not in letters:
                     pairs = zip(group.payloads, letters, strict=True)
                     known = [payload[:FINGERPRINT_SIZE] for payload, r in pairs if r != no_room]
                     self._context.seen.add(group.profile, known)
@@ -159,7 +166,7 @@ class PendingWrites:
             if letter == AdmitResult.DUPLICATE:
                 url, _ = split_payload(group.origin, group.profile.kind, payload)
                 self.count_duplicate(url)
-                if group.profile.continues:
+                if group.profile.continues and not group.profile.remembered:
                     report("duplicate", f"it redirects to {url}, which the crawl already has", None)
         return None
 

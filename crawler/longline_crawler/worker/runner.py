@@ -14,7 +14,9 @@ from longline_crawler.download.permits import Permits
 from longline_crawler.failures import Declined, Postponed, as_exception, describe, explain
 from longline_crawler.internals import Engine
 from longline_crawler.requests import detours
+from longline_crawler.requests.children import Children
 from longline_crawler.requests.own_meta import drop_own_meta
+from longline_crawler.tracking.recall import Recall
 from longline_crawler.worker.capacity import Capacity
 from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.frontier import runs
@@ -38,9 +40,15 @@ class Runner:
     """Takes each lease through the downloader, the spider and the pipelines."""
 
     def __init__(
-        self, crawler: Crawler, engine: Engine, permits: Permits, judge: Judge, capacity: Capacity
+        self,
+        crawler: Crawler,
+        engine: Engine,
+        permits: Permits,
+        judge: Judge,
+        capacity: Capacity,
+        children: Children,
     ) -> None:
-        self._judge = judge
+        self._judge, self._children = judge, children
         self._crawler, self._engine, self._permits, self._capacity = (
             crawler,
             engine,
@@ -74,6 +82,8 @@ class Runner:
 
         Returns False if the worker is closing, and another must run it.
         """
+        if state.options.command.track:
+            return await Recall(state, self._children).run()
         context, read = (
             state.context,
             partial(runs.read_runs, state.context.store, [state.lease.run]),
@@ -101,6 +111,8 @@ class Runner:
             self._capacity.end_download()
         self._permits.refund_unused(state)
         if isinstance(result, Request):
+            if state.check and state.check.move:
+                await self._engine.scrape(state.check.move, request)
             self._crawler.engine.crawl(result)
             if not state.ending.successor:
                 state.ending.fail(

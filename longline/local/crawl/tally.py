@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Mapping
 from longline_shared.frontier import backlog, runs
 from longline_shared.frontier.store import Store
 from longline_shared.protocol.commands import CrawlKey
-from longline_shared.protocol.messages import STATUS_CLASSES, Counts
+from longline_shared.protocol.messages import CHANGES, STATUS_CLASSES, Counts
 from longline_shared.status.snapshot import RunStatus, read_snapshot
 
-_RUNNING_TOTALS = Counts.model_fields.keys() - {"statuses", "retryable"}
+_RUNNING_TOTALS = Counts.model_fields.keys() - {"statuses", "retryable", "changes"}
 
 
 async def read_statuses(store: Store, keys: Collection[CrawlKey] | None = None) -> list[RunStatus]:
@@ -32,6 +32,7 @@ def counts_since(before: Mapping[str, Counts], statuses: list[RunStatus]) -> Cou
     return Counts(
         **{name: sums[name] for name in _RUNNING_TOTALS},
         statuses={name: sums[name] for name in STATUS_CLASSES},
+        changes={name: sums[name] for name in CHANGES if name in sums},
         retryable=sum(status.totals.retryable for status in statuses),
     )
 
@@ -50,7 +51,7 @@ def _has_gone_on(before: Counts, now: Counts) -> bool:
 
 
 def _flat(counts: Counts) -> dict[str, int]:
-    return counts.model_dump(include=_RUNNING_TOTALS) | counts.statuses
+    return counts.model_dump(include=_RUNNING_TOTALS) | counts.statuses | counts.changes
 
 
 async def awaited_sites(

@@ -1,7 +1,7 @@
 """The contract of an action."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -22,6 +22,8 @@ class Cluster:
     store: Store
     changed: list[str]
     """The runs whose state the action's `apply` changed."""
+    schedules: Sequence[str] = ()
+    """The crawls whose schedule it changed."""
 
     @property
     def redis(self) -> Any:

@@ -7,6 +7,7 @@ from pydantic import model_validator
 from longline_shared.actions.base import Action, Cluster
 from longline_shared.frontier import runs
 from longline_shared.frontier.cursors import Change
+from longline_shared.frontier.series import find_series
 from longline_shared.frontier.store import Store
 from longline_shared.protocol.commands import Patience, ShortId, SpiderId
 from longline_shared.status.snapshot import read_snapshot
@@ -21,13 +22,17 @@ class CrawlAction(Action):
     async def runs(self, cluster: Cluster) -> list[str]:
         return await runs.find_runs(cluster.store, self.appid, self.crawlid, self.spiderid)
 
+    async def series(self, cluster: Cluster) -> list[str]:
+        return await find_series(cluster.store, self.appid, self.crawlid, self.spiderid)
+
     def envelope(self) -> dict[str, Any]:
         ids = self.model_dump(include={"crawlid", "spiderid"}, exclude_none=True)
         return super().envelope() | ids
 
 
 class Stop(CrawlAction):
-    """Purge what a crawl has queued and forget what it has seen. Downloads under way go on."""
+    """Purge what a crawl has queued, forget what it has seen, and end its schedule. Downloads under
+    way go on. `reset` also forgets the pages that it tracks."""
 
     action: Literal["stop", "reset"]
     all: bool = False
@@ -43,10 +48,12 @@ class Stop(CrawlAction):
         return self
 
     async def apply(self, cluster: Cluster) -> Change:
-        return Change(await self.runs(cluster), "closed", "stopped")
+        ids, series = await self.runs(cluster), await self.series(cluster)
+        return Change(ids, "closed", "stopped", series=series, forget=self.action == "reset")
 
     async def answer(self, cluster: Cluster) -> dict[str, Any]:
-        return {"total_purged": await purged_on_closing(cluster.store, cluster.changed)}
+        ended = {"total_schedules": len(cluster.schedules)} if cluster.schedules else {}
+        return {"total_purged": await purged_on_closing(cluster.store, cluster.changed), **ended}
 
 
 class Pause(CrawlAction):
@@ -57,12 +64,14 @@ class Pause(CrawlAction):
     counted_as: ClassVar = ("ActionHandler", "PauseMonitor")
 
     async def apply(self, cluster: Cluster) -> Change:
-        return Change(await self.runs(cluster), "paused" if self.action == "pause" else "open")
+        ids, series = await self.runs(cluster), await self.series(cluster)
+        return Change(ids, "paused" if self.action == "pause" else "open", series=series)
 
     async def answer(self, cluster: Cluster) -> dict[str, Any]:
         reading = await runs.read_runs(cluster.store, cluster.changed)
         await runs.copy_to_shards(cluster.store, reading.runs)
-        return {"total_crawls": len(cluster.changed)}
+        between_runs = {*cluster.schedules} - {runs.index_name(*run.key) for run in reading.runs}
+        return {"total_crawls": len(cluster.changed) + len(between_runs)}
 
 
 class Retry(CrawlAction):

@@ -16,6 +16,8 @@ Fingerprints are spread over all pages, so an entry then takes up to ten times a
 _FORKED_FOR = 0.5
 GROUP_COST = 6
 """Opening a lane costs Redis about as much as this many entries."""
+REMEMBERED_COST = 4
+"""So does an entry that goes into a tracked crawl's memory too."""
 MAX_CALL_BYTES = 150_000
 """What one call admits must fit in one Kafka record if it overflows."""
 
@@ -51,7 +53,7 @@ class AdmitBatch:
         group.payloads.append(payload)
         if once:
             group.once.append(once)
-        self.cost += 1
+        self.cost += REMEMBERED_COST if profile.remembered else 1
         self._size += len(payload)
         return group
 

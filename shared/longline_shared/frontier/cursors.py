@@ -3,7 +3,8 @@
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from itertools import zip_longest
+from typing import Any, Literal, NamedTuple
 
 from longline_shared.frontier.runs import Run, RunState, copy_to_shards, in_chunks, index_name
 from longline_shared.frontier.store import HOME, Store
@@ -57,8 +58,20 @@ class Opening:
     """What a new run keeps for display."""
     webhooks: list[str] = field(default_factory=list)
     refusable: tuple[int, int] | None = None
-    """The positions of its first and last command, if it is to be refused rather than give a cap
-    to a run that is under way without one."""
+    """The positions of its first and last command, if it may be refused."""
+    takes_late_caps: bool = False
+    """It may give a cap to a run that is under way without one."""
+    has_seeds: bool = False
+    rules: dict[str, str] | None = None
+    """If it is tracked, its reading rules."""
+    schedule: dict[str, Any] | None = None
+    """If it is to be repeated: its `timing`, its `next` turn, and its `commands` by their seeds."""
+    turn_of: str | None = None
+    """The id of the schedule that is repeating it."""
+
+
+Refusal = Literal["cap", "track", "room"]
+"""A late cap; `track` unlike that of the run under way; or no room in Redis for a schedule."""
 
 
 @dataclass(slots=True)
@@ -83,9 +96,14 @@ class Change:
     retry: bool = False
     """Queue the runs' retryable requests again, and leave their state as it is."""
     patience: float | None = None
+    series: Sequence[str] = ()
+    """The tracked or scheduled crawls, by name, whose schedules and latest runs get `state`."""
+    forget: bool = False
+    """Those crawls forget the pages that they track."""
 
 
-async def _run_at(store: Store, cursor: Cursor, script: str, **arguments: Any) -> Any:
+async def run_at(store: Store, cursor: Cursor, script: str, **arguments: Any) -> Any:
+    """Run a script that does nothing if the cursor is stale. Raises StaleCursor then."""
     given = cursor._asdict() | {"newest": str(cursor.newest)}  # Lua would round a large one.
     result = await store.run(HOME, script, cursor=given, **arguments)
     if result is False:
@@ -116,8 +134,8 @@ async def forget_source(store: Store, source: str) -> None:
 
 async def open_or_refuse(
     store: Store, cursor: Cursor, openings: Sequence[Opening]
-) -> tuple[int, list[Run | None]]:
-    """Returns the seeds' time of arrival and each opening's run, or None if it is refused.
+) -> tuple[int, list[Run | Refusal]]:
+    """Returns the seeds' time of arrival, and each opening's run or why it is refused.
 
     `finish_seeding` must follow, and then `forget_refusals` if there were any.
     """
@@ -129,16 +147,17 @@ async def open_or_refuse(
         }
         for opening in openings
     ]
-    opened = await _run_at(
+    opened = await run_at(
         store,
         cursor,
         "intake/open_runs",
         openings=rows,
         refusals=_refusals_key(store, cursor),
         most_webhooks=MAX_WEBHOOKS,
+        **({"room": store.room} if any(opening.schedule for opening in openings) else {}),
     )
-    runs = [Run(**record) if record else None for record in opened["runs"]]
-    changed = [run for run in runs if run and run.copied < run.version]
+    runs = [Run(**found) if isinstance(found, dict) else found for found in opened["runs"]]
+    changed = [run for run in runs if isinstance(run, Run) and run.copied < run.version]
     await copy_to_shards(store, changed, create=True)
     return opened["now"], runs
 
@@ -148,7 +167,7 @@ async def open_runs(
 ) -> tuple[int, list[Run]]:
     """The same, for openings that are not `refusable`."""
     now, runs = await open_or_refuse(store, cursor, openings)
-    return now, [run for run in runs if run]
+    return now, [run for run in runs if isinstance(run, Run)]
 
 
 def _refusals_key(store: Store, cursor: Cursor) -> str:
@@ -171,7 +190,7 @@ async def finish_seeding(
 ) -> Cursor:
     """Move the cursor to `position`, and let the runs finish."""
     arguments = {"position": position, "runs": list(map(asdict, runs)), "is_overflow": is_overflow}
-    await _run_at(store, cursor, "intake/finish_seeding", **arguments)
+    await run_at(store, cursor, "intake/finish_seeding", **arguments)
     return cursor._replace(position=position)
 
 
@@ -179,21 +198,21 @@ async def apply_change(
     store: Store, cursor: Cursor, position: int, change: Change, command: str
 ) -> Cursor:
     """Make the change and queue the job that answers `command`, once."""
-
-    async def apply(runs: Sequence[str], **rest: Any) -> Any:
-        state = {"state": change.state, "reason": change.reason}
-        retry = {"retry": change.retry, "patience": change.patience}
-        return await _run_at(
-            store, cursor, "intake/apply_action", runs=runs, **state, **retry, **rest
-        )
-
-    *first, last = list(in_chunks(change.runs)) or [[]]
     changed: list[Any] = []
-    for runs in first:
-        changed += await apply(runs)
-    earlier = [record["id"] for record in changed]
-    changed += await apply(
-        last, rule=change.rule, command=command, earlier=earlier, position=position
-    )
+    schedules: list[str] = []
+
+    async def apply(runs: Sequence[str], series: Sequence[str], **rest: Any) -> None:
+        rest |= {"state": change.state, "reason": change.reason, "forget": change.forget}
+        rest |= {"retry": change.retry, "patience": change.patience}
+        done = await run_at(store, cursor, "intake/apply_action", runs=runs, series=series, **rest)
+        changed.extend(done["runs"])
+        schedules.extend(done["schedules"])
+
+    parts = zip_longest(in_chunks(change.runs), in_chunks(change.series), fillvalue=())
+    *first, last = list(parts) or [((), ())]
+    for part in first:
+        await apply(*part)
+    earlier = {"runs": [record["id"] for record in changed], "schedules": schedules}
+    await apply(*last, rule=change.rule, command=command, earlier=earlier, position=position)
     await copy_to_shards(store, [Run(**record) for record in changed])
     return cursor._replace(position=position)

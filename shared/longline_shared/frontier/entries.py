@@ -7,7 +7,8 @@ An entry is a header that its whole group shares, then its own payload:
               LINK     the URL's path and query; the origin is in the lane's name
               SEED     a tag (8) that its command gives it, then the path and query
               REQUEST  its id (16), then its URL and the rest of the Scrapy request, each packed
-              START    a tag (8); it stands for a call of the spider's `start()`
+              START    a tag (8); it stands for a call of the spider's `start()` or, in a tracked
+                       crawl, for a recall of the URLs that it knows
 
 From the lowest bit up, the flags are: tracked (1), kind (2), revisit (1) and doubts (4).
 
@@ -25,6 +26,7 @@ from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
 import msgpack
+from pydantic_core import from_json
 
 from longline_shared.urls import FINGERPRINT_SIZE, digest, domain_of
 
@@ -60,6 +62,8 @@ class AdmitResult(IntEnum):
     """Or purged at once."""
     DUPLICATE = ord("D")
     NO_ROOM = ord("F")
+    TURNED_AWAY = ord("T")
+    """It was to be remembered, and its run takes no more requests."""
 
 
 _SIZES = (struct.calcsize(">" + code) for code in _HEADER_FIELDS.values())
@@ -89,6 +93,9 @@ LUA_CONSTANTS: dict[str, int | str] = {
     "TRACKED": _TRACKED,
     "REVISIT": _REVISIT,
     "DOUBT": _DOUBT,
+    "TAG_SIZE": TAG_SIZE,
+    "KIND_BITS": _REVISIT - _KIND,
+    "SEED_KIND": Kind.SEED * _KIND,
     "REQUEST_KIND": Kind.REQUEST * _KIND,
     "DERIVED": _DERIVED.decode(),
     "NO_ORIGIN": NO_ORIGIN,
@@ -219,6 +226,8 @@ class Profile(NamedTuple):
     at_limit: bool = False
     """Links are not followed from this depth."""
     is_revisit: bool = False
+    remembered: bool = False
+    """Its URL goes into its tracked crawl's memory."""
 
 
 @dataclass(slots=True)
@@ -283,4 +292,12 @@ def _profile_arguments(profile: Profile, options: dict[bytes, bytes]) -> dict[st
         "continues": profile.continues,
         "limited": profile.limited,
         "at_limit": profile.at_limit,
+        "owner": _owner_arguments(profile.lineage) if profile.remembered else None,
     }
+
+
+def _owner_arguments(lineage: bytes) -> dict[str, bytes | str]:
+    """Under which a URL is remembered. A seed and its redirects have no anchor, and no owner."""
+    if not (anchor := lineage and from_json(lineage)[1]):
+        return {"id": b"", "anchor": ""}
+    return {"id": digest(lineage, _OPTIONS_ID_SIZE), "anchor": anchor, "lineage": lineage}

@@ -30,6 +30,8 @@ class Job(NamedTuple):
     """Of an expiry. The other kinds have it in their JSON."""
     has_webhooks: bool = False
     """Deliveries of this `finished` were queued with it."""
+    schedules: Sequence[str] = ()
+    """The crawls, by their names in the index, whose schedule an action has changed."""
 
 
 class JobStream:

@@ -103,6 +103,19 @@ class Wait(NamedTuple):
     """The origin is, so the wait may be long."""
 
 
+class Known(NamedTuple):
+    """What a tracked crawl remembers of a URL."""
+
+    hash: bytes = b""
+    """Of its content, if it is a page."""
+    is_pending: bool = False
+    """A change may have been published that was never acknowledged."""
+    read_depth: int = 0
+    """The depth from which its links were last followed."""
+    terms: bytes = b""
+    """The worker's own note of how it was read."""
+
+
 class Lease(NamedTuple):
     """A worker's hold on an entry."""
 
@@ -115,6 +128,7 @@ class Lease(NamedTuple):
     """The entry, still encoded."""
     options: bytes
     lineage: bytes = b""
+    known: Known | None = None
 
 
 def decode_leases(shard: int, taken: dict[bytes, Any], asked_at: float) -> list[Lease]:
@@ -124,7 +138,7 @@ def decode_leases(shard: int, taken: dict[bytes, Any], asked_at: float) -> list[
     last_terms = None
     shared: tuple[Any, ...] = ()
     new = tuple.__new__  # A NamedTuple's own constructor takes three times as long.
-    for lane, entries, first_token, terms in taken[b"batches"]:
+    for lane, entries, first_token, terms, known in taken[b"batches"]:
         run, _, priority, rank, _, origin = lane.decode().split(" ")
         place = run, int(priority), int(rank), origin
         if terms != last_terms:
@@ -134,8 +148,10 @@ def decode_leases(shard: int, taken: dict[bytes, Any], asked_at: float) -> list[
             if (own := options.get(options_id := data[OPTIONS_ID])) is None:
                 own = options[options_id] = options_of(options_id, taken[b"options"])
             permit = new(Permit, (_TOKEN.pack(token), *shared))
-            leases.append(new(Lease, (permit, *place, data, *own)))
+            leases.append(new(Lease, (permit, *place, data, *own, None)))
             token += 1
+        for at, row in enumerate(known, -len(known)) if known else ():
+            leases[at] = leases[at]._replace(known=Known(*row))
     return leases
 
 
@@ -206,6 +222,18 @@ class Again(TypedDict):
     """It stands for the URL that was redirected to it, whatever the crawl knows of its own."""
 
 
+class CheckResult(TypedDict, total=False):
+    """What a lease has shown of a tracked URL. Keys that are left out stay as they are."""
+
+    change: str
+    """One of `CHANGES`. A revisit has none."""
+    was: bytes
+    """The hash that it was compared with."""
+    hash: bytes
+    read_depth: int
+    terms: bytes
+
+
 Places = list[tuple[str, bytes]]
 """The stream and the place of each result that Kafka has confirmed."""
 
@@ -225,6 +253,7 @@ class Outcome(TypedDict, total=False):
     """The overflow topic's offset after the children that went there."""
     again: Again
     """If the request ended in a way that may pass."""
+    finding: CheckResult
     postponed: bool
     """The request has not ended, and goes back to its lane. Only `doubts` goes with this."""
     doubts: int

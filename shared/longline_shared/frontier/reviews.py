@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
+from longline_shared.frontier import memory
 from longline_shared.frontier.runs import RunShard, by_run
 from longline_shared.frontier.store import HOME, Store
 
@@ -53,6 +54,8 @@ class Maintenance(NamedTuple):
     finished_at: int = 0
     is_archived: bool = False
     """Its results are to outlast the run shards."""
+    recall: bool = False
+    """Queue the last recall of a tracked run."""
 
 
 async def maintain(store: Store, wanted: Sequence[Maintenance]) -> list[list[RunShard]]:
@@ -88,6 +91,8 @@ class RunDecision:
     full: bool = False
     quotas: list[dict[str, Any]] | None = None
     """Each shard's `granted`, `returned`, `used` and `starved`, if one of them needs more."""
+    known: dict[str, int] | None = None
+    """How many `urls` and `pages` a tracked crawl's memory has."""
 
 
 async def apply_decisions(store: Store, decisions: Sequence[RunDecision]) -> None:
@@ -108,7 +113,7 @@ async def reclaim(store: Store, *, all_dead: bool = False, blame: bool = True) -
 
 
 async def tidy(store: Store) -> None:
-    """Drop what has had its time from the archive and the cache, and make room if need be."""
+    """Drop what has had its time or been forgotten, and make room if need be."""
     short = 0.0
     for shard in reversed(store.shards):
         own = {"retention": store.settings.crawl_retention * 1000, "short": short}
@@ -116,3 +121,5 @@ async def tidy(store: Store) -> None:
         while (result := await store.run(shard, "monitor/tidy", **arguments))["more"]:
             arguments.pop("short", None)
         short = max(short, result["short"])
+        if forgotten := result.get("forgotten"):
+            await memory.discard(store, forgotten)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from longline_shared.frontier.store import HOME, Store, unpack
 from longline_shared.protocol.commands import CrawlKey
-from longline_shared.protocol.messages import STATUS_CLASSES, Counts
+from longline_shared.protocol.messages import CHANGES, STATUS_CLASSES, Counts
 
 CHUNK = 100
 """How many runs one script handles."""
@@ -91,6 +91,15 @@ class Run(BaseModel):
     """Its last totals, once it is in the archive."""
     retriable: bool = False
     """It is in the archive with its run shards, so `retry` can open it again."""
+    number: int | None = None
+    """Its place in its crawl's series, if it is tracked or scheduled."""
+    memory: str | None = None
+    """If it is tracked, the id of its crawl's memory."""
+    epoch: int = 0
+    """Grows when the memory is to be rid of URLs that give no page. See series.lua."""
+    tracked_since: int | None = None
+    differs: list[str] = []
+    """The reading rules that are not those of the run before."""
 
     @property
     def key(self) -> CrawlKey:
@@ -137,6 +146,10 @@ class RunShard(BaseModel):
     retrying: bool = False
     has_retries: bool = False
     has_revisits: bool = False
+    owes_recall: bool = False
+    known_urls: int = 0
+    known_pages: int = 0
+    """These two are what its crawl's memory has on this shard."""
     oldest: int | None = None
     """The arrival of its oldest live seed. From `busy` on, only `reviews.maintain` gives these."""
 
@@ -156,6 +169,7 @@ def totals_of(run: Run, shards: Sequence[RunShard]) -> Totals:
         **{name: total(name) for name in summed},
         seeds=run.seeds,
         statuses={name: total(name) for name in STATUS_CLASSES},
+        changes={name: total(name) for name in CHANGES} if run.memory else {},
         purged=total("purged") + (overflowed if closed else 0),
         in_flight=max(0, total("admitted") - total("ended") - total("queued")),
         overflowed=0 if closed else overflowed,
@@ -176,11 +190,11 @@ async def stop_run(store: Store, run_id: str) -> None:
     changed = await store.run(
         HOME, "intake/apply_action", runs=[run_id], state="closed", reason="stopped"
     )
-    await copy_to_shards(store, [Run(**record) for record in changed])
+    await copy_to_shards(store, [Run(**record) for record in changed["runs"]])
 
 
 _COPIED = {"id", "opened", "version", "state", "expires", "max_pages", "domain_max_pages", "full"}
-_COPIED |= {"appid", "patience", "retries"}
+_COPIED |= {"appid", "patience", "retries", "number", "memory", "epoch"}
 
 
 async def copy_to_shards(store: Store, runs: Sequence[Run], *, create: bool = False) -> None:
@@ -198,6 +212,23 @@ async def copy_to_shards(store: Store, runs: Sequence[Run], *, create: bool = Fa
         await store.on_every_shard(copy)
 
 
+async def members_of(
+    store: Store, index: str, appid: str | None, crawlid: str | None, spiderid: str | None
+) -> list[str]:
+    """Those of an index of the home shard whose ids match. A `crawlid` needs an `appid`."""
+    prefix = index_name(*(part for part in (appid, crawlid) if part is not None)).encode()
+    spider = None if spiderid is None else quote(spiderid, safe="").encode()
+    found, start = [], b"[" + prefix
+    while page := await store.redis.zrangebylex(
+        store.home + index, start, b"(" + prefix + b"\xff", 0, _PAGE
+    ):
+        found += [each.decode() for each in page if not spider or each.split(b" ")[2] == spider]
+        if len(page) < _PAGE:
+            break
+        start = b"(" + page[-1]
+    return found
+
+
 async def find_runs(
     store: Store,
     appid: str | None = None,
@@ -206,22 +237,9 @@ async def find_runs(
     *,
     index: Literal["index", "archive"] = "index",
 ) -> list[str]:
-    """The ids of the latest run of each live or each archived crawl that matches.
-
-    A `crawlid` needs an `appid`.
-    """
-    prefix = index_name(*(part for part in (appid, crawlid) if part is not None)).encode()
-    spider = None if spiderid is None else quote(spiderid, safe="").encode()
-    found, start = [], b"[" + prefix
-    while page := await store.redis.zrangebylex(
-        store.home + index, start, b"(" + prefix + b"\xff", 0, _PAGE
-    ):
-        names = (member.split(b" ") for member in page)
-        found += [run.decode() for _, _, own, run in names if spider in (None, own)]
-        if len(page) < _PAGE:
-            break
-        start = b"(" + page[-1]
-    return found
+    """The ids of the latest run of each live or each archived crawl that matches."""
+    members = await members_of(store, index, appid, crawlid, spiderid)
+    return [member.rpartition(" ")[2] for member in members]
 
 
 async def find_crawl(store: Store, appid: str, crawlid: str, spiderid: str | None) -> list[str]:

@@ -36,10 +36,13 @@ On every shard:
     cached                zset    those two kinds of key, by expiry; expires
     waiters:ORIGIN        zset    lanes waiting for its robots.txt, its Crawl-delay or a probe
     awaited:RUN           zset    the origins in trouble that the run waits for, by deadline
-    shelf:RUN:KIND        hash    requests kept for `retry`, or for a `revisit`; with `:options`
+    shelf:RUN:KIND        hash    requests kept for `retry`, `revisit` or `recall`; with `:options`
     results:RUN:STREAM    list    where its results are in Kafka; expires once the run has ended
     result_sizes          zset    the live runs that have many of those, by their bytes
     retry_shelves         zset    runs by the size of their `retry` shelf
+    memory:ID             record  the size of a tracked crawl's memory
+    memory:ID:N           string  one bucket of the URLs that it knows
+    owners:ID             hash    the lineages that they descend from
     egress:SPIDER         zset    live egress names, each with its own `ready`, `tracks` and `turns`
     workers               zset    workers by the time their heartbeat runs out
     hungry:SPIDER         zset    workers with room for more, by load
@@ -56,13 +59,22 @@ Only on the first shard, the *home* shard:
     crawl:RUN             record  the run's ids, state, deadline and caps
     index                 zset    `appid crawlid spiderid run`, in lexical order
     archive, archived     zset    the same for runs that have ended; and their ids by time
+    superseded            zset    archived runs of a series that have a successor, by time
+    series                zset    `appid crawlid spiderid ` of tracked or scheduled crawls: a NAME
+    series:NAME           record  such a crawl's latest number, schedule and memory
+    history:NAME          zset    its runs by number
+    commands:ID           hash    a schedule's commands by index, and each index by its seeds
+    schedules             zset    names, by when their next turn is to be claimed
+    ended_schedules       set     the ids of schedules whose cursors are to be deleted
+    forgotten             set     the ids of memories that are to be deleted
+    seeds:RUN             hash    a tracked run's seeds, each with its options
     job:RUN               string  the options of the command that began the run's job
     command:RUN           string  the run's first command, masked and cut short for display
     webhooks:RUN          list    the URLs that are told each time the run finishes
     deliveries            hash    the messages that webhooks have yet to accept, by id
     deliveries:STAGE:APP  zset    an app's, by when each is due its `first` try or another (`again`)
     deliveries:STAGE      zset    the apps that have some, by turn
-    refused:SOURCE        hash    how far commands with a late cap have been refused; expires
+    refused:SOURCE        hash    how far a crawl's commands have been refused; expires
     vacancies:SPIDER      zset    runs whose job has a seat with no worker, by since when
     spread:SPIDER         zset    runs whose job any worker may join
     seats:WORKER          hash    the seats that it holds
@@ -97,6 +109,8 @@ Invariants, which hold between any two scripts:
    has its run in `vacancies`.
 8. A set of options stays for as long as an entry refers to it.
 9. A request fails without a fetch only on a recent failure that began after its own deadline.
+10. A memory has every URL that a page links to, if a 304 for that page would be believed. It has
+    each page as it was last published, or is marked as pending.
 """
 
 import asyncio

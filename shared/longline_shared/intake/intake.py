@@ -50,8 +50,8 @@ class Intake:
                     raise data
                 command = parse_for_intake(data, self._actions, self._process.settings)
                 if isinstance(command, Seeds):
-                    self._check_webhook(command.command)
-                    batch.add(position, command)
+                    self._check_for_cluster(command.command)
+                    batch.add(position, command, data or b"")
                 else:
                     await batch.flush()
                     await self._act(batch, position, command)
@@ -64,8 +64,11 @@ class Intake:
         await batch.flush()
         return batch.cursor
 
-    def _check_webhook(self, command: CrawlCommand) -> None:
+    def _check_for_cluster(self, command: CrawlCommand) -> None:
         """Not a part of parsing, which clients do too, without the cluster's ALLOWED_NETWORKS."""
+        if command.schedule and self._is_local:
+            why = "schedule: it needs a cluster, which keeps running. Send it with `longline feed`"
+            raise Rejected(why, command.model_dump(include=set(IDS)))
         if command.webhook is None:
             return
         address = literal_address(host_of(parse_seed(command.webhook)[0].origin))

@@ -4,26 +4,28 @@ import asyncio
 from collections import defaultdict
 
 import structlog
+from pydantic_core import to_json
 from redis import exceptions
 
 from longline_shared.errors import IDS, Rejected
-from longline_shared.frontier import admission, cursors, runs
+from longline_shared.frontier import admission, cursors, memory, runs
 from longline_shared.frontier.admission import AdmitBatch, Span
-from longline_shared.frontier.cursors import Cursor, Opening, Seeded
+from longline_shared.frontier.cursors import Cursor, Seeded
 from longline_shared.frontier.entries import (
     NO_ORIGIN,
     TAG_SIZE,
     Kind,
     Profile,
     job_queue,
-    spider_key,
 )
+from longline_shared.frontier.runs import Run
+from longline_shared.intake.openings import Openings, dedupe_timeout, explain
 from longline_shared.intake.overflow import overflow
 from longline_shared.protocol import records
-from longline_shared.protocol.commands import MAX_WEBHOOKS, CrawlCommand, CrawlKey
-from longline_shared.protocol.display import for_display
-from longline_shared.protocol.parsing import Seeds, stored_options
+from longline_shared.protocol.commands import CrawlCommand
+from longline_shared.protocol.parsing import Seeds
 from longline_shared.protocol.records import Record
+from longline_shared.protocol.tracking import notice_of
 from longline_shared.service.process import ServiceProcess
 from longline_shared.sinks import Sink
 from longline_shared.urls import FINGERPRINT_SIZE, digest, domain_of, fingerprint
@@ -32,91 +34,56 @@ log = structlog.get_logger(__name__)
 
 _SEEDS_PER_POSITION = 1 << 16
 _MAX_SEEDS = 20_000
+_BYTES_A_SEED = 100
 _IDS = set(IDS)
-_LATE_CAP = (
-    "a crawl with these ids is under way, and a new cap could drop what it has queued. Use another "
-    "crawlid, leave the cap out, or wait until the crawl has finished"
-)
 
 _Placed = tuple[int, Profile, str, bytes]
 """A seed's position, profile, origin and payload."""
-
-
-def _caps_of(given: CrawlCommand | Opening) -> list[str]:
-    return [name for name in ("max_pages", "domain_max_pages") if getattr(given, name)]
 
 
 class SeedBatch:
     """Consecutive commands that are not actions. `flush` applies them and empties the batch.
 
     Unless it `takes_late_caps`, it rejects a command that would cap a crawl that is under way.
+    `turn_of` is the id of the schedule that repeats its commands, if one does.
     """
 
     def __init__(
-        self, process: ServiceProcess, sink: Sink, cursor: Cursor, *, takes_late_caps: bool = False
+        self,
+        process: ServiceProcess,
+        sink: Sink,
+        cursor: Cursor,
+        *,
+        takes_late_caps: bool = False,
+        turn_of: str | None = None,
     ) -> None:
         self._process, self._sink, self._store = process, sink, process.store
         self.cursor = cursor
-        self._takes_late_caps = takes_late_caps
+        self._takes_late_caps, self._turn_of = takes_late_caps, turn_of
         self._outages = 0
         self._clear()
 
     def _clear(self) -> None:
         self._commands: list[tuple[int, Seeds, int]] = []
         """Each with its position before it, and the index of its opening after it."""
-        self._openings: list[Opening] = []
-        self._latest: dict[CrawlKey, int] = {}
+        self._openings = Openings(
+            self._process.settings, takes_late_caps=self._takes_late_caps, turn_of=self._turn_of
+        )
         self._replies: dict[int, Record] = {}
         self._size = self._refused = 0
         self._last: int | None = None
 
     @property
     def is_full(self) -> bool:
-        return self._size >= _MAX_SEEDS or len(self._openings) >= runs.CHUNK
+        return self._size >= _MAX_SEEDS or len(self._openings.all) >= runs.CHUNK
 
-    def add(self, position: int, seeds: Seeds) -> None:
-        command = seeds.command
-        if self._commands and self._commands[-1][1].command is command:
-            index = self._commands[-1][2]
-        else:
-            index = self._opening_for(position, seeds)
-            self._merge(self._openings[index], command)
-        if (opening := self._openings[index]).refusable:
-            opening.refusable = opening.refusable[0], position
-        self._commands.append((position, seeds, index))
+    def add(self, position: int, seeds: Seeds, text: bytes = b"") -> None:
+        """`text` is the command as it came, which a schedule keeps."""
+        self._commands.append((position, seeds, self._openings.add(position, seeds, text)))
         self._size += len(seeds.seeds)
+        if seeds.command.schedule:
+            self._size += len(text) // _BYTES_A_SEED
         self._last = position
-        if command.uuid:
-            ids = command.model_dump(include=_IDS)
-            accepted = {"action": "accepted", **ids, "seeds": len(seeds.seeds)}
-            self.reply(position, records.reply_record(accepted))
-
-    def _opening_for(self, position: int, seeds: Seeds) -> int:
-        """A crawl's commands share one while they give the same caps, and so have one fate."""
-        key, caps = seeds.command.key, _caps_of(seeds.command)
-        index = self._latest.get(key)
-        if index is None or _caps_of(self._openings[index]) != caps:
-            index = self._latest[key] = len(self._openings)
-            refusable = (position, position) if caps and not self._takes_late_caps else None
-            self._openings.append(Opening(*key, command=for_display(seeds), refusable=refusable))
-        return index
-
-    def _merge(self, opening: Opening, command: CrawlCommand) -> None:
-        opening.expires = command.expires * 1000 or opening.expires
-        opening.max_pages = opening.max_pages or command.max_pages or 0
-        opening.domain_max_pages = opening.domain_max_pages or command.domain_max_pages or 0
-        if command.patience is not None:
-            opening.patience = command.patience * 1000
-        if command.webhook:
-            others = [url for url in opening.webhooks if url != command.webhook]
-            opening.webhooks = [*others, command.webhook][-MAX_WEBHOOKS:]
-        if command.args is not None and not opening.job:
-            opening.job = {
-                "options": stored_options(command),
-                "spider": spider_key(command.spiderid),
-                "spread": command.spread,
-                "remembers": self._dedupe_timeout(command) == 0,
-            }
 
     def reply(self, position: int, record: Record) -> None:
         self._replies[position] = record
@@ -151,52 +118,73 @@ class SeedBatch:
             raise exceptions.ConnectionError("Redis was away while seeds were being written")
 
     async def _seed(self) -> dict[str, Seeded]:
-        now, opened = await cursors.open_or_refuse(self._store, self.cursor, self._openings)
-        seeded_runs = {run.id: Seeded(run.id, run.version) for run in opened if run}
+        if self._openings.has_schedules:
+            self._openings.set_first_turns((await runs.read_runs(self._store, [])).now)
+        now, opened = await cursors.open_or_refuse(self._store, self.cursor, self._openings.all)
+        seeded_runs = {r.id: Seeded(r.id, r.version) for r in opened if isinstance(r, Run)}
         tag_base = int.from_bytes(digest(self.cursor.epoch_source.encode(), TAG_SIZE)) >> 1
         by_shard: dict[int, list[_Placed]] = defaultdict(list)
-        profile, profiled = None, None
+        recalls: dict[str, tuple[Profile, dict[str, bytes]]] = {}
+        profile, profiled, given = None, None, None
         for position, (command, seeds), index in self._commands:
-            if not (found := opened[index]):
+            if isinstance(run := opened[index], str):
                 self._refused += 1
-                error = f"{', '.join(_caps_of(command))}: {_LATE_CAP}"
-                self.reject(position, Rejected(error, command.model_dump(include=_IDS)))
+                ids = command.model_dump(include=_IDS)
+                self.reject(position, Rejected(explain(run, command), ids))
                 continue
-            run, body = seeded_runs[found.id], command.body.encode()
-            run.more, run.seeds = command.more, run.seeds + len(seeds)
+            if command.uuid:
+                self._accept(position, command, run, len(seeds))
+            seeded, body = seeded_runs[run.id], command.body.encode()
+            seeded.more, seeded.seeds = command.more, seeded.seeds + len(seeds)
+            has_known_links = run.memory and (command.maxdepth or command.sitemaps)
             for place, (url, options) in enumerate(seeds, position * _SEEDS_PER_POSITION):
-                if not profile or profile.options is not options or profiled is not command:
-                    profile, profiled = self._profile(command, run.id, options, now), command
+                if not profile or given is not options or profiled is not command:
+                    profile = self._profile(command, run, options, now)
+                    profiled, given = command, options
                 tag = (tag_base + place).to_bytes(TAG_SIZE)
                 if url is None:
                     start = profile._replace(kind=Kind.START, tracked=False, filtered=False)
                     seed = (place, start, NO_ORIGIN, bytes(FINGERPRINT_SIZE) + tag)
                     by_shard[self._store.shard_of(NO_ORIGIN)].append(seed)
-                else:
-                    payload = fingerprint(url, command.method, body) + tag + url.path.encode()
-                    shard = self._store.shard_of(domain_of(url.origin))
-                    by_shard[shard].append((place, profile, url.origin, payload))
+                    continue
+                payload = fingerprint(url, command.method, body) + tag + url.path.encode()
+                shard = self._store.shard_of(domain_of(url.origin))
+                by_shard[shard].append((place, profile, url.origin, payload))
+                if has_known_links and run.tracked_since != run.number:
+                    recalls.setdefault(run.id, (profile, {}))[1][str(url)] = profile.options
         for shard, placed in by_shard.items():
             await self._admit(shard, placed)
+        # After the seeds, which must not be taken for duplicates of the URLs that are recalled.
+        for like, own_seeds in recalls.values():
+            await memory.plan_recalls(self._store, self.cursor, like, own_seeds)
         return seeded_runs
 
-    def _dedupe_timeout(self, command: CrawlCommand) -> float:
-        given = command.dedupe_timeout
-        return self._process.settings.dupefilter_timeout if given is None else given
+    def _accept(self, position: int, command: CrawlCommand, run: Run, seeds: int) -> None:
+        accepted = {"action": "accepted", **command.model_dump(include=_IDS), "seeds": seeds}
+        serial = {"run": run.number, "notice": notice_of(run.differs)}
+        self.reply(
+            position, records.reply_record(accepted | {k: v for k, v in serial.items() if v})
+        )
 
-    def _profile(self, command: CrawlCommand, run: str, options: bytes, now: int) -> Profile:
+    def _profile(self, command: CrawlCommand, run: Run, options: bytes, now: int) -> Profile:
         settings = self._process.settings
+        if run.number:
+            own = {"run": run.number} | (
+                {"memory": run.memory, "epoch": run.epoch} if run.memory else {}
+            )
+            options = options[:-1] + b"," + to_json(own)[1:]
         return Profile(
-            run,
-            command.spiderid if command.args is None else job_queue(command.spiderid, run),
+            run.id,
+            command.spiderid if command.args is None else job_queue(command.spiderid, run.id),
             command.priority,
             options,
             now,
             Kind.SEED,
-            self._dedupe_timeout(command),
+            dedupe_timeout(command, settings),
             filtered=not command.dont_filter,
             front=settings.queue_order == "lifo",
             limited=bool(command.maxdepth) and command.method == "GET",
+            remembered=command.track,
         )
 
     async def _admit(self, shard: int, seeds: list[_Placed]) -> None:

@@ -5,11 +5,12 @@ import re
 from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import from_json, to_json
 from typing_extensions import TypedDict
 
 from longline_shared.patterns import compile_pattern
+from longline_shared.protocol.timing import Timing, checked_timing
 from longline_shared.urls import parse_host, parse_seed
 
 MAX_COMMAND_BYTES = 1_000_000
@@ -32,6 +33,7 @@ _SCRAPYS_OWN = frozenset(
     | {"download_delay", "download_maxsize", "download_timeout", "download_warnsize", "user_agent"}
     | {"max_concurrent_requests", "is_built_in", "longline_components", "redis_key"}
 )
+_CONDITIONS = frozenset({"if-none-match", "if-modified-since", "range"})
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -161,6 +163,7 @@ class Options(Command):
     args: Annotated[dict[str, str], AfterValidator(_checked_args)] | None = None
     """A command that has them is a job. One without URLs is given empty ones."""
     spread: bool = False
+    track: bool = False
 
     @property
     def key(self) -> CrawlKey:
@@ -179,6 +182,11 @@ class StoredOptions(Options):
 
     seed_request: SeedRequest | None = None
     """No command has this: meta can name a proxy, which is for those who can write to Redis."""
+    run: int | None = None
+    """The number of a tracked or scheduled run."""
+    memory: str | None = None
+    epoch: int = 0
+    """These two are those of a tracked `Run`."""
 
     @classmethod
     def decode(cls, text: bytes) -> Self:
@@ -194,6 +202,7 @@ class CrawlCommand(Options):
     uuid: ShortId | None = None
     more: bool = False
     webhook: WebhookUrl | None = Field(None, repr=False)
+    schedule: Annotated[Timing, BeforeValidator(checked_timing)] | None = None
 
     @model_validator(mode="after")
     def _has_something_to_crawl(self) -> Self:
@@ -207,6 +216,19 @@ class CrawlCommand(Options):
             raise ValueError("formats: only the built-in spiders publish pages")
         if self.args is None and self.url is None and self.urls is None:
             self.args = {}
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_tracked(self) -> Self:
+        if not self.track:
+            return self
+        if self.spiderid != "link":
+            raise ValueError("track: only the link spider tracks pages")
+        if self.method != "GET" or self.body:
+            raise ValueError("track: only a GET without a body can be tracked")
+        for name in self.headers or ():
+            if name.lower() in _CONDITIONS:
+                raise ValueError(f"headers: leave out {name}, which would hide pages from `track`")
         return self
 
 

@@ -15,6 +15,14 @@ SKIPPED_REASONS = frozenset(
 
 
 STATUS_CLASSES = ("2xx", "3xx", "4xx", "5xx")
+CHANGES = ("new", "changed", "removed", "same")
+
+Change = Literal["new", "changed", "removed"]
+
+
+def _only_if_set(default: Any = None) -> Any:
+    """A field that only tracked or scheduled crawls have, and that others' messages leave out."""
+    return Field(default=default, exclude_if=lambda value: not value)
 
 
 def class_of_status(status: int) -> str:
@@ -34,6 +42,8 @@ class _OfCrawl(Message):
     appid: str
     crawlid: str
     spiderid: str
+    run: int | None = _only_if_set()
+    """Which run of a tracked or scheduled crawl, counted from 1."""
 
 
 class Link(Message):
@@ -83,6 +93,8 @@ class Page(_OfCrawl):
     language: str | None = None
     canonical: str | None = None
     raw: list[RawExchange] | None = Field(default=None, repr=False)
+    change: Change | None = _only_if_set()
+    content_hash: str | None = _only_if_set()
 
     @property
     def content(self) -> bytes:
@@ -134,11 +146,13 @@ class Counts(BaseModel):
     """How many requests ended with an answer of each class, from `2xx` to `5xx`."""
     retryable: int = 0
     """How many ended in a way that may pass, and have not been retried since."""
+    changes: dict[str, int] = _only_if_set({})
+    """For a tracked crawl, how many pages are `new`, `changed`, `removed` and the `same`."""
 
     def has_good_result(self, *, is_built_in: bool) -> bool:
         """Whether anything came of the crawl, beyond error pages and failures."""
         has_unclassed_pages = self.pages > sum(self.statuses.values())  # Counted by format 1.
-        if self.statuses.get("2xx") or has_unclassed_pages:
+        if self.statuses.get("2xx") or has_unclassed_pages or any(self.changes.values()):
             return True
         has_errors = self.failed or self.statuses.get("4xx") or self.statuses.get("5xx")
         return bool(self.items) and not is_built_in and not has_errors
@@ -156,6 +170,10 @@ class Finished(Counts, _OfCrawl):
     finished_at: float
     stats: dict[str, Any] | None = None
     """A job's Scrapy stats."""
+    tracked_since: int | None = _only_if_set()
+    """The run with which a tracked crawl began to remember, and in which every page was new."""
+    notice: str | None = _only_if_set()
+    """What a tracked run did because its options were not those of the run before."""
 
 
 class Backlog(Message):

@@ -62,7 +62,7 @@ def parse_command(data: bytes | None, actions: Actions) -> Seeds | Action:
     message = None
     try:
         with rejecting():
-            message = _parse_object(data)
+            message = parse_object(data)
             return parse_message(message, actions)
     except Rejected as error:
         raise Rejected(str(error), message or _readable_ids(data or b"")) from None
@@ -82,7 +82,7 @@ def _readable_ids(data: bytes) -> dict[str, str]:
     return ids
 
 
-def _parse_object(data: bytes | None) -> dict[str, Any]:
+def parse_object(data: bytes | None) -> dict[str, Any]:
     if not data or data.isspace():
         raise Rejected("the record is empty; a command is a JSON object")
     if len(data) > MAX_COMMAND_BYTES:

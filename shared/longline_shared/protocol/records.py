@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic_core import to_json
 
-from longline_shared.protocol.commands import Options
+from longline_shared.protocol.commands import Options, StoredOptions
 from longline_shared.protocol.messages import SKIPPED_REASONS, Failure
 from longline_shared.service.logs import mask_credentials
 
@@ -43,6 +43,7 @@ def failure(
     return Failure.model_construct(
         record_id=record_id,
         **options.key._asdict(),
+        run=options.run if isinstance(options, StoredOptions) else None,
         attrs=options.attrs,
         url=_as_text(url),
         outcome="skipped" if reason in SKIPPED_REASONS else "failed",
@@ -58,7 +59,10 @@ def _as_text(text: str) -> str:
 
 
 def failure_record(failure: Failure) -> Record:
-    value = to_json({"record_id": failure.record_id, **vars(failure)}, inf_nan_mode="null")
+    fields = {"record_id": failure.record_id, **vars(failure)}
+    if failure.run is None:
+        del fields["run"]
+    value = to_json(fields, inf_nan_mode="null")
     return Record("failed", value, failure.record_id, failure.appid, failure.spiderid)
 
 

@@ -17,6 +17,7 @@ from longline_shared.frontier.runs import (
 )
 from longline_shared.frontier.store import Store
 from longline_shared.protocol.messages import Finished
+from longline_shared.protocol.tracking import notice_of
 
 _AT_ONCE = 500
 
@@ -30,6 +31,9 @@ def finished_message(run: Run, totals: Totals, time: int) -> Finished:
         reason=usual if run.reason in (None, "done") or time < run.changed else str(run.reason),
         started_at=run.opened / 1000,
         finished_at=time / 1000,
+        run=run.number,
+        tracked_since=run.tracked_since,
+        notice=notice_of(run.differs),
     )
 
 

@@ -70,7 +70,7 @@ def test_a_promise_of_more_seeds_lapses():
 
 def test_revisits_are_queued_at_once_only_for_an_idle_run_whose_limit_has_cut_a_path():
     def when(*shards):
-        return maintenance(run(), [RunShard(**shard) for shard in shards], 0).revisit
+        return maintenance(run(), [RunShard(**shard) for shard in shards], 0, Settings()).revisit
 
     assert when({"at_limit": True}, {"has_revisits": True}) == "now"
     assert when({"at_limit": True, "admitted": 1}, {"has_revisits": True}) == "overdue"

@@ -1,10 +1,11 @@
 -- Home shard. The runs that have ended, kept apart so that they slow nothing that reads live ones.
 -- An archived run's record has its `summary`. If it is `retriable`, its run shards stay too.
+-- A crawl keeps only its latest run, and those of its series.
 
 local run_records = require('run_records')
 local archive = {}
 
-local BY_NAME, BY_TIME = P .. 'archive', P .. 'archived'
+local BY_NAME, BY_TIME, SUPERSEDED = P .. 'archive', P .. 'archived', P .. 'superseded'
 
 function archive.find(name)
   local member = call('ZRANGEBYLEX', BY_NAME, '[' .. name, '(' .. name .. '~', 'LIMIT', 0, 1)[1]
@@ -14,15 +15,30 @@ end
 local function unlist(run)
   call('ZREM', BY_NAME, run.name .. run.id)
   call('ZREM', BY_TIME, run.id)
+  call('ZREM', SUPERSEDED, run.id)
 end
 
--- A run whose place a later one has taken is forgotten instead.
+local function end_of(run)
+  return max(run.finished_at or 0, run.changed)
+end
+
 function archive.add(run, summary, is_retriable)
-  if call('ZREM', P .. 'index', run.name .. run.id) == 0 then return run_records.forget(run) end
+  local is_latest = call('ZREM', P .. 'index', run.name .. run.id) == 1
+  if not (is_latest or run.number) then return run_records.forget(run) end
   run.summary, run.retriable = summary, is_retriable
   run.state, run.reason = 'closed', run.state == 'closed' and run.reason or 'done'
+  if not is_latest then return archive.supersede(run) end
   call('ZADD', BY_NAME, 0, run.name .. run.id)
-  call('ZADD', BY_TIME, max(run.finished_at or 0, run.changed), run.id)
+  call('ZADD', BY_TIME, end_of(run), run.id)
+end
+
+-- A later run has taken the place of this archived one.
+function archive.supersede(run)
+  if not run.number then return archive.forget(run) end
+  unlist(run)
+  run.retriable = nil
+  call('ZADD', SUPERSEDED, end_of(run), run.id)
+  request_review(run.id)
 end
 
 function archive.reopen(run)
@@ -38,9 +54,10 @@ function archive.forget(run)
   request_review(run.id)
 end
 
--- The oldest, if it ended before `time`.
+-- The oldest that ended before `time`, and one that has a successor rather than one that has none.
 function archive.oldest(time)
-  local id = call('ZRANGEBYSCORE', BY_TIME, '-inf', time, 'LIMIT', 0, 1)[1]
+  local id = call('ZRANGEBYSCORE', SUPERSEDED, '-inf', time, 'LIMIT', 0, 1)[1]
+    or call('ZRANGEBYSCORE', BY_TIME, '-inf', time, 'LIMIT', 0, 1)[1]
   return id and run_records.load(id)
 end
 

@@ -44,6 +44,13 @@ function entry.request_key(data)
   return sub(data, HEADER_SIZE + 1, HEADER_SIZE + FINGERPRINT_SIZE + ID_SIZE)
 end
 
+-- `origin` is that of the entry's lane.
+function entry.url(data, origin)
+  local kind, at = band(byte(data, FLAGS_AT), KIND_BITS), HEADER_SIZE + FINGERPRINT_SIZE
+  if kind == REQUEST_KIND then return (select(2, cmsgpack.unpack_one(data, at + ID_SIZE))) end
+  return origin .. sub(data, at + 1 + (kind == SEED_KIND and TAG_SIZE or 0))
+end
+
 function entry.depth(data)
   return (read_number('>I4', data, DEPTH_AT))
 end

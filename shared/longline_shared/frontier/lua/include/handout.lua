@@ -35,11 +35,17 @@ function handout.permit(permit)
 end
 
 -- Send entries to the worker. Their tokens count up from `first_token`. `terms` is what it is told
--- of their fetch: see Permit in ../../leases.py.
-function handout.send(run, lane, entries, first_token, terms)
+-- of their fetch: see Permit in ../../leases.py. `known` has what a tracked run remembers of each.
+function handout.send(run, lane, entries, first_token, terms, known)
   for i = 1, #entries do add_options(run, entry.options_id(entries[i])) end
-  handout.batches[#handout.batches + 1] = {lane, entries, first_token, terms}
+  handout.batches[#handout.batches + 1] = {lane, entries, first_token, terms, known or false}
   handout.size = handout.size + #entries
+end
+
+local function known_of(run, entries)
+  local memory, known = require('memory'), {}
+  for i = 1, #entries do known[i] = memory.known((memory.open(run, entries[i]))) end
+  return known
 end
 
 -- Lease entries of one lane, each with a copy of `permit` if there is one.
@@ -53,7 +59,7 @@ function handout.lease(run, lease, entries, terms, permit)
     if permit then append(permits, token, stored_permit) end
   end
   quotas.spend(run, lease, #entries)
-  handout.send(run, lease.lane, entries, first_token, terms)
+  handout.send(run, lease.lane, entries, first_token, terms, run.memory and known_of(run, entries))
 end
 
 function handout.save(lease_timeout)

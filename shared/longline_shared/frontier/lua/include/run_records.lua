@@ -15,6 +15,18 @@ function run_records.peek(id)
   return loaded[id]
 end
 
+-- A crawl's latest run, unless that is in the archive. `name` is how the index starts its member.
+function run_records.latest(name)
+  local member = call('ZRANGEBYLEX', P .. 'index', '[' .. name, '(' .. name .. '~', 'LIMIT', 0, 1)[1]
+  return member and run_records.load(member:sub(#name + 1))
+end
+
+-- Whether it has had a `finished` since it was last given something to do.
+function run_records.has_finished(run)
+  if run.finished_fed then return run.finished_fed == run.fed end
+  return (run.finished_at or 0) > run.fed_at
+end
+
 function run_records.add(run)
   loaded[run.id] = run
   call('ZADD', P .. 'index', 0, run.name .. run.id)
@@ -25,6 +37,7 @@ function run_records.forget(run)
   call('ZREM', P .. 'index', run.name .. run.id)
   local id = run.id
   call('DEL', P .. 'crawl:' .. id, P .. 'job:' .. id, P .. 'command:' .. id, P .. 'webhooks:' .. id)
+  if run.number then require('series').remove_run(run) end
   loaded[run.id] = false
 end
 

@@ -43,7 +43,8 @@ end
 -- `wanted` is the `job` of an Opening in ../../cursors.py.
 function seats.open_job(run, wanted)
   if run.job and run.job.is_open then return end
-  call('SET', P .. 'job:' .. run.id, wanted.options)
+  local numbered = run.number and wanted.options:sub(1, -2) .. ',"run":' .. run.number .. '}'
+  call('SET', P .. 'job:' .. run.id, numbered or wanted.options)
   run.job = {spider = wanted.spider, spread = wanted.spread, seats = {}, stats = {}}
   seats.reopen(run)
 end

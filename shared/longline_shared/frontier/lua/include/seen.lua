@@ -1,36 +1,31 @@
--- The fingerprints that a run has seen, in a table that grows one bucket at a time (linear
--- hashing), so that every bucket stays in Redis's compact encoding and no step is long.
+-- The fingerprints that a run has seen, in buckets that stay in Redis's compact encoding.
 -- A value is a time multiplied by `run.depths`, plus the smallest depth at which the request has been
 -- found. The time is 0 while it waits, and else when it ended, counted from the run's opening. The
 -- value is negative if it failed.
 
-local entry, run_shards = require('entry'), require('run_shards')
+local buckets, entry, run_shards = require('buckets'), require('entry'), require('run_shards')
 local seen = {}
 
 local BUCKET_LOAD = 48
-local read_number, format = struct.unpack, string.format
+local index_of, format = buckets.index_of, string.format
 local prefixes = memo(function(run) return P .. 'seen:' .. run.id .. ':' end)
 
 local function bucket_of(run, fingerprint)
-  local index = read_number('>I4', fingerprint) % (2 * run.span)
-  if index >= run.buckets then index = index - run.span end
-  return prefixes[run] .. format('%d', index)
+  return prefixes[run] .. format('%d', index_of(run, fingerprint))
 end
 
 local function split_bucket(run)
-  local prefix = prefixes[run]
-  local old, new = prefix .. (run.buckets - run.span), prefix .. run.buckets
+  local from, to = buckets.grow(run)
+  local old, new = prefixes[run] .. from, prefixes[run] .. to
   local fields, kept, moved = call('HGETALL', old), {}, {}
   for i = 1, #fields, 2 do
-    local side = read_number('>I4', fields[i]) % (2 * run.span) == run.buckets and moved or kept
+    local side = index_of(run, fields[i]) == to and moved or kept
     local size = #side
     side[size + 1], side[size + 2] = fields[i], fields[i + 1]
   end
   call('DEL', old)
   if kept[1] then call('HSET', old, unpack(kept)) end
   if moved[1] then call('HSET', new, unpack(moved)) end
-  run.buckets = run.buckets + 1
-  if run.buckets == 2 * run.span then run.span = run.buckets end
 end
 
 -- Returns whether the fingerprint is new. With HSETNX as the command, only then is it written.

@@ -1,6 +1,7 @@
 -- Requests that a run keeps outside its queue, in case they are wanted again: those that `retry`
--- would queue, and pages that have been found by a shorter path. A shelf has its own copy of their
--- options, so it can be dropped at any time. `run.shelves` has each one's size and oldest seed.
+-- would queue, pages that have been found by a shorter path, and a tracked run's last recall. A
+-- shelf has its own copy of their options, so it can be dropped at any time. `run.shelves` has each
+-- one's size and oldest seed.
 
 local names, entry = require('names'), require('entry')
 local run_shards, references = require('run_shards'), require('references')

@@ -9,11 +9,14 @@ local shortcuts = {}
 
 local SHELF, LONGEST_WAIT = 'revisit', 300000
 
+function shortcuts.shelve(run, lane, data, read_options)
+  shelves.put(run, SHELF, entry.fingerprint(data), lane, entry.as_revisit(data), read_options, true)
+end
+
 -- `data` is the entry of a duplicate.
 function shortcuts.note(run, lane, data, read_options)
-  local fingerprint = entry.fingerprint(data)
-  if seen.lower_depth(run, fingerprint, entry.depth(data)) then
-    shelves.put(run, SHELF, fingerprint, lane, entry.as_revisit(data), read_options, true)
+  if seen.lower_depth(run, entry.fingerprint(data), entry.depth(data)) then
+    shortcuts.shelve(run, lane, data, read_options)
   end
 end
 

@@ -1,9 +1,9 @@
 -- Home shard. Make an action's change, queue the job that answers it, and move the cursor.
 --
--- args: runs, with their new state and its reason, or with retry and any patience; cursor, if a
---   command asked for it; and in an action's last call: rule ({field, value}), command, position,
---   and earlier (the runs that earlier calls changed for it)
--- result: the records of the runs that changed, or false if the cursor is stale
+-- args: the fields of Change in ../../cursors.py, with some of its runs and series; cursor, if a
+--   command asked for it; and in an action's last call: command, position, and earlier (the ids of
+--   the runs, and the schedules, that earlier calls changed for it)
+-- result: {runs (their records), schedules} that changed, or false if the cursor is stale
 
 local run_records, cursors, rules = require('run_records'), require('cursors'), require('rules')
 local archive = require('archive')
@@ -26,17 +26,29 @@ end
 
 if args.cursor and cursors.is_stale(args.cursor) then return commit(false) end
 
-local changed, ids = {}, {}
-for _, id in ipairs(args.runs) do
-  local run = run_records.load(id)
+local earlier = args.earlier or {runs = {}, schedules = {}}
+local changed = {runs = {}, schedules = {}}
+
+local function change_run(run)
   if run and change(run) then
-    changed[#changed + 1], ids[#ids + 1] = run, id
+    table.insert(changed.runs, run)
+    table.insert(earlier.runs, run.id)
   end
+end
+
+for _, id in ipairs(args.runs) do change_run(run_records.load(id)) end
+for _, name in ipairs(args.series or {}) do
+  change_run(run_records.latest(name)) -- Its schedule may have opened it just now.
+  if require('schedules').set_state(name, args.state) then
+    table.insert(changed.schedules, name)
+    table.insert(earlier.schedules, name)
+  end
+  if args.forget then require('series').forget_memory(name) end
 end
 if args.rule then rules.set(args.rule.field, args.rule.value) end
 if args.command then
-  for _, id in ipairs(args.earlier) do ids[#ids + 1] = id end
-  run_records.add_job({kind = 'action', command = args.command, runs = ids})
+  local schedules = earlier.schedules[1] and earlier.schedules
+  run_records.add_job({kind = 'action', command = args.command, runs = earlier.runs, schedules = schedules})
   cursors.advance(args.cursor, args.position)
 end
 return commit(changed)

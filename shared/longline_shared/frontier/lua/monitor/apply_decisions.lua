@@ -35,6 +35,11 @@ local function apply(run, decision)
   if decision.finished and decision.signature > run.announced then
     if run.job then require('seats').clear(run) end
     run.announced, run.finished_at, run.more, run.feeders = decision.signature, now, nil, {}
+    run.finished_fed = run.fed
+    if run.number then
+      require('series').note_finished(run, decision.finished, decision.known)
+      require('schedules').arm(run.name)
+    end
     if run.has_webhooks then require('deliveries').add(run, decision.finished) end
     run_records.add_job({kind = 'finished', event = decision.finished, runs = {run.id}, has_webhooks = run.has_webhooks})
   end

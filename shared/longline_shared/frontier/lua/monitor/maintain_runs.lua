@@ -1,6 +1,6 @@
 -- Do a bounded part of the slow work that runs need: remove what a closed run left, put parked
--- claims back, return unused quota, queue retries and revisits, and forget fingerprints too old to
--- matter.
+-- claims back, return unused quota, queue retries, revisits and a last recall, and forget
+-- fingerprints too old to matter.
 --
 -- args: runs (see Maintenance in ../../reviews.py); retention
 -- result: each run shard (false if there is none), with the further fields of RunShard in
@@ -34,11 +34,10 @@ end
 
 local function purge(run)
   if not purge_lanes(run) then return false end
-  for _, name in ipairs({'delayed', 'parked', 'options', 'holds', 'ages', 'caps', 'cookies', 'awaited'}) do
+  for _, name in ipairs({'delayed', 'parked', 'options', 'holds', 'ages', 'caps', 'cookies', 'awaited', 'seeds'}) do
     call('UNLINK', P .. name .. ':' .. run.id)
   end
-  shelves.drop(run, 'retry')
-  shelves.drop(run, 'revisit')
+  for _, shelf in ipairs({'retry', 'revisit', 'recall'}) do shelves.drop(run, shelf) end
   call('ZREM', P .. 'alarms', 'run ' .. run.id)
   steps = steps - DISCARD_COST * seen.discard(run, max(steps, 0) / DISCARD_COST)
   return run.buckets == 0
@@ -52,6 +51,11 @@ local function unpark(run)
 end
 
 local function unshelve(run, wanted)
+  local recall = wanted.recall and shelves.get(run, 'recall', 'last')
+  if recall then
+    shelves.enqueue(run, 'recall', recall.lane, recall.data)
+    shelves.drop(run, 'recall')
+  end
   if wanted.revisit then shortcuts.begin(run, wanted.revisit) end
   while steps > 0 and retries.is_under_way(run) do steps = steps - 1 - UNSHELVE_COST * retries.go_on(run) end
   while steps > 0 and shortcuts.is_under_way(run) do
@@ -92,6 +96,8 @@ for i, wanted in ipairs(args.runs) do
     report.retrying = retries.is_under_way(run)
     report.has_retries = shelves.state(run, 'retry') ~= nil
     report.has_revisits = shelves.state(run, 'revisit') ~= nil
+    report.owes_recall = shelves.state(run, 'recall') ~= nil
+    if run.memory then report.known_urls, report.known_pages = require('memory').size(run) end
     if is_done and wanted.forget then run_shards.delete(run) end
     result[i] = report
   end

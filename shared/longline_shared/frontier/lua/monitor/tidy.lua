@@ -2,7 +2,7 @@
 --
 -- args: room (see ../include/room.lua); on the home shard, retention, and short (the bytes that
 --   other shards need, which only forgetting archived runs can give them)
--- result: {short (bytes), more (whether to call again at once)}
+-- result: {short (bytes), more (whether to call again at once), forgotten (a memory to delete)}
 
 local archive, cache, room = require('archive'), require('cache'), require('room')
 
@@ -17,4 +17,5 @@ for count = 1, args.retention and AT_ONCE or 0 do
 end
 if args.short then room.shrink_archive(args.short) end
 local _, short = room.make()
-return commit({short = short, more = more})
+local forgotten = args.retention and call('SRANDMEMBER', P .. 'forgotten') or nil
+return commit({short = short, more = more, forgotten = forgotten})

@@ -42,8 +42,11 @@ local function given_options(id)
 end
 
 local function enqueue(run, lane, profile, entries)
-  local _, _, domain = names.parse_lane(lane)
+  local _, _, domain, origin = names.parse_lane(lane)
   store_options(run, entry.options_id(profile.header))
+  for i = 1, profile.owner and run.memory and #entries or 0 do
+    require('memory').add(run, origin, entries[i], profile.owner)
+  end
   run.at_limit = run.at_limit or profile.at_limit or nil
   run_shards.count_admitted(run, #entries)
   run_shards.count_queued(run, domain, #entries)
@@ -77,6 +80,7 @@ local function sift(run, group, profile)
       if source then run.duplicates = run.duplicates + 1 end
       if profile.limited and depth < (known_depth or math.huge) then
         require('shortcuts').note(run, group.lane, header .. payload, given_options)
+        if profile.owner and run.memory then require('memory').lower_depth(run, header .. payload) end
       end
     elseif has_no_room then
       results[i] = NO_ROOM
@@ -101,7 +105,7 @@ local function admit(group)
       run_shards.count_admitted(run, size)
       run_shards.count_purged(run, size)
     end
-    return ADMITTED:rep(size)
+    return (profile.owner and TURNED_AWAY or ADMITTED):rep(size)
   end
   run.keep = max(run.keep, profile.timeout == 0 and FOR_EVER or profile.timeout)
   local results, entries = sift(run, group, profile)

@@ -1,0 +1,58 @@
+"""Which responses of a tracked crawl give a record, and what that record says has changed."""
+
+from scrapy.http import Response
+
+from longline_crawler.spiders.formats import add_formats
+from longline_crawler.spiders.page_record import PageItem
+from longline_crawler.tracking.hashes import content_hash, texts_of
+from longline_crawler.tracking.page_check import PageCheck
+from longline_crawler.worker.lease_state import LeaseState
+from longline_shared.frontier.entries import ID_SIZE
+from longline_shared.urls import FINGERPRINT_SIZE, digest
+
+_GONE = (404, 410)
+
+
+async def is_change(
+    page: PageItem, state: LeaseState, check: PageCheck, response: Response, *, is_private: bool
+) -> bool:
+    """Whether to publish the page. If so, it now has its formats, `change` and `content_hash`."""
+    is_good, is_gone = response.status < 300, response.status in _GONE or response is check.move
+    if not (is_good or is_gone):
+        state.ending.fail("http_status", f"status {response.status}: an error page is no change")
+        return False
+    if state.entry.is_revisit:
+        if is_good:
+            check.note_revisit()
+        return False
+    if is_gone and not check.may_be_held:
+        return False
+    if state.options.has_formats:
+        await add_formats(page, state, response, is_private=is_private)
+    hashes = await _hashes(page, state, check, response) if is_good else None
+    with state.progress:
+        ask = state.context.ask_about(state.lease.origin)
+        change = await check.compare(response, hashes, state.lease.permit.token, ask)
+    if change is False:
+        state.writes.abandon()
+    if isinstance(change, bool):
+        return False
+    own = hashes[0] if hashes else check.known.hash
+    page["change"], page["content_hash"] = change, own.hex() or None
+    # Another try may find other content, and another request the same change.
+    place = state.lease.run.encode() + state.entry.payload[:FINGERPRINT_SIZE]
+    identity = b"%b%d%b%b" % (place, state.entry.seed_time, change.encode(), own)
+    page["record_id"] = digest(identity, ID_SIZE).hex()
+    return True
+
+
+async def _hashes(
+    page: PageItem, state: LeaseState, check: PageCheck, response: Response
+) -> tuple[bytes, bytes]:
+    own = content_hash(check.basis, page, response.body)
+    if (basis := check.earlier_basis) == check.basis:
+        return own, own
+    earlier = PageItem(timestamp=page["timestamp"])
+    if texts := texts_of(basis):
+        await add_formats(earlier, state, response, is_private=True, instead=texts)
+    return own, content_hash(basis, earlier, response.body)

@@ -1,0 +1,1 @@
+"""Tracked crawls: asking for known pages again, and telling what has changed."""

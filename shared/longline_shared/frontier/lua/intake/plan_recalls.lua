@@ -1,0 +1,21 @@
+-- Home shard. Note seeds of a tracked run. Queue its first recall unless it has had that, and shelve
+-- its last, for ../monitor/maintain_runs.lua to queue.
+--
+-- args: cursor; run; seeds (fields and values for `seeds:RUN`); in a batch's last call, the groups,
+--   profiles and options of the two recalls (see admit_arguments in ../../entries.py)
+-- result: false if the cursor is stale
+
+local cursors, run_shards, shelves = require('cursors'), require('run_shards'), require('shelves')
+
+if cursors.is_stale(args.cursor) then return commit(false) end
+local run = run_shards.load(args.run)
+if not run_shards.accepts(run) then return commit(true) end
+call('HSET', P .. 'seeds:' .. run.id, unpack(args.seeds))
+if args.groups then
+  local group, header = args.groups[1], args.profiles[1].header
+  local first, last = header .. group.payloads[1], header .. group.payloads[2]
+  shelves.put(run, 'recall', 'last', group.lane, last, function(id) return args.options[id] end, true)
+  if not run.has_recalled then shelves.enqueue(run, 'recall', group.lane, first) end
+  run.has_recalled = true
+end
+return commit(true)

@@ -1,0 +1,312 @@
+"""A tracked crawl asks conditionally, and publishes what has changed and nothing else."""
+
+import itertools
+import threading
+import time
+from contextlib import ExitStack, closing
+from email.utils import formatdate
+
+import pytest
+
+from tests.support.side_by_side import own_cluster
+from tests.support.site import Reply, Site, html, redirect
+from tests.support.tracking import TaggingSite, TrackedCrawl
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(kafka_hosts, tmp_path_factory):
+    with own_cluster(kafka_hosts, tmp_path_factory.mktemp("tracking")) as cluster:
+        yield cluster.start(FINISH_GRACE="0")
+
+
+@pytest.fixture
+def track(shared_cluster):
+    """Returns a crawl of a new site, and that site's pages."""
+    with ExitStack() as stack:
+
+        def make(pages, kind=TaggingSite, **fields):
+            site = stack.enter_context(closing(kind(pages)))
+            return TrackedCrawl(shared_cluster, site, **fields), site.pages
+
+        yield make
+
+
+def all_new(*paths):
+    return dict.fromkeys(paths, "new")
+
+
+def chain(*paths):
+    return {path: html(*paths[n + 1 : n + 2]) for n, path in enumerate(paths)}
+
+
+def article(text, token=""):
+    return f"<html><title>T</title><body data-token='{token}'><main><p>{text}</p></main>"
+
+
+def sitemap(*urls):
+    entries = "".join(f"<url><loc>{url}</loc></url>" for url in urls)
+    return Reply(f"<urlset>{entries}</urlset>", headers={"Content-Type": "application/xml"})
+
+
+def test_a_run_in_which_nothing_changed_gets_only_304s_and_publishes_nothing(track):
+    crawl, _ = track(chain("/", "/a", "/b", "/c"))
+    assert crawl.run() == all_new("/", "/a", "/b", "/c")
+    assert len({record["content_hash"] for record in crawl.records}) == 4
+    assert crawl.run() == {}
+    assert (crawl.same, crawl.event["reason"], crawl.failures) == (4, "done", [])
+    assert (sorted(crawl.site.paths()), crawl.site.sent_in_full()) == (["/", "/a", "/b", "/c"], [])
+    assert "notice" not in crawl.event
+
+
+def test_changes_below_unchanged_pages_are_found_and_said_once(track):
+    crawl, pages = track(chain("/", "/a", "/b") | {"/b": html("/gone", "/moved", "/old")})
+    pages |= {"/gone": "1", "/moved": "2", "/old": "3"}
+    crawl.run(attrs={"n": 1})
+    hashes = {record["url"]: record["content_hash"] for record in crawl.records}
+    del pages["/gone"]
+    pages |= {"/b": html("/new"), "/new": "4", "/old": Reply("", 410)}
+    pages |= {"/moved": redirect("/here", 308), "/here": "2"}
+    removed = dict.fromkeys(("/gone", "/moved", "/old"), "removed")
+    assert crawl.run(attrs={"n": 2}) == {"/b": "changed", **all_new("/new", "/here"), **removed}
+    assert (crawl.same, crawl.failures) == (2, [])
+    for record in crawl.records:
+        assert (record["attrs"], record["seed_url"]) == ({"n": 2}, crawl.site.url())
+        is_as_it_was = record["content_hash"] == hashes.get(record["url"])
+        assert is_as_it_was == (record["change"] == "removed")
+    assert (crawl.run(), crawl.same, crawl.failures) == ({}, 5, [])
+
+
+def test_a_dead_link_of_an_unchanged_page_is_found_when_it_comes_to_life(track):
+    crawl, pages = track({"/": html("/late", "/down"), "/down": Reply("", 403)})
+    assert crawl.run() == all_new("/")
+    pages |= {"/late": html("/below"), "/below": "", "/down": "up"}
+    assert crawl.run() == all_new("/late", "/below", "/down")
+    assert "/" not in crawl.site.sent_in_full()
+
+
+def test_errors_and_temporary_redirects_neither_change_nor_remove_a_page(track):
+    crawl, pages = track(
+        {"/": html("/a", "/b", "/c"), "/a": html("/d"), "/b": "b", "/c": "c", "/d": ""}
+    )
+    crawl.run()
+    healthy = dict(pages)
+    pages |= {
+        "/a": Reply("no", 403),
+        "/b": Reply("who?", 401),
+        "/c": redirect("/", 302),
+        "/d": "new",
+    }
+    assert crawl.run() == {"/d": "changed"}
+    assert crawl.reasons == {"/a": "http_status", "/b": "http_status"}
+    assert crawl.same == 1
+    pages |= healthy | {"/d": "new"}
+    assert (crawl.run(), crawl.same) == ({}, 5)
+
+
+def test_a_retry_finds_the_change_that_an_error_hid(track):
+    crawl, pages = track({"/": html("/a"), "/a": "1"})
+    crawl.run()
+    pages["/a"] = Reply("odd", 501, delay=0.1)
+    assert (crawl.run(patience=0), crawl.event["retryable"], [*crawl.reasons]) == ({}, 1, ["/a"])
+    pages["/a"] = "2"
+    assert crawl.ask("retry")["total_retried"] == 1
+    event = crawl.cluster.finished(crawl.crawlid, run=2, count=2)
+    assert event["changes"] == {"new": 0, "changed": 1, "removed": 0, "same": 1}
+
+
+@pytest.mark.parametrize(
+    ("formats", "is_changed"),
+    [(["markdown"], False), (["text"], False), (["body"], True), (["raw", "text"], True)],
+)
+def test_a_page_changes_when_what_the_formats_ask_for_does(track, formats, is_changed):
+    tokens = itertools.count()
+    crawl, pages = track({"/": lambda _: article("Same.", next(tokens))}, formats=formats)
+    crawl.run()
+    assert crawl.run() == ({"/": "changed"} if is_changed else {})
+    pages["/"] = article("Other.")
+    assert crawl.run() == {"/": "changed"}
+    pages |= {"/": redirect("/next"), "/next": article("Next.")}
+    assert (crawl.run(), crawl.failures) == ({"/": "removed", "/next": "new"}, [])
+
+
+def test_links_are_followed_from_a_page_whose_markdown_is_the_same(track):
+    crawl, pages = track({"/": article("Text. " * 50), "/a": "a"}, formats=["markdown"])
+    crawl.run()
+    pages["/"] += "<nav><a href='/a'>a</a></nav>"
+    assert crawl.run() == all_new("/a")
+
+
+@pytest.mark.parametrize(("first", "second"), [("body", "markdown"), ("markdown", "body")])
+def test_other_formats_give_a_notice_and_only_real_changes(track, first, second):
+    crawl, pages = track({"/": html("/a", "/b"), "/a": article("A."), "/b": article("B.")})
+    crawl.run(formats=[first])
+    pages["/b"] = article("Edited.")
+    assert crawl.run(formats=[second], uuid="again") == {"/b": "changed"}
+    (accepted,) = crawl.cluster.replies_with(action="accepted", crawlid=crawl.crawlid)
+    assert (accepted["run"], accepted["notice"]) == (2, crawl.event["notice"])
+    assert "differs from the last in formats" in accepted["notice"]
+    assert (crawl.run(formats=[second]), crawl.site.sent_in_full()) == ({}, [])
+
+
+def test_another_depth_or_scope_removes_nothing_and_misses_nothing(track):
+    crawl, pages = track(chain("/in/", "/in/a", "/in/b", "/out", "/far"))
+    assert crawl.run("/in/", maxdepth=1) == all_new("/in/", "/in/a")
+    assert crawl.run("/in/", maxdepth=3) == all_new("/in/b", "/out")
+    assert "maxdepth" in crawl.event["notice"]
+    pages["/out"] += "edited"
+    assert crawl.run("/in/", maxdepth=3, scope="prefix") == {}
+    assert sorted(crawl.site.paths()) == ["/in/", "/in/a", "/in/b"]
+    assert (crawl.run("/in/", maxdepth=1), crawl.same) == ({}, 2)
+    assert crawl.run("/in/", maxdepth=4) == {"/out": "changed", "/far": "new"}
+
+
+def test_a_new_shortcut_brings_pages_within_the_depth_limit(track):
+    crawl, pages = track(chain("/", "/1", "/2", "/3", "/4", "/5", "/6"), maxdepth=4)
+    assert crawl.run() == all_new("/", "/1", "/2", "/3", "/4")
+    pages["/"] = Reply(html("/1", "/2"), delay=0.3)  # The others have answered 304 by then.
+    assert crawl.run() == {"/": "changed", "/5": "new"}
+    assert (crawl.run(), crawl.same, crawl.site.sent_in_full()) == ({}, 6, [])
+
+
+def test_sitemaps_are_read_although_the_seed_is_unchanged_or_has_moved(track):
+    crawl, pages = track({"/": html("/b", "/sitemap.xml"), "/a": "a", "/b": "b"}, sitemaps=True)
+    pages["/sitemap.xml"] = sitemap(crawl.site.url("/a"))
+    assert crawl.run().keys() >= {"/", "/a", "/b"}
+    pages |= {"/sitemap.xml": sitemap(crawl.site.url("/c")), "/c": "c"}
+    assert crawl.run()["/c"] == "new"
+    pages |= {"/sitemap.xml": sitemap(crawl.site.url("/d")), "/d": "d", "/": redirect("/b")}
+    assert crawl.run(dont_filter=False).items() >= {"/": "removed", "/d": "new"}.items()
+
+
+def test_a_seed_that_redirects_lands_once(track):
+    crawl, _ = track({"/": redirect("/home", 302), **chain("/home", "/a")})
+    assert crawl.run() == all_new("/home", "/a")
+    assert (crawl.run(), sorted(crawl.site.paths())) == ({}, ["/", "/a", "/home"])
+    assert crawl.site.sent_in_full() == []
+
+
+def test_the_pages_of_a_seed_that_is_gone_are_asked_for_all_the_same(track):
+    crawl, pages = track(chain("/", "/a", "/b"))
+    crawl.run()
+    pages.clear()
+    assert crawl.run() == dict.fromkeys(("/", "/a", "/b"), "removed")
+
+
+def test_a_dropped_seeds_pages_are_checked_while_another_seeds_scope_has_them(track):
+    crawl, pages = track({"/docs/a": html("/docs/b")})
+    pages |= {
+        "/docs/": html("/docs/a"),
+        "/docs/b": "b",
+        "/": Reply(html("/docs/a", "/c"), delay=0.2),
+        "/c": "",
+    }
+    crawl.run("/", "/docs/")
+    pages["/docs/b"] = "edited"
+    assert crawl.run("/") == {"/docs/b": "changed"}
+
+
+def test_a_dropped_seeds_pages_are_left_alone_outside_the_other_seeds_scope(track):
+    crawl, _ = track(chain("/x/", "/x/a") | chain("/y/", "/y/a"), scope="prefix")
+    crawl.run("/x/", "/y/")
+    assert (crawl.run("/x/"), sorted(crawl.site.paths())) == ({}, ["/x/", "/x/a"])
+
+
+def test_a_cap_removes_nothing_and_a_later_run_gets_what_it_cut_off(track):
+    paths = [f"/{n}" for n in range(20)]
+    crawl, _ = track({"/": html(*paths), **{path: path for path in paths}})
+    first = crawl.run(max_pages=5)
+    assert (len(first), crawl.event["reason"]) == (5, "capped")
+    assert (crawl.run(max_pages=5), crawl.same) == ({}, 5)
+    assert crawl.run() == all_new(*{"/", *paths} - first.keys())
+    assert (crawl.run(max_pages=3), crawl.same) == ({}, 3)
+
+
+def test_a_page_that_comes_after_a_stop_keeps_its_links_for_the_next_run(track):
+    may_answer = threading.Event()
+    crawl, _ = track(
+        {"/": html("/a"), "/a": lambda _: may_answer.wait(20) and html("/b"), "/b": ""}
+    )
+    crawl.begin()
+    wait_for(lambda: crawl.site.fetches("/a"))
+    crawl.ask("stop")
+    may_answer.set()
+    assert (crawl.wait(), crawl.event["reason"]) == (all_new("/", "/a"), "stopped")
+    assert crawl.run() == all_new("/b")
+
+
+def test_stop_keeps_the_memory_and_reset_deletes_it(track):
+    crawl, _ = track(chain("/", "/a"))
+    before = {
+        *crawl.cluster.redis.scan_iter("*:memory:*"),
+        *crawl.cluster.redis.scan_iter("*:owners:*"),
+    }
+    crawl.run()
+    own = {
+        *crawl.cluster.redis.scan_iter("*:memory:*"),
+        *crawl.cluster.redis.scan_iter("*:owners:*"),
+    } - before
+    crawl.ask("stop")
+    assert crawl.run() == {}
+    crawl.ask("reset")
+    assert (crawl.run(), crawl.event["tracked_since"]) == (all_new("/", "/a"), 3)
+    assert own
+    wait_for(lambda: not any(map(crawl.cluster.redis.exists, own)))
+
+
+def test_last_modified_is_used_unless_the_page_could_change_again_in_that_second(track):
+    old = "Sunday, 06-Nov-94 08:49:37 GMT"
+
+    def dated(body, modified=None):
+        def answer(hit):
+            now = formatdate(time.time(), usegmt=True)
+            headers = {"Date": now, "Last-Modified": modified or now}
+            is_fresh = hit.headers.get("If-Modified-Since") == headers["Last-Modified"]
+            return Reply("", 304, headers) if is_fresh else Reply(body, headers=headers)
+
+        return answer
+
+    usual = formatdate(1e9, usegmt=True)
+    pages = {"/": dated(html("/old", "/now"), usual), "/old": dated("", old), "/now": dated("")}
+    crawl, _ = track(pages, kind=Site)
+    crawl.run()
+    assert (crawl.run(), crawl.same) == ({}, 3)
+    asked = {hit.path: hit.headers.get("If-Modified-Since") for hit in crawl.site.fetches()}
+    assert asked == {"/": usual, "/old": old, "/now": None}
+
+
+def test_a_redirect_does_not_carry_the_condition_of_the_page_that_moved(track):
+    crawl, pages = track({"/": "same"})
+    crawl.run()
+    pages |= {"/": redirect("/there"), "/there": "same"}
+    assert crawl.run() == {"/": "removed", "/there": "new"}
+
+
+def test_a_page_that_a_link_and_a_redirect_both_lead_to_is_counted_once(track):
+    crawl, pages = track(
+        {"/": html("/a", "/via"), "/via": redirect("/a", 302), "/a": Reply("1", delay=0.1)}
+    )
+    assert crawl.run() == all_new("/", "/a")
+    assert (crawl.same, crawl.run(), crawl.same) == (0, {}, 2)
+    pages["/a"] = Reply("2", delay=0.1)
+    assert (crawl.run(), crawl.same) == ({"/a": "changed"}, 1)
+
+
+def test_dead_urls_that_pile_up_are_dropped_unless_they_are_still_linked(track):
+    crawl, pages = track({"/": html("/a"), "/a": html("/late")})
+    crawl.run()
+    pages["/"] = html("/a", *(f"/dead{n}" for n in range(1_001)))
+    crawl.run()
+    pages["/"] = html("/a")
+    assert (crawl.run(), sorted(crawl.site.paths())) == ({"/": "changed"}, ["/", "/a", "/late"])
+    pages["/late"] = ""
+    assert (crawl.run(), crawl.site.sent_in_full()) == (all_new("/late"), ["/late"])
+
+
+@pytest.mark.parametrize("is_tracked", [True, False])
+def test_a_command_with_another_track_is_refused_while_the_crawl_is_under_way(track, is_tracked):
+    crawl, _ = track({"/": ""})
+    command = {"crawlid": crawl.crawlid, "url": crawl.site.url()}
+    assert crawl.cluster.ask(**command, track=is_tracked, more=True)["action"] == "accepted"
+    assert crawl.cluster.ask(**command, track=not is_tracked)["error"].startswith("track: a crawl")
+    crawl.ask("stop")
