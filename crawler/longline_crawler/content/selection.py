@@ -1,4 +1,4 @@
-"""CheckResult a page's main content: its furniture is taken out, and the search narrows to its prose.
+"""Finding a page's main content: its furniture is taken out, and the search narrows to its prose.
 
 A page that calls itself an article, and shows no code, is cut harder: what stands around a story is
 other stories, while what stands around a manual's longest section is its shorter ones.
