@@ -1,4 +1,4 @@
-"""CheckResult the addresses that a host may be reached at. libcurl looks nothing up by itself."""
+"""Finding the addresses that a host may be reached at. libcurl looks nothing up by itself."""
 
 import asyncio
 import math

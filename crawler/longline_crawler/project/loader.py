@@ -1,4 +1,4 @@
-"""CheckResult a user's spider and the settings of its Scrapy project."""
+"""Finding a user's spider and the settings of its Scrapy project."""
 
 import importlib
 import os

@@ -1,4 +1,4 @@
-"""CheckResult the request that kills workers, by running suspects in ever smaller groups.
+"""Finding the request that kills workers, by running suspects in ever smaller groups.
 
 A suspect gets its next strikes as its trial begins, so they stand if the worker dies. Other
 requests go on beside a trial, except beside the last, which alone can condemn.

@@ -1,4 +1,4 @@
-"""CheckResult the actions: the built-in ones, and those of users' plugins."""
+"""Finding the actions: the built-in ones, and those of users' plugins."""
 
 import importlib
 import inspect
