@@ -22,11 +22,11 @@ async def repeat_schedules(process: ServiceProcess, sink: Sink) -> None:
     while True:
         now, turns, wait = await process.persist(lambda: series.claim_turns(process.store))
         for turn in turns:
-            await process.persist(partial(_take, process, sink, turn, now))
+            await process.persist(partial(take_turn, process, sink, turn, now))
         await asyncio.sleep(0 if turns else min(wait, _LONGEST_SLEEP))
 
 
-async def _take(process: ServiceProcess, sink: Sink, turn: Turn, now: int) -> None:
+async def take_turn(process: ServiceProcess, sink: Sink, turn: Turn, now: int) -> None:
     store, schedule = process.store, turn.schedule
     cursor = await cursors.cursor_of(store, turn.source)
     batch = SeedBatch(process, sink, cursor, takes_late_caps=True, turn_of=schedule.id)

@@ -164,8 +164,8 @@ def test_another_depth_or_scope_removes_nothing_and_misses_nothing(track):
 def test_a_new_shortcut_brings_pages_within_the_depth_limit(track):
     crawl, pages = track(chain("/", "/1", "/2", "/3", "/4", "/5", "/6"), maxdepth=4)
     assert crawl.run() == all_new("/", "/1", "/2", "/3", "/4")
-    pages["/"] = Reply(html("/1", "/2"), delay=0.3)  # The others have answered 304 by then.
-    assert crawl.run() == {"/": "changed", "/5": "new"}
+    pages["/1"] = Reply(html("/2", "/3"), delay=0.3)  # The others have answered 304 by then.
+    assert crawl.run() == {"/1": "changed", "/5": "new"}
     assert (crawl.run(), crawl.same, crawl.site.sent_in_full()) == ({}, 6, [])
 
 
@@ -177,6 +177,24 @@ def test_sitemaps_are_read_although_the_seed_is_unchanged_or_has_moved(track):
     assert crawl.run()["/c"] == "new"
     pages |= {"/sitemap.xml": sitemap(crawl.site.url("/d")), "/d": "d", "/": redirect("/b")}
     assert crawl.run(dont_filter=False).items() >= {"/": "removed", "/d": "new"}.items()
+
+
+def test_known_pages_wait_for_the_cookie_that_their_seed_sets(track):
+    def members_only(hit):
+        return "inside" if hit.headers.get("Cookie") == "s=1" else Reply("", 404)
+
+    door = Reply(html("/a"), headers={"Set-Cookie": "s=1"}, delay=0.2)
+    crawl, _ = track({"/": door, "/a": members_only})
+    assert crawl.run() == all_new("/", "/a")
+    assert (crawl.run(), crawl.same) == ({}, 2)
+
+
+def test_a_new_seed_takes_over_the_pages_of_the_one_that_it_replaces(track):
+    crawl, pages = track(chain("/", "/a", "/b") | {"/start": html("/a")})
+    crawl.run()
+    pages["/b"] = "edited"
+    assert crawl.run("/start") == {"/start": "new", "/b": "changed"}
+    assert crawl.site.sent_in_full() == ["/b", "/start"]
 
 
 def test_a_seed_that_redirects_lands_once(track):

@@ -26,7 +26,7 @@ class Terms(NamedTuple):
     basis: int
     """Of its hash."""
     stamp: bytes
-    """Names the seed and the rules by which its links were chosen."""
+    """Names the scope and the rules by which its links were chosen."""
     validator: bytes
     """Empty unless all of those links are in the memory."""
 
@@ -51,8 +51,10 @@ class PageCheck:
     def __init__(self, known: Known, entry: Entry, options: CrawlOptions, url: str) -> None:
         self.known, self._entry, self._limit = known, entry, options.command.maxdepth or 0
         self.basis = basis_of(options.command.formats)
-        lineage = to_json([options.seed_url or url, options.anchor or url])
-        self._stamp = digest(rules_digest(options.text) + lineage, _STAMP_SIZE)
+        if self._limit and not options.anchor:
+            options = options.with_lineage(url, url)
+        scope = options.scope if self._limit else ""
+        self._stamp = digest(rules_digest(options.text) + scope.encode(), _STAMP_SIZE)
         self.is_conditional = False
         self.move: Response | None = None
         """The permanent redirect with which a page that was known has answered."""

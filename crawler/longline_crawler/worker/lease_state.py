@@ -69,7 +69,8 @@ class LeaseState:
         self.writes = PendingWrites(context, lease.permit, self.id)
         self.fetch = LeaseFetch(lease.permit)
         self.jars: dict[str, bytes] = {}
-        self.check = lease.known and PageCheck(lease.known, entry, options, self.url)
+        known = None if self.is_start else lease.known
+        self.check = known and PageCheck(known, entry, options, self.url)
         self._failed_fetches: tuple[str, ...] = ()
 
     @property

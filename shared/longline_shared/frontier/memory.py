@@ -18,7 +18,7 @@ from longline_shared.urls import FINGERPRINT_SIZE, digest
 
 _AT_ONCE = 1_000
 FIRST_RECALL, LAST_RECALL = (bytes(FINGERPRINT_SIZE) + n.to_bytes(TAG_SIZE) for n in (1, 2))
-"""The payloads of a run's two recalls: as it opens, and once it has nothing else to do."""
+"""The payloads of a run's two recalls: after its seeds, and once it has nothing else to do."""
 
 
 class KnownUrl(NamedTuple):

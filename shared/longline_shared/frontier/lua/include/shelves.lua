@@ -1,5 +1,5 @@
 -- Requests that a run keeps outside its queue, in case they are wanted again: those that `retry`
--- would queue, pages that have been found by a shorter path, and a tracked run's last recall. A
+-- would queue, pages that have been found by a shorter path, and a tracked run's recalls. A
 -- shelf has its own copy of their options, so it can be dropped at any time. `run.shelves` has each
 -- one's size and oldest seed.
 

@@ -1,5 +1,5 @@
--- Home shard. Note seeds of a tracked run. Queue its first recall unless it has had that, and shelve
--- its last, for ../monitor/maintain_runs.lua to queue.
+-- Home shard. Note seeds of a tracked run, and shelve its recalls for ../monitor/maintain_runs.lua to
+-- queue. Later seeds get no first recall of their own.
 --
 -- args: cursor; run; seeds (fields and values for `seeds:RUN`); in a batch's last call, the groups,
 --   profiles and options of the two recalls (see admit_arguments in ../../entries.py)
@@ -13,9 +13,11 @@ if not run_shards.accepts(run) then return commit(true) end
 call('HSET', P .. 'seeds:' .. run.id, unpack(args.seeds))
 if args.groups then
   local group, header = args.groups[1], args.profiles[1].header
-  local first, last = header .. group.payloads[1], header .. group.payloads[2]
-  shelves.put(run, 'recall', 'last', group.lane, last, function(id) return args.options[id] end, true)
-  if not run.has_recalled then shelves.enqueue(run, 'recall', group.lane, first) end
+  local function shelve(field, payload)
+    shelves.put(run, 'recall', field, group.lane, header .. payload, function(id) return args.options[id] end, true)
+  end
+  if not run.has_recalled then shelve('first', group.payloads[1]) end
+  shelve('last', group.payloads[2])
   run.has_recalled = true
 end
 return commit(true)

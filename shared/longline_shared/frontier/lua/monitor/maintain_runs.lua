@@ -1,5 +1,5 @@
 -- Do a bounded part of the slow work that runs need: remove what a closed run left, put parked
--- claims back, return unused quota, queue retries, revisits and a last recall, and forget
+-- claims back, return unused quota, queue retries, revisits and recalls, and forget
 -- fingerprints too old to matter.
 --
 -- args: runs (see Maintenance in ../../reviews.py); retention
@@ -50,12 +50,14 @@ local function unpark(run)
   return true
 end
 
+local function recall(run, which)
+  local shelved = shelves.get(run, 'recall', which)
+  if shelved then shelves.enqueue(run, 'recall', shelved.lane, shelved.data) end
+  return shelved and shelves.remove(run, 'recall', which)
+end
+
 local function unshelve(run, wanted)
-  local recall = wanted.recall and shelves.get(run, 'recall', 'last')
-  if recall then
-    shelves.enqueue(run, 'recall', recall.lane, recall.data)
-    shelves.drop(run, 'recall')
-  end
+  if wanted.recall and not recall(run, 'first') and wanted.recall == 'last' then recall(run, 'last') end
   if wanted.revisit then shortcuts.begin(run, wanted.revisit) end
   while steps > 0 and retries.is_under_way(run) do steps = steps - 1 - UNSHELVE_COST * retries.go_on(run) end
   while steps > 0 and shortcuts.is_under_way(run) do
