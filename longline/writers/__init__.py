@@ -101,7 +101,8 @@ def write_stream(kind: FileKind, records: Iterable[bytes], out: BinaryIO) -> int
 def write_target(target: str, records: Iterable[bytes], kind: FileKind | None = None) -> int:
     """Write a file, `-`, a pipe or a folder, as `write_stream` does. `kind` overrules the name.
 
-    A file is replaced only once it is whole, and so is each file of a folder.
+    A file is replaced only once it is whole, and so is each file of a folder. A tracked crawl's
+    records amend a folder, and its removals delete files.
     """
     kind = kind or kind_of(target)
     try:

@@ -37,6 +37,12 @@ def is_page(fields: Fields) -> bool:
     )
 
 
+def change_of(page: Fields) -> str | None:
+    """What a tracked crawl says has happened to the page. None for any other crawl's."""
+    change = page.get("change")
+    return change if change in ("new", "changed", "removed") else None
+
+
 def require(page: Fields, needed: str, product: str) -> None:
     if needed not in page:
         raise LonglineError(

@@ -67,6 +67,9 @@ class DiskMap:
     def put(self, name: str, value: str | int | bytes) -> None:
         self._run("INSERT OR REPLACE INTO map VALUES (?, ?)", name, value)
 
+    def remove(self, name: str) -> None:
+        self._run("DELETE FROM map WHERE name = ?", name)
+
     def items(self) -> Iterator[tuple[str, Any]]:
         return self._run("SELECT name, value FROM map ORDER BY name")
 

@@ -1,49 +1,110 @@
 """Which files a corpus has, and what is in them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
-from itertools import chain
+from typing import Protocol
 
 from pydantic_core import to_json
 
-from longline.writers.markdown.front_matter import MARK, as_yaml, front_matter
+from longline.writers.markdown.front_matter import front_matter
 from longline.writers.markdown.names import item_stem, page_name
-from longline.writers.records import Fields, fields_of, is_page, require
+from longline.writers.markdown.page_list import PageList
+from longline.writers.records import Fields, change_of, fields_of, is_page, require
 from longline.writers.spools import DiskMap
 
-LEFT_OUT = "_left-out.yaml"
+LEFT_OUT, CHANGES = "_left-out.yaml", "_changes.yaml"
 _PAGE_FIELDS = ("url", "title", "description", "language", "canonical", "timestamp", "attrs")
 _RUN_FIELDS = ("record_id", "appid", "crawlid")
+USED_FIELDS = ("spiderid", "status_code", "markdown", *_PAGE_FIELDS)
+"""All that a corpus takes from a page record that is no change."""
 
-Save = Callable[[str, Iterable[bytes]], None]
-"""Given a file's name and its content in pieces. A later file of that name takes its place."""
+
+class CorpusFiles(Protocol):
+    """Where a corpus goes."""
+
+    is_lasting: bool
+    """Whether it has the files of earlier writings too."""
+
+    def add(self, name: str, content: Iterable[bytes]) -> None:
+        """It takes the place of any file of that name. `content` can be read more than once."""
+
+    def remove(self, name: str) -> None:
+        """If there is such a file."""
+
+    def earlier_lines(self, name: str) -> Iterable[bytes]:
+        """Of the file that an earlier writing has left, if any."""
 
 
-def write_corpus(records: Iterable[bytes], save: Save) -> int:
-    """Returns how many Markdown files there are: one for each item, and for each URL's newest page.
+def write_corpus(records: Iterable[bytes], files: CorpusFiles) -> int:
+    """Returns how many records count: each item, and each URL's newest page or removal.
 
-    Error pages and documents without text get none. The last file, `LEFT_OUT`, lists them.
+    Error pages and documents without text get no file, and `LEFT_OUT` lists them. A tracked
+    crawl's changes amend the files and the list that are there. Where none last, they are listed
+    in `CHANGES`, since a removal would otherwise leave no trace.
     """
-    count = 0
-    with closing(DiskMap()) as saved, closing(DiskMap()) as left_out:
+    items, is_amendment = 0, True
+    with closing(DiskMap()) as stems, closing(_Pages(files)) as pages:
         for fields in map(fields_of, records):
             if not is_page(fields):
-                save(*_item_file(fields, saved))
-                count += 1
-                continue
-            require(fields, "markdown", "A Markdown corpus")
-            name, time = page_name(fields["url"]), str(fields.get("timestamp"))
-            if why := _why_left_out(fields):
-                left_out.put(name, as_yaml({"url": fields["url"], "why": why}))
-            elif (earlier := saved.get(name)) is None or earlier <= time:
-                head = {key: fields[key] for key in _PAGE_FIELDS if fields.get(key) is not None}
-                save(name, [_document(head, fields["markdown"])])
-                saved.put(name, time)
-                count += earlier is None
-        lines = (f"- {line}\n".encode() for name, line in left_out.items() if not saved.get(name))
-        if first := next(lines, None):
-            save(LEFT_OUT, chain([MARK, b"left_out:\n", first], lines))
-    return count
+                files.add(*_item_file(fields, stems))
+                items, is_amendment = items + 1, False
+            else:
+                pages.take(fields)
+                is_amendment &= change_of(fields) is not None
+        return items + pages.finish(is_amendment=is_amendment)
+
+
+class _Pages:
+    """Gives each URL the file, or the line in a list, that its newest record calls for."""
+
+    def __init__(self, files: CorpusFiles) -> None:
+        self._files, self._count = files, 0
+        self._settled = DiskMap()
+        """By name, the time of the record that holds, after + if that one counts and - if not."""
+        self._left_out, self._changes = PageList("left_out"), PageList("changes")
+
+    def take(self, page: Fields) -> None:
+        url, time, change = page["url"], str(page.get("timestamp")), change_of(page)
+        name, why = page_name(url), None
+        if change != "removed":
+            require(page, "markdown", "A Markdown corpus")
+            why = _why_left_out(page)
+        earlier = self._settled.get(name) or ""
+        if why and not change:  # It says nothing against a good page, whenever that came.
+            if not earlier:
+                self._left_out.put(name, url, why=why)
+            return
+        if earlier[1:] > time:
+            return
+        self._settled.put(name, ("-" if why else "+") + time)
+        self._count += (not why) - earlier.startswith("+")
+        if why or change == "removed":
+            self._files.remove(name)
+        else:
+            head = {key: page[key] for key in _PAGE_FIELDS if page.get(key) is not None}
+            self._files.add(name, [_document(head, page["markdown"])])
+        if why:
+            self._left_out.put(name, url, why=why)
+        else:
+            self._left_out.remove(name)
+        if change and not self._files.is_lasting:
+            self._changes.put(name, url, change=change, file=name)
+
+    def finish(self, *, is_amendment: bool) -> int:
+        """Write the lists, and return how many of the records count."""
+        if is_amendment:
+            self._left_out.inherit(self._files.earlier_lines(LEFT_OUT), self._settled)
+        if self._left_out:
+            self._files.add(LEFT_OUT, self._left_out)
+        else:
+            self._files.remove(LEFT_OUT)
+        if self._changes:
+            self._files.add(CHANGES, self._changes)
+        return self._count
+
+    def close(self) -> None:
+        for spool in (self._settled, self._left_out, self._changes):
+            spool.close()
 
 
 def _why_left_out(page: Fields) -> str | None:

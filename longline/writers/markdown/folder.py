@@ -3,13 +3,14 @@
 import errno
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from longline.terminal import counted
-from longline.writers.markdown.corpus import LEFT_OUT, write_corpus
+from longline.writers.markdown.corpus import write_corpus
 from longline.writers.markdown.front_matter import MARK
 from longline_shared.errors import LonglineError
 
@@ -25,8 +26,7 @@ def write_folder(records: Iterable[bytes], path: Path) -> int:
             raise LonglineError(f"Cannot write to {path}: it is not a folder.")
         path.mkdir()
     with closing(_CorpusFolder(path)) as folder:
-        count = write_corpus(records, folder.save)
-        folder.drop_stale_list()
+        count = write_corpus(records, folder)
     if folder.blocked:
         raise LonglineError(
             f"{path} lacks {counted(folder.blocked, 'file')}, such as {folder.example}: a link, or "
@@ -35,43 +35,87 @@ def write_folder(records: Iterable[bytes], path: Path) -> int:
     return count
 
 
+def own_files(path: Path) -> Iterator[str]:
+    """The name of each file that Longline has written in the folder, but not behind a link."""
+    for folder, _, leaves, descriptor in os.fwalk(path.resolve()):
+        place = Path(folder).relative_to(path.resolve())
+        for leaf in leaves:
+            with suppress(FileExistsError):
+                if _own_mode(descriptor, leaf) is not None:
+                    yield (place / leaf).as_posix()
+
+
+def remove_files(path: Path, names: Iterable[str]) -> None:
+    """Those of them that Longline wrote, and the folders that this leaves empty."""
+    with closing(_CorpusFolder(path)) as folder:
+        for name in names:
+            folder.remove(name)
+
+
 class _CorpusFolder:
     """Reaches each file by descriptors, one folder at a time, so that no link is followed."""
+
+    is_lasting = True
 
     def __init__(self, path: Path) -> None:
         self._open = [("", os.open(path, _FOLDER))]
         """The folders that lead to the last file, which the next one often shares."""
-        self._has_list = False
         self.blocked, self.example = 0, ""
 
-    def save(self, name: str, content: Iterable[bytes]) -> None:
-        self._has_list |= name == LEFT_OUT
+    def add(self, name: str, content: Iterable[bytes]) -> None:
         *parents, leaf = name.split("/")
         try:
-            _replace(self._enter(parents), leaf, content)
+            _replace(self._enter(parents, make=True), leaf, content)
         except OSError as error:
             if error.errno not in _IN_THE_WAY:
                 raise
             self.blocked, self.example = self.blocked + 1, self.example or name
 
-    def drop_stale_list(self) -> None:
-        with suppress(FileExistsError):
-            if not self._has_list and _own_mode(root := self._enter([]), LEFT_OUT) is not None:
-                os.unlink(LEFT_OUT, dir_fd=root)
+    def remove(self, name: str) -> None:
+        *parents, leaf = name.split("/")
+        try:
+            if _own_mode(parent := self._enter(parents), leaf) is not None:
+                os.unlink(leaf, dir_fd=parent)
+            with suppress(FileNotFoundError):
+                os.unlink(_draft_of(leaf), dir_fd=parent)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, *_IN_THE_WAY):
+                raise
+        # Also if the file had gone: a killed writer may have got no further than that.
+        self.close(len(parents) + 1)
+        with suppress(OSError):
+            while len(self._open) > 1:
+                os.rmdir(self._open[-1][0], dir_fd=self._open[-2][1])
+                self.close(len(self._open) - 1)
 
-    def _enter(self, parents: list[str]) -> int:
+    def earlier_lines(self, name: str) -> Iterator[bytes]:
+        with suppress(FileExistsError):
+            if _own_mode(root := self._enter([]), name) is not None:
+                with _opened(root, name) as file:
+                    yield from file
+
+    def _enter(self, parents: list[str], *, make: bool = False) -> int:
         for depth, name in enumerate(parents, 1):
             if depth == len(self._open) or self._open[depth][0] != name:
                 self.close(depth)
                 above = self._open[-1][1]
-                with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=above)
+                if make:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=above)
                 self._open.append((name, os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=above)))
         return self._open[len(parents)][1]
 
     def close(self, depth: int = 0) -> None:
         while len(self._open) > depth:
             os.close(self._open.pop()[1])
+
+
+def _opened(parent: int, name: str) -> BinaryIO:
+    return open(name, "rb", opener=partial(os.open, dir_fd=parent))
+
+
+def _draft_of(name: str) -> str:
+    return f".{name}.longline"
 
 
 def _own_mode(parent: int, name: str) -> int | None:
@@ -81,15 +125,21 @@ def _own_mode(parent: int, name: str) -> int | None:
     except FileNotFoundError:
         return None
     if stat.S_ISREG(mode):
-        opener = partial(os.open, dir_fd=parent)
-        with suppress(PermissionError), open(name, "rb", 0, opener=opener) as file:
+        with suppress(PermissionError), _opened(parent, name) as file:
             if file.read(len(MARK)) == MARK:
                 return stat.S_IMODE(mode)
     raise FileExistsError(errno.EEXIST, name)
 
 
+def _holds(parent: int, name: str, content: Iterable[bytes]) -> bool:
+    with _opened(parent, name) as file:
+        return all(file.read(len(piece)) == piece for piece in content) and not file.read(1)
+
+
 def _replace(parent: int, name: str, content: Iterable[bytes]) -> None:
-    mode, draft = _own_mode(parent, name), f".{name}.longline"
+    mode, draft = _own_mode(parent, name), _draft_of(name)
+    if mode is not None and _holds(parent, name, content):
+        return
     try:
         descriptor = os.open(draft, _NEW_FILE, 0o666, dir_fd=parent)
     except FileExistsError:  # A killed writer has left it.

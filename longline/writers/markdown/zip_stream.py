@@ -26,13 +26,15 @@ _FILE_MODE = 0o100644 << 16
 def write_zip(records: Iterable[bytes], out: BinaryIO) -> int:
     with closing(DiskMap()) as directory:
         stream = _ZipStream(out, directory)
-        count = write_corpus(records, stream.add)
+        count = write_corpus(records, stream)
         stream.finish()
     return count
 
 
 class _ZipStream:
     """Writes each file at once. Of two with one name, the directory lists only the later."""
+
+    is_lasting = False
 
     def __init__(self, out: BinaryIO, directory: DiskMap) -> None:
         self._out, self._directory, self._position = out, directory, 0
@@ -60,6 +62,12 @@ class _ZipStream:
         rest = struct.pack("<2H6x2L", len(encoded), len(extra), _FILE_MODE, min(offset, _MAX_32))
         opening = struct.pack("<4sH", b"PK\1\2", _MADE_BY)
         self._directory.put(name, opening + self._common + sizes + rest + encoded + extra)
+
+    def remove(self, name: str) -> None:
+        self._directory.remove(name)
+
+    def earlier_lines(self, name: str) -> Iterable[bytes]:
+        return ()
 
     def finish(self) -> None:
         start, count = self._position, 0
