@@ -184,7 +184,41 @@ class Backlog(Message):
     low_priority: int
 
 
-class _Progress(Message):
+class LastRun(Counts, Message):
+    """The latest run of a tracked or scheduled crawl that has finished."""
+
+    number: int
+    reason: str
+    started_at: float
+    finished_at: float
+
+
+class SeriesFacts(BaseModel):
+    """What is said only of a tracked or scheduled crawl. Times are Unix seconds."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    run: int | None = _only_if_set()
+    """The number of its latest run, to which `changes` and `notice` belong."""
+    changes: dict[str, int] = _only_if_set({})
+    notice: str | None = _only_if_set()
+    schedule: int | float | str | None = _only_if_set()
+    next_run_at: float | None = _only_if_set()
+    """Past while the turn waits for a run. None if it is paused, or its deadline comes first."""
+    last_run: LastRun | None = _only_if_set()
+    tracked_pages: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    """How many pages it remembers, as of its last run."""
+
+
+class StandingCrawl(SeriesFacts, Message):
+    """A crawl with a schedule or a memory, in an app's `info`."""
+
+    crawlid: str
+    spiderid: str
+    state: str
+
+
+class _Progress(SeriesFacts, Message):
     """How far one crawl, or all of an app's, have got."""
 
     state: str
@@ -212,6 +246,12 @@ class Info(_Progress):
     total_pending: int
     total_domains: int
     crawlids: dict[str, CrawlInfo] = {}
+    schedules: list[StandingCrawl] = _only_if_set([])
+    """An app's, by their next turn, and then the paused ones."""
+    total_schedules: int = _only_if_set(0)
+    memories: list[StandingCrawl] = _only_if_set([])
+    """An app's tracked crawls that have no schedule, the largest first."""
+    total_memories: int = _only_if_set(0)
     spiders_without_workers: list[str]
     truncated: bool = False
-    """The smallest crawls or domains are left out. The totals count them."""
+    """The smallest crawls or domains, or the last of a list, are left out. Totals count them."""

@@ -1,0 +1,117 @@
+"""What `info` and the overview say of tracked and scheduled crawls, with or without runs."""
+
+import asyncio
+import time
+
+from longline_shared.actions.base import Cluster
+from longline_shared.actions.info import InfoAction
+from longline_shared.actions.reply_size import MAX_REPLY_BYTES, size_of
+from longline_shared.frontier import runs
+from longline_shared.frontier.store import HOME, pack, unpack
+from longline_shared.protocol.messages import Info
+from tests.support.in_process import bench
+
+SEED = {"url": "http://idle.test/"}
+PLAIN_KEYS = {"total_pending", "total_domains", "spiders_without_workers", "state", "statuses"}
+PLAIN_KEYS |= {"in_flight", "pages", "failed", "skipped", "retryable"}
+
+
+def action(name, **fields):
+    return {"action": name, "uuid": "1", **fields}
+
+
+async def info(own, crawlid=None, appid="app"):
+    asked = InfoAction(action="info", appid=appid, uuid="1", crawlid=crawlid)
+    return await asked.answer(Cluster(own.store, []))
+
+
+async def end_runs(own):
+    """Close every run as done, which leaves its schedule, and wait until none is live."""
+
+    async def are_gone():
+        return not await own.runs()
+
+    ids = await runs.find_runs(own.store)
+    await own.store.run(HOME, "intake/apply_action", runs=ids, state="closed", reason="done")
+    await own.review_until(are_gone)
+
+
+async def multiply(store, count):
+    """Copy the only series, which has no run left. A later name has an earlier turn."""
+    (key,) = await store.redis.keys(f"{store.home}series:*")
+    record = unpack(await store.redis.get(key))
+    first, records, turns = record["schedule"]["next"], {}, {}
+    for number in range(count):
+        name = runs.index_name("app", f"n{number:05}", "link")
+        turns[name] = first - 1 - number
+        finished = record["finished"].replace('"crawlid":"c"', f'"crawlid":"n{number:05}"')
+        schedule = record["schedule"] | {"next": turns[name]}
+        copy = record | {"name": name, "finished": finished, "schedule": schedule}
+        records[f"{store.home}series:{name}"] = pack(copy)
+    await store.redis.mset(records)
+    await store.redis.zadd(store.home + "series", dict.fromkeys(turns, 0))
+    await store.redis.zadd(store.home + "schedules", turns)
+
+
+def on_bench(redis_url, check, **settings):
+    async def run():
+        async with bench(redis_url, **settings) as own:
+            await check(own)
+
+    asyncio.run(run())
+
+
+def test_info_describes_a_series_and_leaves_other_crawls_as_they_were(redis_url):
+    async def check(own):
+        await own.apply(SEED | {"crawlid": "plain"})
+        assert (await info(own)).keys() == PLAIN_KEYS | {"crawlids", "total_crawlids"}
+        await own.apply(SEED | {"track": True, "schedule": 3600})
+        assert (await info(own, "plain")).keys() == PLAIN_KEYS | {"domains"}
+        crawl, app = Info(**await info(own, "c")), Info(**await info(own))
+        for said in (crawl, app.crawlids["c"], *app.schedules):
+            assert (said.state, said.run, said.schedule) == ("running", 1, 3600)
+            assert (said.last_run, said.tracked_pages, said.changes["new"]) == (None, 0, 0)
+            assert 3500 < said.next_run_at - time.time() <= 3600
+        assert (app.total_schedules, app.memories, list(crawl.domains)) == (1, [], ["idle.test"])
+
+        await own.apply(SEED | {"track": True, "expires": int(time.time()) + 600})
+        assert "next_run_at" not in await info(own, "c")
+        await own.apply(action("stop"), SEED | {"track": True, "maxdepth": 2})
+        crawl = Info(**await info(own, "c"))
+        assert (crawl.run, crawl.schedule, "maxdepth" in crawl.notice) == (2, None, True)
+
+    on_bench(redis_url, check)
+
+
+def test_a_schedule_and_a_memory_are_known_once_their_runs_are_gone(redis_url):
+    async def check(own):
+        await own.apply(SEED | {"schedule": "@yearly"}, SEED | {"crawlid": "m", "track": True})
+        await end_runs(own)
+        assert await runs.find_runs(own.store, index="archive") == []
+        crawl, memory, app = [Info(**await info(own, name)) for name in ("c", "m", None)]
+        assert (crawl.state, memory.state, app.state) == ("finished",) * 3
+        assert (crawl.last_run.number, crawl.last_run.seeds, crawl.run) == (1, 1, 1)
+        assert (crawl.tracked_pages, memory.tracked_pages, memory.schedule) == (None, 0, None)
+        assert [each.crawlid for each in (*app.schedules, *app.memories)] == ["c", "m"]
+        assert crawl.next_run_at > time.time()
+        assert (await info(own, appid="other"))["state"] == "unknown"
+
+        await own.apply(action("pause"), action("reset", crawlid="m"))
+        crawl = Info(**await info(own, "c"))
+        assert (crawl.state, crawl.next_run_at) == ("paused", None)
+        assert (await info(own, "m"))["state"] == "unknown"
+
+    on_bench(redis_url, check, crawl_retention=0)
+
+
+def test_very_many_schedules_are_cut_and_counted(redis_url):
+    async def check(own):
+        await own.apply(SEED | {"schedule": 3600})
+        await end_runs(own)
+        await multiply(own.store, 9_999)
+        app = await info(own)
+        assert (app["total_schedules"], app["truncated"]) == (10_000, True)
+        assert [each["crawlid"] for each in app["schedules"][:2]] == ["n09998", "n09997"]
+        assert MAX_REPLY_BYTES / 3 < size_of(app) < MAX_REPLY_BYTES
+
+    on_bench(redis_url, check, crawl_retention=0)
