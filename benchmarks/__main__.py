@@ -27,6 +27,7 @@ from benchmarks.options import CRAWLERS, BenchOptions
 from benchmarks.plot import svg
 from benchmarks.report import markdown
 from benchmarks.result import Result
+from benchmarks.tracking import measure_tracking, measure_tracking_memory
 from longline_shared.errors import LonglineError
 
 BENCHMARKS: dict[str, Callable[[BenchOptions, Backends], Iterator[Result]]] = {
@@ -42,9 +43,11 @@ BENCHMARKS: dict[str, Callable[[BenchOptions, Backends], Iterator[Result]]] = {
     "control": measure_control,
     "idle": measure_idle,
     "interfaces": measure_interfaces,
+    "track": measure_tracking,
     "memory": measure_memory,
+    "track-memory": measure_tracking_memory,
 }
-_USUAL = [name for name in BENCHMARKS if name != "memory"]
+_USUAL = [name for name in BENCHMARKS if not name.endswith("memory")]
 
 
 def main() -> int:
@@ -79,7 +82,7 @@ def _parse_arguments() -> argparse.Namespace:
         description="Measure Longline beside other crawlers, on servers started for the purpose.",
     )
     add = parser.add_argument
-    choices = f"{', '.join(_USUAL)} (the default), and memory, which is slow"
+    choices = f"{', '.join(_USUAL)} (the default), and the slow memory and track-memory"
     add("workloads", nargs="*", metavar="WORKLOAD", help=choices)
     add("--runs", type=_count, default=1, metavar="N", help="runs to take medians of (default: 1)")
     add("--crawlers", default=",".join(CRAWLERS), metavar="A,B", help="default: %(default)s")

@@ -31,6 +31,11 @@ class RedisProbe(ExitStack):
         buffers = sum(int(client["tot-mem"]) for client in clients) + memory["mem_aof_buffer"]
         return int(memory["used_memory"] - memory["used_memory_scripts"] - buffers)
 
+    def bytes_of(self, pattern: str) -> int:
+        """Return the `MEMORY USAGE` of all the keys that match."""
+        keys = set(self.client.scan_iter(pattern, count=10_000))
+        return sum(self.client.memory_usage(key, samples=0) or 0 for key in keys)
+
     def pending(self) -> int:
         """Return how many requests Longline has queued or leased."""
         loop, store = self._store

@@ -24,6 +24,7 @@ error_log stderr notice;
 events { worker_connections 16384; }
 http {
     access_log off;
+    log_format sizes '$status $bytes_sent $request_length';
     log_not_found off;
     client_body_temp_path temp;
     proxy_temp_path temp;
@@ -57,6 +58,7 @@ _PLAIN = """
         listen %(port)d backlog=4096;
         if ($outsider) { return 444; }
         root $site;
+        %(directives)s
         %(robots)s
     }
 """
@@ -129,7 +131,8 @@ class Web(Server):
         usual = next(iter(sites.values()))
         others = [f'{address} "{site}";' for address, site in sites.items() if site != usual]
         folders = " ".join([f'default "{usual}";', *others])
-        return _PLAIN % {"sites": folders, "port": self._port, "robots": _ROBOTS}
+        own = {"sites": folders, "directives": self._workload.directives}
+        return _PLAIN % {**own, "port": self._port, "robots": _ROBOTS}
 
     def _realistic_servers(self) -> str:
         self._compress_pages()

@@ -47,6 +47,8 @@ class Workload:
     """Addresses that answer for robots.txt and for nothing else."""
     pages_per_site: int = 2_000
     """About how many there are to find by following links."""
+    directives: str = ""
+    """More of nginx's configuration, for a workload that is not `realistic`."""
 
     @property
     def deadline(self) -> float:
