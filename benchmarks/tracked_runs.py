@@ -1,6 +1,7 @@
 """Crawls one site without tracking and then twice with it, and measures each run."""
 
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,7 +18,6 @@ LOGGED = "access_log sizes.log sizes; open_file_cache off;"
 """The workload's directives must have these. With its cache, nginx would not see an edit."""
 
 _SETTINGS = {**LOOPBACK_ONLY, "QUEUE_WINDOW": "0", "DOMAIN_CONCURRENCY": "64", "FINISH_GRACE": "0"}
-_DEDUPE_SECONDS = 3
 _BYTES_SENT = "KB sent"
 
 
@@ -95,7 +95,7 @@ class _CrawledSite:
     def crawl(self, crawlid: str, *, track: bool = False) -> _MeasuredRun:
         cluster, web, log = self._cluster, self._web, self._web.directory / "sizes.log"
         command = CRAWL | {"crawlid": crawlid, "urls": [*map(web.url, self._workload.seeds)]}
-        options = {"maxdepth": 1_000, "scope": "host", "dedupe_timeout": _DEDUPE_SECONDS}
+        options = {"maxdepth": 1_000, "scope": "host"}
         log.write_text("")
         cluster.redis.watch_scripts()
         meter = Meter(cluster.pids)
@@ -116,8 +116,6 @@ class _CrawledSite:
         }
         statuses = Counter(status for status, *_ in rows)
         stored = cluster.redis.stored_bytes()
-        if not self._has_filter():
-            raise cluster.failure("the duplicate filter had gone before it was weighed")
         changes = {
             record["url"]: record.get("change")
             for record, _ in cluster.topics.read("crawled_firehose")
@@ -127,8 +125,14 @@ class _CrawledSite:
         return _MeasuredRun(figures, statuses, changes, event, stored)
 
     def bytes_without_filters(self) -> int:
-        """What Redis holds once the dedupe timeout has passed."""
-        self._cluster.wait_until(lambda: not self._has_filter(), "the filters to expire", 60)
+        """What Redis holds once `stop` has dropped the filters, as the dedupe timeout would.
+
+        A short timeout instead would thin them out before they were weighed.
+        """
+        stop = {"appid": CRAWL["appid"], "uuid": uuid.uuid4().hex, "action": "stop", "all": True}
+        self._cluster.topics.send([stop])
+        self._cluster.wait_until(lambda: not self._has_filter(), "the filters to go", 60)
+        self._cluster.redis.watch_scripts()  # This empties the slow log, which takes memory too.
         return self._cluster.redis.stored_bytes()
 
     def _has_filter(self) -> bool:

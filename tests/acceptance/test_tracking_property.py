@@ -15,8 +15,8 @@ def test_the_changes_applied_in_order_equal_a_fresh_crawl(cluster):
     cluster.start(**SETTINGS)
     chance = random.Random(1)
     for form, limit, plan in (
-        ("markdown", NO_LIMIT, [["kill_worker"], ["long_outage"], [], ["stop"], []]),
-        ("body", 3, [["outage"], ["cap"], [], []]),
+        ("markdown", NO_LIMIT, [["kill_worker"], ["long_outage"], ["stop"], []]),
+        ("body", 3, [["outage"], ["cap"], []]),
     ):
         with closing(ChangingWeb(chance, size=40, seeds=1, has_tokens=form != "body")) as web:
             faults = RunFaults(cluster, random.Random(1))

@@ -96,7 +96,7 @@ class ChangingWeb:
         for url, node in undo.items():
             if self._chance.random() < 0.4 and not isinstance(node, Redirect):
                 self._put(url, node)
-        edits = [self._edit] * 3 + [self._add, self._link, self._revive] * 2
+        edits = [self._edit] * 3 + [self._add, self._link, self._shortcut, self._revive] * 2
         edits += [self._rebuild, self._move, self._divert, self._delete, self._unlink, self._unlink]
         edits += [self._link_to_nothing, self._alias, self._list, self._unlist]
         for edit in self._chance.choices(edits, k=count):
@@ -136,6 +136,11 @@ class ChangingWeb:
     def _link(self, target=None):
         url, target = self._a_page([target]), target or self._chance.choice([*self.nodes])
         self._alter(url, links=(*self.nodes[url].links, target))
+
+    def _shortcut(self):
+        """Brings what is below a page nearer, although that page is as it was."""
+        seed = self._chance.choice(self.seeds)
+        self._alter(seed, links=(*self.nodes[seed].links, self._a_page()))
 
     def _unlink(self):
         links = [*self.nodes[url := self._a_page()].links]
