@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from longline.client.async_crawl import AsyncCrawl, Retried
     from longline.client.client import Client
     from longline.client.crawl import Crawl
+    from longline.results.history import UnknownRun
     from longline_crawler.addon import Addon
     from longline_crawler.links.extractor import LinkExtractor
     from longline_shared.actions.base import Action, Cluster
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     )
     from longline_shared.protocol.messages import Failure, Finished, Info, Page
     from longline_shared.signals import crawl_finished
+    from longline_shared.status.run_history import RunSummary
 
 _HOMES = {
     "Action": "longline_shared.actions.base",
@@ -41,7 +43,9 @@ _HOMES = {
     "Rejected": "longline_shared.errors",
     "ResultsExpired": "longline_shared.errors",
     "Retried": "longline.client.async_crawl",
+    "RunSummary": "longline_shared.status.run_history",
     "UnknownCrawl": "longline_shared.errors",
+    "UnknownRun": "longline.results.history",
     "Unreachable": "longline_shared.errors",
     "crawl_finished": "longline_shared.signals",
 }
@@ -63,7 +67,9 @@ __all__ = [
     "Rejected",
     "ResultsExpired",
     "Retried",
+    "RunSummary",
     "UnknownCrawl",
+    "UnknownRun",
     "Unreachable",
     "crawl_finished",
 ]

@@ -1,4 +1,4 @@
-"""`longline stop`, `pause` and `resume`: controlling a crawl."""
+"""`longline stop`, `reset`, `pause` and `resume`: controlling a crawl."""
 
 from typing import Annotated
 
@@ -9,7 +9,8 @@ from longline.terminal import counted
 from longline_shared.errors import LonglineError
 
 _HELP = {
-    "stop": "Drop what a crawl has queued, and end it.",
+    "stop": "Drop what a crawl has queued, and end it and its schedule.",
+    "reset": "Stop a crawl, and forget the pages that it tracks.",
     "pause": "Hold a crawl's requests in their queues.",
     "resume": "Let a paused crawl go on.",
 }
@@ -34,9 +35,17 @@ def _control(
     if (crawlid is None) != every:
         raise LonglineError("Give either a CRAWLID or --all. `longline status` lists the crawls.")
     with Client(appid, settings=settings_from(overrides), timeout=timeout) as client:
-        if context.info_name == "stop":
-            count = client.stop(crawlid, spiderid=spider, all=every)
-            outcome = f"Stopped, and dropped {counted(count, 'queued request')}."
+        if (action := context.info_name) in ("stop", "reset"):
+            # What a crawl remembers outlasts its runs, and `info` may know only those.
+            may_remember = action == "reset" and (
+                every or client.ask("runs", crawlid=crawlid, spiderid=spider, limit=0)["spiderids"]
+            )
+            reply = client.ask(action, crawlid=crawlid, spiderid=spider, all=every)
+            purged, ended = reply["total_purged"], reply.get("total_schedules", 0)
+            count = purged + ended + bool(may_remember)
+            outcome = f"Stopped, and dropped {counted(purged, 'queued request')}."
+            outcome += f" Ended {counted(ended, 'schedule')}." * bool(ended)
+            outcome += " Any tracked pages are forgotten." * (action == "reset")
         elif context.info_name == "pause":
             outcome = f"Paused {counted(count := client.pause(crawlid, spiderid=spider), 'crawl')}."
         else:

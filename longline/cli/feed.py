@@ -1,6 +1,7 @@
 """`longline feed`: checking commands or seeds, and sending them."""
 
 import io
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -30,6 +31,25 @@ def _list_spiders(client: "Client") -> None:
             emit(name.encode())
 
 
+def _timing_from(text: str | None) -> int | float | str | None:
+    """The value of `--schedule`. It is checked here, so that a file gets one error and not many."""
+    from longline_shared.protocol.timing import checked_timing
+
+    if text is None:
+        return None
+    timing: int | float | str = text.strip()
+    if re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]+)?", text.strip()):
+        timing = float(text) if "." in text else int(text)
+    try:
+        checked_timing(timing)
+    except ValueError as error:
+        raise LonglineError(
+            f"--schedule {error}. Put a cron line in quotes, with no command after it. It is in "
+            "UTC, and @hourly, @daily, @weekly, @monthly and @yearly work too."
+        ) from None
+    return timing
+
+
 def feed(
     source: Annotated[str | None, typer.Argument(metavar="[JSON|FILE|-]")] = None,
     wait: Annotated[
@@ -48,6 +68,15 @@ def feed(
     arguments: SpiderArguments = None,
     webhook: Annotated[
         str | None, typer.Option(metavar="URL", help="Gets each crawl's `finished` by POST.")
+    ] = None,
+    track: Annotated[
+        bool, typer.Option("--track", help="Publish only what has changed since the last run.")
+    ] = False,
+    schedule: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SECONDS|CRON", help="Repeat each crawl until `stop`. Cron is in UTC."
+        ),
     ] = None,
     spiders: Annotated[bool, typer.Option("--spiders", help="List the running spiders.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Print the commands; send none.")] = False,
@@ -73,6 +102,7 @@ def feed(
     given = pairs(arguments, "-a") or None
     ids: dict[str, object] = {"appid": appid, "crawlid": crawlid, "spiderid": spider, "args": given}
     ids |= {"webhook": webhook, **formats_field(formats)}
+    ids |= {"track": track or None, "schedule": _timing_from(schedule)}
     defaults = fields_from(fields) | {
         name: value for name, value in ids.items() if value is not None
     }

@@ -8,19 +8,21 @@ from functools import partial
 from typing import Any, Self
 
 from longline.client.async_crawl import AsyncCrawl, Retried
-from longline.client.replies import Outstanding, Watch, key_of, log
+from longline.client.replies import Expected, Outstanding, Watch, key_of, log
 from longline.client.session import Session
 from longline.inputs.command_spool import CommandSpool, encode
+from longline.results.history import checked_history
 from longline.results.pager import checked
 from longline.terminal import forgotten
 from longline_shared.actions.plugins import load_actions
 from longline_shared.errors import Rejected, UnknownCrawl, Unreachable
-from longline_shared.kafka.topic_tail import TopicPlace
 from longline_shared.protocol.commands import CrawlKey
 from longline_shared.protocol.messages import Info
 from longline_shared.protocol.parsing import parse_for_intake
+from longline_shared.protocol.timing import Timing
 from longline_shared.settings import Settings, refuse_unknown_settings
 from longline_shared.status.result_index import Window, WindowQuery
+from longline_shared.status.run_history import MOST_RUNS_AT_ONCE, CrawlQuery, RunHistory, RunSummary
 
 
 class AsyncClient:
@@ -47,25 +49,46 @@ class AsyncClient:
         self._opening = asyncio.Lock()
 
     async def crawl(
-        self, urls: str | Iterable[str] | None = None, *, crawlid: str | None = None, **fields: Any
+        self,
+        urls: str | Iterable[str] | None = None,
+        *,
+        crawlid: str | None = None,
+        track: bool = False,
+        schedule: Timing | None = None,
+        **fields: Any,
     ) -> AsyncCrawl:
         """Start a crawl, or add seeds to one, and return once the cluster has accepted them.
 
         `fields` are those of a crawl command. Every URL is checked before any is sent. Without
         `urls`, a custom spider runs its own `start()`. `crawlid` defaults to a new one.
+
+        With `track`, the crawl publishes only what has changed since its last run. A `schedule`,
+        in seconds or as a cron line in UTC, repeats it until `stop`. With either, the handle is of
+        the one run that took these seeds, and its `follow` gives the later ones.
         """
-        with self.checked_seeds(urls, crawlid, fields) as batch:
+        with self.checked_seeds(urls, crawlid, track=track, schedule=schedule, **fields) as batch:
             return await self.start(batch)
 
     @contextmanager
     def checked_seeds(
-        self, urls: str | Iterable[str] | None, crawlid: str | None, fields: dict[str, Any]
+        self,
+        urls: str | Iterable[str] | None,
+        crawlid: str | None,
+        /,
+        *,
+        track: bool,
+        schedule: Timing | None,
+        **fields: Any,
     ) -> Iterator[CommandSpool]:
         """The first half of `crawl`, which needs no connection."""
         for name in fields.keys() & {"appid", "uuid", "action", "stats"}:
             raise Rejected(f"{name}: not a field that crawl() takes")
         if urls is not None and "url" in fields:
             raise Rejected("url: give it among the `urls`")
+        if track is not False:
+            fields["track"] = track
+        if schedule is not None:
+            fields["schedule"] = schedule
         crawlid = secrets.token_hex(8) if crawlid is None else crawlid
         ids = {"appid": self.appid, "crawlid": crawlid, "uuid": secrets.token_hex(16)}
         with self.batch() as batch:
@@ -82,29 +105,49 @@ class AsyncClient:
         starts = await session.tracker.listen("crawled", "failed")
         await self._reply_to(batch, outstanding)
         (watch,) = outstanding.watches.values()
-        return await self._handle(session, watch, starts)
+        asked = await _ask_for_run(session, watch)
+        return AsyncCrawl(self, session, watch, {} if watch.run else starts, asked)
 
-    async def _handle(
-        self, session: Session, watch: Watch, starts: dict[str, TopicPlace]
+    async def get(
+        self, crawlid: str, *, spiderid: str | None = None, run: int | None = None
     ) -> AsyncCrawl:
-        """Its run is asked for now, since a later one may take the crawl's ids."""
-        asked = await session.post({"action": "results", **watch.key._asdict(), "stops": []})
-        return AsyncCrawl(self, session, watch, starts, asked)
-
-    async def get(self, crawlid: str, *, spiderid: str | None = None) -> AsyncCrawl:
         """A crawl that any process has started, with all of its results.
 
-        Raises UnknownCrawl, or Rejected if several spiders have that id and `spiderid` is missing.
+        Of a tracked or scheduled crawl it is one run: number `run`, or else the latest. Raises
+        UnknownCrawl, or Rejected if several spiders have that id and `spiderid` is missing.
         """
-        found = Window(**await self.ask("results", crawlid=crawlid, spiderid=spiderid, stops=[]))
-        checked(found, WindowQuery(appid=self.appid, crawlid=crawlid))
-        session = await self.session()
-        watch = session.tracker.watch(CrawlKey(self.appid, crawlid, found.spiderids[0]))
+        wanted: dict[str, Any] = {"crawlid": crawlid, "spiderid": spiderid, "run": run}
+        found = Window(**await self.ask("results", **wanted, stops=[]))
+        checked(found, WindowQuery(appid=self.appid, **wanted))
+        session, key = await self.session(), CrawlKey(self.appid, crawlid, found.spiderids[0])
+        watch = session.tracker.watch(key, found.run)
         # Asked again, in case it has finished before it was watched.
-        asked = await session.post({"action": "results", **watch.key._asdict(), "stops": []})
-        if finished := Window(**await session.accepted(asked)).finished:
+        asked = await _ask_for_run(session, watch)
+        again = Window(**await session.accepted(asked))
+        if finished := again.finished if again.run_id else found.finished:
             session.tracker.settle(watch, finished)
         return AsyncCrawl(self, session, watch, {}, asked)
+
+    async def runs(
+        self, crawlid: str, *, spiderid: str | None = None, after: int = 0
+    ) -> list[RunSummary]:
+        """The runs of a tracked or scheduled crawl that are still kept, newest first.
+
+        `after` leaves out that run and earlier ones. Raises UnknownRun for any other crawl.
+        """
+        found, before = list[RunSummary](), None
+        limit = 20 if after else MOST_RUNS_AT_ONCE
+        while True:
+            page = await self.history(crawlid, spiderid, before=before, limit=limit)
+            found += [summary for summary in page.runs if summary.run > after]
+            if not (before := page.before) or before <= after + 1:
+                return found
+            limit = min(before - after - 1, MOST_RUNS_AT_ONCE)
+
+    async def history(self, crawlid: str, spiderid: str | None, **page: int | None) -> RunHistory:
+        """One page of `runs`."""
+        reply = await self.ask("runs", crawlid=crawlid, spiderid=spiderid, **page)
+        return checked_history(RunHistory(**reply), CrawlQuery(appid=self.appid, crawlid=crawlid))
 
     async def info(
         self, crawlid: str | None = None, *, spiderid: str | None = None, max_domains: int = 1_000
@@ -134,10 +177,20 @@ class AsyncClient:
     async def stop(
         self, crawlid: str | None = None, *, spiderid: str | None = None, all: bool = False
     ) -> int:
-        """Returns how many queued requests were dropped. It takes a `crawlid` or `all=True`."""
+        """End a crawl and its schedule. It takes a `crawlid` or `all=True`.
+
+        Returns how many queued requests were dropped.
+        """
         return int(
             (await self.ask("stop", crawlid=crawlid, spiderid=spiderid, all=all))["total_purged"]
         )
+
+    async def reset(
+        self, crawlid: str | None = None, *, spiderid: str | None = None, all: bool = False
+    ) -> int:
+        """As `stop`, and a tracked crawl forgets its pages: in its next run, all are new."""
+        reply = await self.ask("reset", crawlid=crawlid, spiderid=spiderid, all=all)
+        return int(reply["total_purged"])
 
     async def retry(
         self, crawlid: str, *, spiderid: str | None = None, patience: float | None = None
@@ -156,7 +209,11 @@ class AsyncClient:
             info = await self.info(crawlid, spiderid=spiderid)
             if info.state == "unknown":
                 raise UnknownCrawl(self.appid, crawlid)
-        crawls = [await self._handle(session, w, starts) for w in outstanding.watches.values()]
+        crawls = []
+        for watch in outstanding.watches.values():
+            asked = await _ask_for_run(session, watch)
+            session.tracker.name_run(watch, (await session.accepted(asked)).get("run"))
+            crawls.append(AsyncCrawl(self, session, watch, starts, asked))
         return Retried(reply["total_retried"], lost, crawls)
 
     async def set_rule(
@@ -208,9 +265,10 @@ class AsyncClient:
 
         async def outcomes() -> AsyncIterator[dict[str, Any]]:
             for expected in outstanding.replies:
-                yield (reply := await session.reply(expected))
-                if reply.get("action") == "rejected":
-                    outstanding.watches.pop(key_of(reply), None)
+                is_rejected = (reply := await session.reply(expected)).get("action") == "rejected"
+                was_watched = is_rejected and outstanding.watches.pop(key_of(reply), None)
+                if was_watched or expected not in outstanding.unasked:
+                    yield reply
             for watch in outstanding.watches.values():
                 finished = await AsyncCrawl(self, session, watch, starts, None).wait()
                 yield {"action": "finished"} | finished.model_dump()
@@ -252,7 +310,13 @@ class AsyncClient:
     async def _reply_to(
         self, commands: Iterable[bytes], outstanding: Outstanding
     ) -> dict[str, Any]:
-        """Send the commands, of which one has a `uuid`."""
+        """Send the commands, of which the last has a `uuid`. Raises if any is rejected."""
         session = await self.session()
         await session.send(commands, outstanding)
-        return await session.accepted(*outstanding.replies)
+        return [await session.accepted(expected) for expected in outstanding.replies][-1]
+
+
+async def _ask_for_run(session: Session, watch: Watch) -> Expected:
+    """A handle's run is asked for at once, since a later one may take the crawl's ids."""
+    ids = watch.key._asdict()
+    return await session.post({"action": "results", **ids, "run": watch.run, "stops": []})

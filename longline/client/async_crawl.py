@@ -11,20 +11,23 @@ from pydantic import ValidationError
 
 from longline.client.replies import Expected, Watch, log
 from longline.client.session import Session
+from longline.results.history import UnknownRun
 from longline.results.pager import Pager, ResultCursor, require_kafka
 from longline.results.readers import ResultBatch
 from longline.terminal import printable
 from longline.transport.base import object_in
-from longline_shared.errors import LonglineError, ResultsExpired
+from longline_shared.errors import LonglineError, Rejected, ResultsExpired
 from longline_shared.kafka.topic_tail import TopicPlace
 from longline_shared.protocol.messages import Failure, Finished, Info, Page
 from longline_shared.protocol.records import ResultStream
 from longline_shared.status.result_index import Window, WindowQuery
+from longline_shared.status.run_history import CrawlQuery, RunHistory
 
 C = TypeVar("C")
 
 _AT_ONCE = 2_000
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
+_LONGEST_PAUSE_BETWEEN_RUNS = 5
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,12 @@ class _Owner(Protocol):
 
     async def ask(self, action: str, **fields: Any) -> dict[str, Any]: ...
 
+    async def get(self, crawlid: str, *, spiderid: str | None, run: int | None) -> "AsyncCrawl": ...
+
+    async def history(
+        self, crawlid: str, spiderid: str | None, **page: int | None
+    ) -> RunHistory: ...
+
     async def retry(
         self, crawlid: str, *, spiderid: str | None, patience: float | None
     ) -> Retried["AsyncCrawl"]: ...
@@ -59,7 +68,7 @@ def page_in(record: bytes) -> Page:
 
 
 class AsyncCrawl:
-    """A handle on one crawl.
+    """A handle on one crawl, or on one run of a tracked or scheduled crawl.
 
     Results stay in Kafka: each iteration starts at the handle's first, whenever it begins, and ends
     once the crawl has finished and its last has been read. Leaving one stops nothing.
@@ -80,7 +89,13 @@ class AsyncCrawl:
         watch.asked = asked
 
     def __repr__(self) -> str:
-        return f"AsyncCrawl({self.appid!r}, {self.crawlid!r}, {self.spiderid!r})"
+        run = f", run={self.run}" if self.run else ""
+        return f"AsyncCrawl({self.appid!r}, {self.crawlid!r}, {self.spiderid!r}{run})"
+
+    @property
+    def run(self) -> int | None:
+        """The number of its run, if the crawl is tracked or scheduled."""
+        return self._watch.run
 
     @property
     def has_finished(self) -> bool:
@@ -142,10 +157,10 @@ class AsyncCrawl:
             command = {"action": "results", **query.model_dump(exclude_none=True)}
             return Window(**await session.accepted(await session.post(command)))
 
-        cursor = ResultCursor(**self._watch.key._asdict(), stream=stream)
+        cursor = ResultCursor(**self._watch.key._asdict(), run=self.run, stream=stream)
         asked, self._asked = self._asked, None  # A wait that fails has given the reply up.
         if asked:
-            cursor.run = Window(**await self._session.accepted(asked)).run
+            cursor.run_id = Window(**await self._session.accepted(asked)).run_id
             self._asked = asked
         session, since = await self._client.session(), None
         if start := self._starts.get(stream):
@@ -196,10 +211,37 @@ class AsyncCrawl:
                 return ": ".join(filter(None, (failure.reason, failure.url, failure.detail)))
         return "`longline status --why` lists recent failures."
 
+    async def follow(self) -> AsyncIterator["AsyncCrawl"]:
+        """This run, and each later one once it has begun, until the crawl has no schedule.
+
+        None is left out, however slow the caller: one that is no longer kept raises UnknownRun.
+        """
+        crawl: AsyncCrawl | None = self
+        while crawl:
+            yield crawl
+            crawl = await crawl._next_run()
+
+    async def _next_run(self) -> "AsyncCrawl | None":
+        pause = _SHORTEST_PAUSE
+        while self.run:
+            history = await self._client.history(self.crawlid, self.spiderid, limit=0)
+            if history.latest > self.run:
+                return await self._client.get(
+                    self.crawlid, spiderid=self.spiderid, run=self.run + 1
+                )
+            if history.latest < self.run:  # All of it was gone, and its numbers have begun again.
+                query = CrawlQuery(appid=self.appid, crawlid=self.crawlid)
+                raise UnknownRun(query, self.run, self.run)
+            if not history.is_scheduled:
+                break
+            await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE_BETWEEN_RUNS))
+        return None
+
     async def _ask(self, action: str) -> dict[str, Any]:
         return await self._client.ask(action, crawlid=self.crawlid, spiderid=self.spiderid)
 
     async def info(self) -> Info:
+        """Of the crawl as it is now, which may be in a later run."""
         return Info(**await self._ask("info"))
 
     async def pause(self) -> None:
@@ -209,15 +251,26 @@ class AsyncCrawl:
         await self._ask("resume")
 
     async def stop(self) -> int:
-        """Returns how many queued requests were dropped."""
+        """End the crawl, in whichever run, and its schedule. Returns how many requests it drops."""
         return int((await self._ask("stop"))["total_purged"])
+
+    async def reset(self) -> int:
+        """As `stop`, and a tracked crawl forgets its pages."""
+        return int((await self._ask("reset"))["total_purged"])
 
     async def retry(self, *, patience: float | None = None) -> Retried["AsyncCrawl"]:
         """Queue the retryable URLs again. `wait` and iteration then go on to the crawl's new end.
 
         An iteration still starts at the first result. The handle in `Retried` gives only new ones.
         """
+        if self.run:
+            latest = (await self._client.history(self.crawlid, self.spiderid, limit=0)).latest
+            if latest != self.run:
+                raise Rejected(
+                    f"run: only the latest, {latest}, can be retried, and not {self.run}"
+                )
         retried = await self._client.retry(self.crawlid, spiderid=self.spiderid, patience=patience)
         for again in retried.crawls:
-            self._session, self._watch, self._is_explained = again._session, again._watch, False
+            if self.run in (None, again.run):
+                self._session, self._watch, self._is_explained = again._session, again._watch, False
         return retried

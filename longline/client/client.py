@@ -7,6 +7,7 @@ from longline.client.async_client import AsyncClient
 from longline.client.async_crawl import Retried
 from longline.client.crawl import Crawl, wrapped
 from longline.client.loop_thread import LoopThread, blocking
+from longline_shared.protocol.timing import Timing
 from longline_shared.settings import Settings
 
 
@@ -29,15 +30,23 @@ class Client:
         self.batch = inner.batch
 
     def crawl(
-        self, urls: str | Iterable[str] | None = None, *, crawlid: str | None = None, **fields: Any
+        self,
+        urls: str | Iterable[str] | None = None,
+        *,
+        crawlid: str | None = None,
+        track: bool = False,
+        schedule: Timing | None = None,
+        **fields: Any,
     ) -> Crawl:
         """Start a crawl, or add seeds to one. `urls` is read on the caller's thread."""
-        with self._inner.checked_seeds(urls, crawlid, fields) as batch:
+        seeds = self._inner.checked_seeds(urls, crawlid, track=track, schedule=schedule, **fields)
+        with seeds as batch:
             return Crawl(self._thread.run(self._inner.start(batch)), self._thread)
 
-    def get(self, crawlid: str, *, spiderid: str | None = None) -> Crawl:
-        """A crawl that any process has started, with all of its results."""
-        return Crawl(self._thread.run(self._inner.get(crawlid, spiderid=spiderid)), self._thread)
+    def get(self, crawlid: str, *, spiderid: str | None = None, run: int | None = None) -> Crawl:
+        """A crawl that any process has started, or one of its runs, with all of its results."""
+        getting = self._inner.get(crawlid, spiderid=spiderid, run=run)
+        return Crawl(self._thread.run(getting), self._thread)
 
     def retry(
         self, crawlid: str, *, spiderid: str | None = None, patience: float | None = None
@@ -50,12 +59,14 @@ class Client:
         outcomes = self._thread.run(self._inner.send(commands, wait=wait))
         return self._thread.iterate(outcomes) if wait else iter(())
 
+    runs = blocking(AsyncClient.runs)
     info = blocking(AsyncClient.info)
     stats = blocking(AsyncClient.stats)
     spiders = blocking(AsyncClient.spiders)
     pause = blocking(AsyncClient.pause)
     resume = blocking(AsyncClient.resume)
     stop = blocking(AsyncClient.stop)
+    reset = blocking(AsyncClient.reset)
     set_rule = blocking(AsyncClient.set_rule)
     remove_rule = blocking(AsyncClient.remove_rule)
     ban = blocking(AsyncClient.ban)

@@ -23,6 +23,10 @@ class Crawl:
         return repr(self._inner).removeprefix("Async")
 
     @property
+    def run(self) -> int | None:
+        return self._inner.run
+
+    @property
     def has_finished(self) -> bool:
         return self._inner.has_finished
 
@@ -47,11 +51,16 @@ class Crawl:
     def batches(self, stream: ResultStream, *, follow: bool = True) -> Iterator[ResultBatch]:
         return self._thread.iterate(self._inner.batches(stream, follow=follow))
 
+    def follow(self) -> Iterator["Crawl"]:
+        """This run, and each later one once it has begun, until the crawl has no schedule."""
+        return (Crawl(run, self._thread) for run in self._thread.iterate(self._inner.follow()))
+
     wait = blocking(AsyncCrawl.wait)
     info = blocking(AsyncCrawl.info)
     pause = blocking(AsyncCrawl.pause)
     resume = blocking(AsyncCrawl.resume)
     stop = blocking(AsyncCrawl.stop)
+    reset = blocking(AsyncCrawl.reset)
 
     def retry(self, *, patience: float | None = None) -> Retried["Crawl"]:
         return wrapped(self._thread.run(self._inner.retry(patience=patience)), self._thread)

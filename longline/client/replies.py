@@ -17,13 +17,14 @@ from longline.transport.base import Transport, object_in
 from longline_shared.errors import LonglineError, Rejected, Unreachable
 from longline_shared.frontier.replies import RepliesLost
 from longline_shared.kafka.topic_tail import TopicPlace
-from longline_shared.protocol.commands import CrawlKey
+from longline_shared.protocol.commands import MAX_COMMAND_BYTES, CrawlKey
 from longline_shared.protocol.messages import Finished, Info
 from longline_shared.service.tasks import Alarm, keeping_cancellation
 
 log = logging.getLogger("longline")
 
 _FIRST_PROBE, _PROBE_INTERVAL = 3, 15
+_CLOSED = ("stopped", "expired")
 _SLOWEST_INTAKE = 200_000
 """Bytes a second. A reply may take this much longer behind a long run of commands."""
 
@@ -32,12 +33,18 @@ Expected = asyncio.Future[dict[str, Any]]
 
 @dataclass(eq=False)
 class Watch:
-    """A crawl that is waited for."""
+    """A crawl that is waited for, or one run of a tracked or scheduled crawl."""
 
     key: CrawlKey
+    run: int | None = None
+    notice: str | None = None
+    unanswered: int = 0
+    """How many replies are still to come that may name its run."""
+    early: list[Finished] = field(default_factory=list)
+    """The ends of numbered runs that came before those."""
     next_probe: float = field(default_factory=lambda: time.monotonic() + _FIRST_PROBE)
     probe: str | None = None
-    """The `uuid` of an `info` that is not answered yet."""
+    """The `uuid` of a question about it that is not answered yet."""
     latest: Finished | None = None
     finished: Finished | None = None
     error: LonglineError | None = None
@@ -57,6 +64,8 @@ class Outstanding:
 
     replies: list[Expected] = field(default_factory=list)
     watches: dict[CrawlKey, Watch] = field(default_factory=dict)
+    unasked: set[Expected] = field(default_factory=set)
+    """The replies to commands that got their `uuid` here, and not from their author."""
 
 
 @dataclass
@@ -73,20 +82,30 @@ def key_of(message: dict[str, Any]) -> CrawlKey:
     return CrawlKey(*map(str, ids))
 
 
+def _needs_reply(message: dict[str, Any]) -> bool:
+    """Whether it has a numbered run, or is a part of a list that could be rejected by itself."""
+    is_part = message.get("more") and message.get("urls")
+    return bool(message.get("track") or message.get("schedule") or is_part)
+
+
+def _has_totals_of(event: Finished, other: Finished | Info) -> bool:
+    counts = ("pages", "failed", "skipped")
+    return all(getattr(event, name) == getattr(other, name) for name in counts)
+
+
 def is_final(event: Finished, info: Info) -> bool:
     """Whether the event describes the crawl as it now is, and not as earlier seeds left it."""
     is_idle = info.state != "running" and not (info.total_pending or info.in_flight)
-    counts = ("pages", "failed", "skipped")
-    is_same = all(getattr(event, name) == getattr(info, name) for name in counts)
-    return info.state == "unknown" or (is_idle and is_same)
+    return info.state == "unknown" or (is_idle and _has_totals_of(event, info))
 
 
 class ReplyTracker:
     """Takes in replies as they come, and keeps those that are expected for however slow a caller.
 
     A `finished` may be an old one that was slow to be published, so each is checked with an
-    `info`, which the cluster applies after our seeds. A silent crawl is asked now and then too,
-    so that a cluster that has gone is noticed. Any coroutine may raise Unreachable.
+    `info`, which the cluster applies after our seeds. That of a numbered run is checked with
+    `results`, since `info` may describe a later run by then. A silent crawl is asked now and then
+    too, so that a cluster that has gone is noticed. Any coroutine may raise Unreachable.
     """
 
     def __init__(self, transport: Transport, timeout: float) -> None:
@@ -95,6 +114,7 @@ class ReplyTracker:
         self._watches: dict[CrawlKey, list[Watch]] = {}
         self._probes: dict[str, Watch] = {}
         self._retries: dict[Expected, _UnansweredRetry] = {}
+        self._seeding: dict[Expected, Watch] = {}
         self._unsent: list[bytes] = []
         self._receiving: asyncio.Task[None] | None = None
         self._outage: Unreachable | None = None
@@ -125,29 +145,42 @@ class ReplyTracker:
         """Send checked commands, adding what they will bring to `outstanding`."""
         messages = [from_json(command) for command in commands]
         if outstanding:
-            for message in messages:
-                self._await(message, outstanding)
+            pairs = zip(commands, messages, strict=True)
+            commands = [self._await(command, message, outstanding) for command, message in pairs]
         self._backlog += sum(map(len, commands))
         with self._transport.explained():
             appids = [message["appid"] for message in messages]
             await self._transport.send(list(zip(appids, commands, strict=True)))
         self._silent_since = time.monotonic()
 
-    def _await(self, message: dict[str, Any], outstanding: Outstanding) -> None:
-        if uuid := message.get("uuid"):
+    def _await(self, command: bytes, message: dict[str, Any], outstanding: Outstanding) -> bytes:
+        """Returns the command to send, which has a `uuid` if its crawl's watch needs the reply."""
+        uuid, watch = message.get("uuid"), None
+        if message.get("crawlid") and message.get("action") is None:
+            watch = self._watch(key_of(message), outstanding)
+            if not uuid and _needs_reply(message):
+                named = encode(message | {"uuid": (own := secrets.token_hex(16))})
+                if len(named) <= MAX_COMMAND_BYTES:
+                    command, uuid = named, own
+        if uuid:
             outstanding.replies.append(expected := Expected())
+            if not message.get("uuid"):
+                outstanding.unasked.add(expected)
             self._expected.setdefault((message["appid"], uuid), deque()).append(expected)
             if message.get("action") == "retry":
                 self._retries[expected] = _UnansweredRetry(outstanding)
-        if message.get("crawlid") and message.get("action") is None:
-            self._watch(key_of(message), outstanding)
+            elif watch:
+                self._seeding[expected] = watch
+                watch.unanswered += 1
+        return command
 
-    def _watch(self, key: CrawlKey, outstanding: Outstanding) -> None:
+    def _watch(self, key: CrawlKey, outstanding: Outstanding) -> Watch:
         if key not in outstanding.watches:
             outstanding.watches[key] = self.watch(key)
+        return outstanding.watches[key]
 
-    def watch(self, key: CrawlKey) -> Watch:
-        self._watches.setdefault(key, []).append(watch := Watch(key))
+    def watch(self, key: CrawlKey, run: int | None = None) -> Watch:
+        self._watches.setdefault(key, []).append(watch := Watch(key, run))
         return watch
 
     def settle(self, watch: Watch, finished: Finished) -> None:
@@ -162,6 +195,8 @@ class ReplyTracker:
         except BaseException:
             self._expected = {k: v for k, v in self._expected.items() if expected not in v}
             self._retries.pop(expected, None)
+            if watch := self._seeding.pop(expected, None):
+                self._note_answer(watch, {})
             raise
         return expected.result()
 
@@ -184,8 +219,10 @@ class ReplyTracker:
         self._probes.pop(watch.probe or "", None)
         watch.probe = uuid = secrets.token_hex(16)
         self._probes[uuid] = watch
-        command = {"action": "info", "uuid": uuid, "max_domains": 1, **watch.key._asdict()}
-        self._unsent.append(encode(command))
+        question: dict[str, Any] = {"action": "info", "max_domains": 1}
+        if watch.latest and watch.latest.run:
+            question = {"action": "results", "run": watch.run, "stops": []}
+        self._unsent.append(encode({**question, "uuid": uuid, **watch.key._asdict()}))
 
     async def _wait(self, seconds: float, *, is_owed: bool) -> None:
         if self._receiving and self._receiving.cancelled():
@@ -234,6 +271,8 @@ class ReplyTracker:
                     self._watch(key_of(reply)._replace(spiderid=spiderid), retry.outstanding)
                 for event in retry.events:
                     self._note_finished(event)
+            if seeded := self._seeding.pop(waiting[0], None):
+                self._note_answer(seeded, reply)
             waiting.popleft().set_result(reply)
             if not waiting:
                 del self._expected[appid, uuid]
@@ -248,10 +287,39 @@ class ReplyTracker:
             for retry in self._retries.values():
                 retry.events.append(reply)
 
+    def _note_answer(self, watch: Watch, reply: dict[str, Any]) -> None:
+        """The watch is of the run that took its last command."""
+        watch.unanswered -= 1
+        if reply.get("action") == "accepted":
+            self.name_run(watch, reply.get("run"))
+            if (notice := reply.get("notice")) and notice != watch.notice:
+                watch.notice = notice
+                log.warning("The crawl %s: %s", watch.key.crawlid, notice)
+        while watch.early and not watch.unanswered:
+            self._note_run_finished(watch, watch.early.pop())
+
+    def name_run(self, watch: Watch, run: int | None) -> None:
+        """From now on, the ends of other runs mean nothing to the watch."""
+        watch.run = run
+        if watch.latest and watch.latest.run != run:
+            watch.latest = None
+
+    def _note_run_finished(self, watch: Watch, event: Finished) -> None:
+        if watch.unanswered:
+            watch.early.append(event)
+        elif watch.run == event.run and event.reason in _CLOSED:
+            self.settle(watch, event)
+        elif watch.run in (None, event.run):
+            events = filter(None, (watch.latest, event))
+            watch.latest = max(events, key=lambda e: (e.started_at, e.finished_at))
+            self._probe(watch)
+
     def _note_finished(self, event: dict[str, Any]) -> None:
         for watch in self._watches.get(key_of(event), []):
             own, new, old = watch.started_at, Finished(**event), watch.latest
-            if new.started_at == own and new.reason in ("stopped", "expired"):
+            if watch.run or (new.run and own in (None, new.started_at)):
+                self._note_run_finished(watch, new)
+            elif new.started_at == own and new.reason in _CLOSED:
                 self.settle(watch, new)
             elif own in (None, new.started_at):
                 events = filter(None, (old, new))
@@ -267,6 +335,8 @@ class ReplyTracker:
         if reply.get("action") == "rejected":
             watch.error = Rejected(reply["error"], reply)
             return self._forget(watch)
+        if reply.get("action") == "results":
+            return self._judge_run(watch, reply)
         info, crawlid = Info(**reply), watch.key.crawlid
         if watch.latest and is_final(watch.latest, info):
             self.settle(watch, watch.latest)
@@ -285,3 +355,14 @@ class ReplyTracker:
             )
         watch.was_unknown = info.state == "unknown"
         return None
+
+    def _judge_run(self, watch: Watch, reply: dict[str, Any]) -> None:
+        """A watch whose commands had no reply takes the run that is the latest now."""
+        if "run_id" in reply and not watch.run:
+            self.name_run(watch, reply.get("run"))
+        if reply.get("run", watch.run) != watch.run:  # It has learnt its run since it asked.
+            self._probe(watch)
+        elif event := watch.latest:
+            end = reply.get("finished")
+            if "run_id" not in reply or (end and _has_totals_of(event, Finished(**end))):
+                self.settle(watch, event)

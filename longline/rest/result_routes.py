@@ -1,4 +1,4 @@
-"""A crawl's pages and failures: a few at a time, or as one file."""
+"""A crawl's pages and failures: a few at a time, or as one file. Also the list of its runs."""
 
 import asyncio
 import re
@@ -18,6 +18,7 @@ from longline.rest.downloads import Download
 from longline.rest.envelope import ApiError, ErrorKind, Succeeded, success
 from longline.results.export import ExportedRecords
 from longline.results.filtering import RecordFilter, read_matching
+from longline.results.history import UnknownRun, checked_history
 from longline.results.pager import Pager, ResultCursor, require_kafka
 from longline.results.readers import ReaderPool, ResultBatch
 from longline.results.shortening import shortened
@@ -26,10 +27,18 @@ from longline_shared.protocol.commands import AppId, ShortId, SpiderId
 from longline_shared.protocol.records import ResultStream
 from longline_shared.service.process import ServiceProcess
 from longline_shared.status.result_index import read_window
+from longline_shared.status.run_history import (
+    MOST_RUNS_AT_ONCE,
+    HistoryQuery,
+    RunSummary,
+    read_run_history,
+)
 
 RecordLimit = Annotated[int, Query(ge=1, le=1_000)]
 RecordSize = Annotated[int | None, Query(ge=1_000, le=1_000_000)]
 CursorText = Annotated[str | None, Query(max_length=10_000)]
+RunLimit = Annotated[int, Query(ge=1, le=MOST_RUNS_AT_ONCE)]
+RunInQuery = Annotated[int | None, Query(ge=1, le=10**12)]
 FileFormat = Literal["jsonl", "jsonl.gz", "csv", "parquet", "warc.gz", "markdown.zip"]
 
 _EXPORTED_AT_ONCE = 2_000
@@ -47,12 +56,25 @@ class ResultPage(TypedDict):
     """How many results were left out here, since they can no longer be read."""
     passed_over: NotRequired[int]
     """With `status` or `outcome`: how many were read here, and did not match."""
+    run: NotRequired[int]
+    """Of a tracked or scheduled crawl: the run that these and the cursors are of."""
+
+
+class RunList(TypedDict):
+    """The answer of `/crawl/runs`."""
+
+    runs: list[RunSummary]
+    before: int | None
+    """For the next call. Null if no earlier run is kept."""
+    latest: int
 
 
 @contextmanager
 def _as_api_errors() -> Iterator[None]:
     try:
         yield
+    except UnknownRun as error:
+        raise ApiError(ErrorKind.NO_CRAWL, str(error)) from None
     except UnknownCrawl:
         cause = "it never ran, or it ended more than CRAWL_RETENTION ago"
         raise ApiError(ErrorKind.NO_CRAWL, cause) from None
@@ -77,6 +99,7 @@ def result_routes(process: ServiceProcess, readers: ReaderPool) -> APIRouter:
             appid: AppId,
             crawlid: ShortId,
             spiderid: SpiderId | None = None,
+            run: RunInQuery = None,
             limit: RecordLimit = 100,
             cursor: CursorText = None,
             status: Literal["2xx", "3xx", "4xx", "5xx"] | None = None,
@@ -85,7 +108,8 @@ def result_routes(process: ServiceProcess, readers: ReaderPool) -> APIRouter:
         ) -> Response:
             """Each comes once. Go on until `cursor` is null, and pause after an empty answer that
             has passed over nothing. `status` and `outcome` filter, and `cut` shortens."""
-            start = ResultCursor(appid=appid, crawlid=crawlid, spiderid=spiderid, stream=stream)
+            ids: dict[str, Any] = {"appid": appid, "crawlid": crawlid, "spiderid": spiderid}
+            start = ResultCursor(**ids, run=run, stream=stream)
             with _as_api_errors():
                 if outcome and stream != "failed":
                     raise LonglineError("outcome: only failure records have one")
@@ -107,16 +131,34 @@ def result_routes(process: ServiceProcess, readers: ReaderPool) -> APIRouter:
             )
             if status or outcome:
                 page["passed_over"] = passed_over
+            if pager.cursor.run:
+                page["run"] = pager.cursor.run
             return success(page)
 
     add_reading_route("/crawl/pages", "crawled", "Read Pages Or Items")
     add_reading_route("/crawl/failures", "failed", "Read Failures")
+
+    @router.get("/crawl/runs", response_model=Succeeded[RunList])
+    async def list_runs(
+        appid: AppId,
+        crawlid: ShortId,
+        spiderid: SpiderId | None = None,
+        limit: RunLimit = 100,
+        before: RunInQuery = None,
+    ) -> Response:
+        """The runs of a tracked or scheduled crawl that are still kept, newest first."""
+        ids: dict[str, Any] = {"appid": appid, "crawlid": crawlid, "spiderid": spiderid}
+        query = HistoryQuery(**ids, limit=limit, before=before)
+        with _as_api_errors():
+            history = checked_history(await read_run_history(store_of(process), query), query)
+        return success(history.model_dump(include=set(RunList.__annotations__)))
 
     @router.get("/crawl/export", response_class=Response)
     async def export(
         appid: AppId,
         crawlid: ShortId,
         spiderid: SpiderId | None = None,
+        run: RunInQuery = None,
         format: FileFormat = "jsonl",
         failures: bool = False,
         partial: bool = False,
@@ -135,11 +177,13 @@ def result_routes(process: ServiceProcess, readers: ReaderPool) -> APIRouter:
             if failures and kind.needs:
                 raise LonglineError("format: failure records go in jsonl, jsonl.gz, csv or parquet")
             ids: dict[str, Any] = {"appid": appid, "crawlid": crawlid, "spiderid": spiderid}
-            pager = pager_from(ResultCursor(**ids, stream=stream))
+            pager = pager_from(ResultCursor(**ids, run=run, stream=stream))
             if not ((await pager.window()).is_over or partial):
                 raise ApiError(ErrorKind.UNFINISHED, "partial=true gives what there is now")
             records = ExportedRecords(crawlid, batches(), is_partial=partial)
-            name = re.sub(r"[^A-Za-z0-9_-]", "_", crawlid) + "-failures" * failures + kind.suffix
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", crawlid)
+            name += f"-run{pager.cursor.run}" if pager.cursor.run else ""
+            name += "-failures" * failures + kind.suffix
             return await download.respond(
                 lambda out: writers.write_stream(kind, records, out),
                 kind.media_type,

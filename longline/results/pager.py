@@ -4,6 +4,7 @@ import base64
 import bisect
 from collections.abc import Awaitable, Callable, Mapping
 
+from longline.results.history import UnknownRun, require_one_spider
 from longline.results.readers import ReaderPool, ResultBatch
 from longline_shared.errors import LonglineError, Rejected, UnknownCrawl
 from longline_shared.protocol.commands import Count, CrawlKey
@@ -25,15 +26,17 @@ class ResultCursor(WindowQuery):
         return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
 
     def resumed(self, text: str) -> "ResultCursor":
-        """Raises Rejected unless `text` is a cursor of this stream."""
+        """Raises Rejected unless `text` is a cursor of this stream, and of this `run` if any."""
         own = self.model_dump_json(include={"appid", "crawlid"}).encode()
         try:
             fields = base64.urlsafe_b64decode(text + "==")
             cursor = ResultCursor.model_validate_json(fields[:-1] + b"," + own[1:])
         except ValueError:
             cursor = None
-        if not cursor or not cursor.run or cursor.stream != self.stream:
+        if not cursor or not cursor.run_id or cursor.stream != self.stream:
             raise Rejected("cursor: give the one that the last answer of this route had")
+        if self.run not in (None, cursor.run):
+            raise Rejected("run: the cursor is of another run")
         return cursor
 
 
@@ -43,11 +46,11 @@ def require_kafka(settings: Settings) -> None:
 
 
 def checked(window: Window, query: WindowQuery) -> Window:
-    """Raises unless the query named one crawl."""
-    if len(window.spiderids) > 1:
-        spiders = ", ".join(window.spiderids)
-        raise Rejected(f"spiderid: several spiders have a crawl with these ids ({spiders})")
-    if not window.run:
+    """Raises unless the query named one run of one crawl."""
+    require_one_spider(window.spiderids)
+    if query.run and not window.run_id:
+        raise UnknownRun(query, query.run, window.latest)
+    if not window.run_id:
         raise UnknownCrawl(query.appid, query.crawlid)
     return window
 
@@ -97,7 +100,8 @@ class Pager:
         cursor = self.cursor
         query = WindowQuery(**cursor.model_dump(exclude={"after"}))
         window = self._window = checked(await self._ask(query), query)
-        cursor.run, (cursor.spiderid,), cursor.stops = window.run, window.spiderids, window.stops
+        cursor.run_id, cursor.run = window.run_id, window.run
+        (cursor.spiderid,), cursor.stops = window.spiderids, window.stops
         places = self._places = sorted(filter(self._is_wanted, window.places), key=locate)
         self._has_earlier |= len(places) < len(window.places)
         if cursor.after:
