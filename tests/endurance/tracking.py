@@ -41,7 +41,7 @@ WEIGHTS = {
 def follow_seed(seed, runs, cluster, **servers):
     """Returns the tally of what was checked."""
     plan, edits, timing = (random.Random(f"{seed} {part}") for part in ("plan", "web", "faults"))
-    limit, form = (NO_LIMIT, 3)[seed % 2], ("markdown", "body")[seed // 2 % 2]
+    limit, form = (NO_LIMIT, plan.choice([2, 3]))[seed % 2], ("markdown", "body")[seed // 2 % 2]
     seeds = 2 if seed % 3 == 0 else 1
     print(f"seed {seed}: {form}, maxdepth {limit}, {seeds} seed URLs:", end=" ", flush=True)
     steps = plan.choices([*WEIGHTS], [*WEIGHTS.values()], k=runs)

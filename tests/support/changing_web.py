@@ -140,7 +140,8 @@ class ChangingWeb:
     def _shortcut(self):
         """Brings what is below a page nearer, although that page is as it was."""
         seed = self._chance.choice(self.seeds)
-        self._alter(seed, links=(*self.nodes[seed].links, self._a_page()))
+        linking = [url for url, node in self.nodes.items() if getattr(node, "links", ())]
+        self._alter(seed, links=(*self.nodes[seed].links, self._chance.choice(linking or [seed])))
 
     def _unlink(self):
         links = [*self.nodes[url := self._a_page()].links]

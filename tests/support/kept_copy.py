@@ -163,9 +163,11 @@ class KeptCopy:
         wrong = {url: web.nodes[url] for url in copy | truth if copy.get(url) != truth.get(url)}
         assert not wrong, f"the copy differs from the web: {wrong}"
         if limit == NO_LIMIT:
-            self._must_know = web.reach(limit, self._must_know | dict.fromkeys(asked, 1))
-            assert asked == self._must_know.keys(), f"not asked: {self._must_know.keys() - asked}"
-            self._may_know = dict(self._must_know)
+            self._may_know = dict.fromkeys(asked, 1)
+            self._must_know |= self._may_know
+        self._must_know = web.reach(limit, self._must_know)
+        missed = {url: depth for url, depth in self._must_know.items() if url not in asked}
+        assert not missed, f"not asked for: {missed}"
         assert copy.keys() == web.pages_among(asked)
         counted = sum(event["changes"][change] for change in ("new", "changed", "same"))
         assert counted == len(copy), (event, len(copy))
