@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from longline.terminal import by_status, counted, printable
+from longline_shared.protocol.messages import LastRun
 from longline_shared.status.overview import Overview
 from longline_shared.status.views import CrawlView
 from longline_shared.status.waiting import describe_awaited
@@ -15,6 +16,7 @@ from longline_shared.status.waiting import describe_awaited
 _COUNTS = ("pages", "failed", "skipped", "retryable", "queued", "in_flight")
 _crawl_cells = attrgetter("appid", "crawlid", "spiderid", "state", *_COUNTS)
 _CRAWL_HEADINGS = ("App", "Crawl", "Spider", "State", "Pages", "Failed", "Skipped", "Retryable")
+_SERIES_HEADINGS = ("App", "Crawl", "Spider", "Run", "Schedule", "Next run", "Tracked", "Last run")
 
 
 def render(overview: Overview, earlier: Overview | None = None, *, why: bool = False) -> Group:
@@ -31,7 +33,11 @@ def render(overview: Overview, earlier: Overview | None = None, *, why: bool = F
     )
     if hidden := overview.crawl_count - len(overview.crawls):
         parts.append(Text(f"and {hidden:,} more: raise --limit, or give --appid"))
+    in_series = [crawl for crawl in overview.crawls if crawl.run or crawl.last_run]
+    parts += _table(_SERIES_HEADINGS, (_series_cells(crawl, overview.now) for crawl in in_series))
     for crawl in overview.crawls:
+        if crawl.notice:
+            parts.append(Text(printable(f"{crawl.appid} {crawl.crawlid}: {crawl.notice}")))
         if crawl.awaited and not (why and crawl.waiting_for == "site"):
             text = describe_awaited(crawl.awaited[0], crawl.awaited_count, overview.now)
             parts.append(Text(printable(f"{crawl.appid} {crawl.crawlid}: {text}"), "yellow"))
@@ -88,12 +94,38 @@ def _table(
         yield from (Text(), table)
 
 
+def _series_cells(crawl: CrawlView, now: float) -> tuple[str | int | None, ...]:
+    timing, last = crawl.schedule, crawl.last_run
+    schedule = f"every {timing:,} s" if isinstance(timing, int | float) else timing
+    ids = crawl.appid, crawl.crawlid, crawl.spiderid
+    ending = _last_run(last, now) if last else None
+    return *ids, crawl.run, schedule, _next_run(crawl, now), crawl.tracked_pages, ending
+
+
+def _next_run(crawl: CrawlView, now: float) -> str | None:
+    if not crawl.schedule:
+        return None
+    if not crawl.next_run_at:
+        return "paused" if crawl.state == "paused" else "none before its deadline"
+    if crawl.is_turn_waiting:
+        return "after this one"
+    return f"in {_span(crawl.next_run_at - now)}" if crawl.next_run_at > now else "due"
+
+
+def _last_run(last: LastRun, now: float) -> str:
+    counts = [f"{count:,} {name}" for name, count in last.changes.items() if count]
+    outcome = ", ".join(counts) or counted(last.pages, "page")
+    outcome += f", {last.failed:,} failed" if last.failed else ""
+    return f"#{last.number} {last.reason} {_span(now - last.finished_at)} ago: {outcome}"
+
+
 def _reasons(crawl: CrawlView, now: float) -> str:
     progress, lease = f"none in {_span(now - crawl.started_at)}", "none"
     if crawl.progress_at:
         progress = f"{_span(now - crawl.progress_at)} ago"
     if crawl.oldest_lease_at:
-        lease = f"{_span(now - crawl.oldest_lease_at)} old, for {crawl.oldest_lease_origin}"
+        lease = f"{_span(now - crawl.oldest_lease_at)} old"
+        lease += f", for {crawl.oldest_lease_origin}" if crawl.oldest_lease_origin else ""
     lines = [f"{crawl.appid} {crawl.crawlid}: {crawl.why}"]
     lines += [f"  last progress: {progress}", f"  oldest lease: {lease}"]
     return "\n" + "\n".join(map(printable, lines))

@@ -20,6 +20,7 @@ from longline.rest.reply_waiter import ReplyWaiter
 from longline.rest.throughput import Throughput
 from longline_shared.frontier import processes, runs
 from longline_shared.frontier.first_commands import read_command
+from longline_shared.frontier.series import find_series
 from longline_shared.protocol.commands import AppId, Patience, ShortId, SpiderId
 from longline_shared.service.process import ServiceProcess
 from longline_shared.status.overview import Overview, read_overview
@@ -75,6 +76,11 @@ class Dashboard:
     uses_kafka: bool
 
 
+def _answer(data: CrawlList | CrawlDetail | Dashboard) -> Response:
+    """orjson would refuse integers beyond 64 bits, and keep the fields that a view leaves out."""
+    return success(orjson.Fragment(to_json(data, inf_nan_mode="null")))
+
+
 def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throughput) -> APIRouter:
     router, uses_kafka = APIRouter(tags=["crawls"]), bool(process.settings.kafka_hosts)
 
@@ -82,12 +88,12 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
     async def list_crawls(
         request: Request, appid: AppId | None = None, search: Search = "", limit: Limit = 100
     ) -> Response:
-        """Running and paused crawls first, then the newest first."""
+        """Crawls under way, then those with a schedule or a memory, then the newest first."""
         appid = check_app(request, appid)
         found = await read_overview(
             store_of(process), appid, search=search, max_crawls=limit, max_domains=0
         )
-        return success(CrawlList(found.crawl_count, found.crawls))
+        return _answer(CrawlList(found.crawl_count, found.crawls))
 
     @router.get("/spiders", response_model=Succeeded[list[str]])
     async def list_spiders() -> Response:
@@ -102,9 +108,9 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
         if not found.crawls:
             raise ApiError(ErrorKind.NO_CRAWL)
         reading = await runs.read_runs(store, await runs.find_crawl(store, appid, crawlid, None))
-        commands = {run.spiderid: await read_command(store, run.id) for run in reading.runs}
-        exact: Any = orjson.Fragment(to_json(commands))  # orjson refuses integers beyond 64 bits.
-        return success(CrawlDetail(found.crawls, found.domains, exact, found.now, uses_kafka))
+        commands: dict[str, Any] = {crawl.spiderid: None for crawl in found.crawls}
+        commands |= {run.spiderid: await read_command(store, run.id) for run in reading.runs}
+        return _answer(CrawlDetail(found.crawls, found.domains, commands, found.now, uses_kafka))
 
     async def send(request: Request, action: str, target: Target, found: list[str]) -> Response:
         check_app(request, target.appid)
@@ -130,11 +136,12 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
         openapi_extra=documented(Target),
     )
     async def control_crawl(
-        action: Literal["pause", "resume", "stop"], request: Request
+        action: Literal["pause", "resume", "stop", "reset"], request: Request
     ) -> Response:
         """Send the action as a command. `data` is its reply, or a `poll_id` if that is late."""
         target = await read_model(request, Target)
-        found = await runs.find_runs(store_of(process), **target.model_dump())
+        store, ids = store_of(process), target.model_dump()
+        found = await runs.find_runs(store, **ids) or await find_series(store, **ids)
         return await send(request, action, target, found)
 
     @router.get("/overview", response_model=Succeeded[Dashboard])
@@ -146,6 +153,6 @@ def crawl_routes(process: ServiceProcess, waiter: ReplyWaiter, throughput: Throu
         found = await read_overview(
             store_of(process), appid, crawlid, search=search, max_crawls=limit
         )
-        return success(Dashboard(found, list(throughput.points), uses_kafka))
+        return _answer(Dashboard(found, list(throughput.points), uses_kafka))
 
     return router

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from longline_shared.frontier.runs import Run, RunShard, Totals
+from longline_shared.frontier.runs import Run, RunShard, Totals, index_name
 from longline_shared.frontier.series import Schedule, Series
 from longline_shared.protocol.messages import Finished, LastRun
 from longline_shared.protocol.tracking import notice_of
@@ -20,6 +20,11 @@ class CrawlStatus(NamedTuple):
     series: Series | None = None
 
     @property
+    def name(self) -> str:
+        """As the index of series has it."""
+        return index_name(*self.latest.run.key)
+
+    @property
     def schedule(self) -> Schedule | None:
         return self.series.schedule if self.series else None
 
@@ -27,6 +32,14 @@ class CrawlStatus(NamedTuple):
     def state(self) -> str:
         """That of the run. A paused schedule is paused whether or not its run is still live."""
         return "paused" if self.schedule and self.schedule.is_paused else self.latest.state
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether its run has yet to finish. A pause between two runs does not make it so."""
+        state = self.latest.state
+        if state == "paused" and self.latest.run.number:
+            return not self.latest.finished
+        return state in ("running", "paused")
 
     @property
     def deadline(self) -> int:
@@ -39,6 +52,11 @@ class CrawlStatus(NamedTuple):
         if not (schedule := self.schedule) or schedule.is_paused:
             return None
         return None if 0 < schedule.expires <= max(schedule.next, now) else schedule.next
+
+    def is_turn_waiting(self, now: int) -> bool:
+        """A turn that fell due before the run opened is the one that began it."""
+        turn = self.next_turn(now)
+        return bool(turn and self.is_under_way and self.latest.run.opened < turn <= now)
 
     def series_fields(self, now: int) -> dict[str, Any]:
         """Those of `SeriesFacts` that it has. A crawl that is not in a series has none."""

@@ -4,17 +4,18 @@ Times are Unix seconds on Redis's clock.
 """
 
 from dataclasses import dataclass
+from operator import not_
 from typing import Any
 
 from pydantic import Field
 
 from longline_shared.frontier.backlog import Awaited
-from longline_shared.protocol.messages import Counts
+from longline_shared.protocol.messages import Counts, SeriesFacts
 
 ACTIVE_STATES = ("running", "paused")
 
 
-class CrawlView(Counts):
+class CrawlView(SeriesFacts, Counts):
     """One crawl's progress, and what it waits for."""
 
     appid: str
@@ -33,7 +34,7 @@ class CrawlView(Counts):
     domains: int = 0
     """How many have requests queued."""
     waiting_for: str = ""
-    """As for a domain, or resume, no-worker, fetches, overflow, seeds, spider or monitor."""
+    """As for a domain, or resume, no-worker, fetches, overflow, recall, seeds, spider, monitor."""
     why: str = ""
     """The same in words."""
     awaited: list[Awaited] = Field(default_factory=list)
@@ -41,6 +42,13 @@ class CrawlView(Counts):
     awaited_count: int = 0
     oldest_lease_at: float | None = None
     oldest_lease_origin: str | None = None
+    """None for a request that is to no site."""
+    is_between_runs: bool = Field(default=False, exclude_if=not_)
+    """It has a schedule, and no run under way."""
+    is_turn_waiting: bool = Field(default=False, exclude_if=not_)
+    """Its next turn is due, and starts when the run under way has finished."""
+    is_run_gone: bool = Field(default=False, exclude_if=not_)
+    """Its latest run has left the archive, with its command and its results."""
 
 
 @dataclass(slots=True)

@@ -18,13 +18,19 @@ _OBSTACLES = {
 
 
 def explain_wait(
-    run: Run, view: CrawlView, own: RunBacklog, live: list[ProcessView], now: float
+    run: Run,
+    view: CrawlView,
+    own: RunBacklog,
+    live: list[ProcessView],
+    now: float,
+    *,
+    has_overflow: bool,
 ) -> tuple[str, str]:
     """Its `waiting_for` and its `why`."""
     if view.state not in ACTIVE_STATES:
         return "", ""
     if view.state == "paused":
-        return "resume", "it is paused"
+        return "resume", "its schedule is paused" if view.is_between_runs else "it is paused"
     workers = [p for p in live if not (own.spiders or {view.spiderid}).isdisjoint(p.spiders)]
     if not workers and (view.queued or view.in_flight or (run.job and run.job.is_open)):
         return "no-worker", f"no worker runs the spider {min(own.spiders or {view.spiderid})}"
@@ -39,6 +45,8 @@ def explain_wait(
         due = f" (next in {first.seconds:.1f} s)" if first.seconds >= 0.1 else ""
         obstacle = _OBSTACLES.get(first.waiting_for, first.waiting_for)
         return first.waiting_for, f"{first.domain} is waiting for {obstacle}{due}"
+    if run.memory and view.queued and not has_overflow:  # It is queued for no domain.
+        return "recall", "it is about to queue the URLs that it remembers"
     if view.in_flight:
         return "fetches", "its last requests are under way"
     if view.queued:
