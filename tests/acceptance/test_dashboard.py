@@ -21,6 +21,7 @@ from tests.support.local import json_lines
 from tests.support.outage import ALL_DOWN, LOST, PARTLY_DOWN, recover
 from tests.support.rest import Rest, cluster_with_rest
 from tests.support.site import Reply, Site, html
+from tests.support.tracking import TaggingSite
 from tests.support.waiting import wait_for
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -237,6 +238,8 @@ def test_the_token_comes_from_the_address_or_is_asked_for_and_may_be_an_apps(
     page.goto(address_of(rest.origin, "foreign"))
     expect(page.locator("#warnings")).to_contain_text("reaches only that app's crawls")
     expect(page.locator("#results")).to_be_hidden()
+    foreign, ours = {"appid": APP, "crawlid": "foreign"}, {"Authorization": "Bearer ours"}
+    assert rest.post("/crawl/reset", foreign, ours).status == 403
 
     rest.service.stop()
     expect(page.locator("#warnings")).to_have_text("The REST service does not answer.")
@@ -598,6 +601,80 @@ def test_cancel_during_a_slow_start_leaves_no_crawl_running(shared, page, make_s
     expect(page.get_by_label("URLs")).to_have_value(url)
     assert shared.finished("undone")["seeds"] == 1
     assert states(shared.rest, "undone") == ["stopped"]
+
+
+def test_a_tracked_schedule_shows_each_runs_changes_and_can_be_held_and_ended(shared, page):
+    name, results = f"t{MARKUP}", page.locator("#results tbody tr")
+    with closing(TaggingSite({"/": html("/a", "/b"), "/a": "1", "/b": "2"})) as site:
+
+        def run(number, **fields):
+            options = {"track": True, "scope": "domain", "maxdepth": 1} | fields
+            shared.crawl(site.url(), crawlid=name, **options)
+            shared.finished(name, run=number)
+
+        page.goto(f"{shared.rest.origin}/ui")
+        button(page, "Start a crawl").click()
+        fill_form(page, site.url(), name)
+        page.get_by_label("Track changes").check()
+        page.get_by_label("Schedule").fill("daily")
+        button(page, "Start").click()
+        expect(page.locator("#schedule-error")).to_contain_text("or a cron line")
+        page.get_by_label("Schedule").fill("7200")
+        button(page, "Start").click()
+        shared.finished(name, run=1)
+        run(2)
+        crawl = row(page, "crawls", name)
+        expect(crawl).to_contain_text(re.compile(r"run 2.*every 2 h · next run: in 1\d\d min"))
+        expect(crawl.locator(".statuses")).to_have_text("3 same")
+        expect(crawl.locator(".badge")).to_have_text("finished")
+
+        link(crawl, name).click()
+        expect(page.locator("#results-note")).to_have_text("None.")
+        site.pages["/a"] = "edited"
+        del site.pages["/b"]
+        run(3, maxdepth=2)
+        expect(results).to_have_count(2)
+        expect(row(page, "results", site.url("/a")).locator(".badge")).to_have_text("changed")
+        expect(row(page, "results", site.url("/b")).locator(".badge")).to_have_text("removed")
+        expect(page.locator("#crawl-state")).to_have_text("finished")
+        expect(page.locator("#crawl-notice")).to_contain_text("differs from the last in maxdepth")
+        page.locator("#run").select_option("1")
+        expect(results.locator(".badge")).to_have_text(["new"] * 3)
+        run(4, maxdepth=2)
+        expect(page.locator("#crawl-series")).to_contain_text("2 same (run 4, done at ")
+        assert [r["run"] for r in json_lines(download(page).path().read_bytes())] == [1] * 3
+        expect(results).to_have_count(3)
+
+    button(page, "Pause").click()
+    expect(page.locator("#crawl-state")).to_have_text("paused")
+    button(page, "Resume").click()
+    expect(page.locator("#crawl-state")).to_have_text("finished")
+    button(page, "Stop").click()
+    expect(page.locator("#stop").get_by_text("This ends its schedule")).to_be_visible()
+    button(page, "Stop the crawl").click()
+    expect(page.locator("#notice")).to_have_text(f"Stopped {name}, and ended its schedule.")
+    expect(page.locator("#crawl-series dt")).to_have_text(["Run", "Last run", "Remembers"])
+    assert page.locator("img").count() == 1
+
+
+def test_a_crawl_whose_run_is_no_longer_kept_can_be_found_and_forgotten(shared, page, make_site):
+    url = make_site(default="page").url()
+    shared.crawl(url, crawlid="kept", track=True, schedule="@yearly", dedupe_timeout=0.01)
+    wait_until_archived(shared, "kept")
+    # As CRAWL_RETENTION would, and to this crawl alone.
+    (key,) = shared.redis.keys("*:archive")
+    (member,) = [own for own in shared.redis.zrange(key, 0, -1) if b" kept " in own]
+    shared.redis.zadd(key + b"d", {member.split()[-1]: 1})
+    page.goto(f"{shared.rest.origin}/ui")
+
+    link(row(page, "crawls", "kept"), "kept").click()
+    expect(page.locator("#results-note")).to_contain_text("results are no longer kept")
+    expect(page.locator("#crawl-series")).to_contain_text(re.compile("@yearly.*1 new.*1 page"))
+    button(page, "Pause").click()
+    expect(page.locator("#crawl-state")).to_have_text("paused")
+    button(page, "Forget").click()
+    button(page, "Forget the pages").click()
+    expect(page.locator("#warnings")).to_contain_text("There is no such crawl.")
 
 
 def test_a_double_click_on_pause_pauses(shared, page, make_site):

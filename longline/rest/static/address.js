@@ -1,12 +1,12 @@
-// What the address says after its `#`: which crawl is open and which of its lists, or a token.
+// What the address says after its `#`: which crawl is open and which of its runs and lists, or a token.
 
 import { setToken, withQuery } from "./api.js";
 
 export const idsOf = ({ appid, crawlid, spiderid }) => ({ appid, crawlid, spiderid });
 export const keyOf = (crawl) => JSON.stringify(idsOf(crawl));
-export const addressOf = (crawl, show) => withQuery("#crawl", { ...idsOf(crawl), show });
+export const addressOf = (crawl, show, run) => withQuery("#crawl", { ...idsOf(crawl), show, run });
 
-/** The open crawl's ids and `show`, or null on the overview. */
+/** The open crawl's ids, `show` and `run`, or null on the overview. */
 export function openCrawl() {
   const [, query] = location.hash.match(/^#crawl\?(.*)/) ?? [];
   return query ? Object.fromEntries(new URLSearchParams(query)) : null;

@@ -1,4 +1,4 @@
-// Pausing, resuming, stopping and retrying a crawl, from its row or its page.
+// Pausing, resuming, stopping, forgetting and retrying a crawl, from its row or its page.
 
 import { call, explain, sleep } from "./api.js";
 import { busyCrawls } from "./crawl-state.js";
@@ -8,11 +8,11 @@ import { refresh } from "./poller.js";
 import { $, setOff } from "./rows.js";
 
 const SETTLE_MS = 500; // So that a second press cannot undo the first.
-const DONE = { pause: "Paused", resume: "Resumed", stop: "Stopped" };
+const DONE = { pause: "Paused", resume: "Resumed", stop: "Stopped", reset: "Forgot the pages of" };
 
-function report(action, crawlid, { poll_id: isLate, total_retried: queued, total_forgotten: forgotten }) {
+function report(action, crawlid, { poll_id: isLate, total_retried: queued, total_forgotten: forgotten, total_schedules: ended }) {
   if (isLate) return notify(`Sent, but the cluster has not yet confirmed the ${action} of ${crawlid}.`, { isBad: true });
-  if (action !== "retry") return notify(`${DONE[action]} ${crawlid}.`);
+  if (action !== "retry") return notify(`${DONE[action]} ${crawlid}${ended ? ", and ended its schedule" : ""}.`);
   const done = `Queued ${counted(queued, "URL")} of ${crawlid} again.`;
   if (!forgotten) return notify(done);
   notify(`${done} ${counted(forgotten, "URL")} can no longer be retried: start a new crawl.`, { isBad: true });
@@ -40,11 +40,12 @@ async function control(action, key) {
 
 export function connectControls() {
   $("main").addEventListener("click", ({ target }) => {
-    const { action, crawl: key } = target.dataset;
+    const { action, crawl: key, scheduled } = target.dataset;
     if (!action) return;
-    if (action !== "stop") return control(action, key);
-    $("#stop-name").textContent = JSON.parse(key).crawlid;
-    $("#stop form").onsubmit = () => void control(action, key);
-    $("#stop").showModal();
+    if (action !== "stop" && action !== "reset") return control(action, key);
+    $(`#${action}-name`).textContent = JSON.parse(key).crawlid;
+    $(`#${action} .scheduled`).hidden = scheduled !== "true";
+    $(`#${action} form`).onsubmit = () => void control(action, key);
+    $(`#${action}`).showModal();
   });
 }

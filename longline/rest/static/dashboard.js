@@ -9,6 +9,7 @@ import { connectOverview, overviewPage } from "./overview-page.js";
 import { refreshIn, watch } from "./poller.js";
 import { closeResults, connectResults } from "./results.js";
 import { $ } from "./rows.js";
+import { connectRunPicker } from "./run-picker.js";
 import { connectSignIn } from "./sign-in.js";
 import { connectStart } from "./start.js";
 
@@ -20,7 +21,7 @@ function route() {
   const isSameCrawl = Boolean(left && asked) && keyOf(left) === keyOf(asked);
   shown = asked;
   closeResults();
-  for (const id of ["#preview", "#stop"]) $(id).close();
+  for (const id of ["#preview", "#stop", "#reset"]) $(id).close();
   $("#overview").hidden = Boolean(asked);
   $("#crawl").hidden = !asked;
   $("#open-sign-in").hidden = !getToken();
@@ -60,5 +61,6 @@ connectOverview();
 connectControls();
 connectStart();
 connectResults();
+connectRunPicker();
 connectDownload();
 route();

@@ -63,7 +63,7 @@ function save(blob, name) {
 
 async function download() {
   const { signal } = (underWay = new AbortController());
-  const query = { ...idsOf(offered.crawl), ...Object.fromEntries(new FormData(form)), partial: isPartial };
+  const query = { ...idsOf(offered.crawl), run: offered.crawl.run, ...Object.fromEntries(new FormData(form)), partial: isPartial };
   $("#download .error").textContent = "";
   $("#download-progress").textContent = "Preparing the file…";
   setOff($("#download .primary"), true);
@@ -84,6 +84,7 @@ export function connectDownload() {
     offered = latest;
     form.reset();
     $("#download-name").textContent = offered.crawl.crawlid;
+    $("#download-run").textContent = offered.crawl.run ? `, run ${offered.crawl.run}` : "";
     $("#download .error").textContent = "";
     setPartial(isActive(offered.crawl) ? PARTIAL[409] : "");
     offerFormats();

@@ -1,8 +1,10 @@
-// Numbers, sizes and lengths of time, as the dashboard writes them.
+// Numbers, sizes, moments and lengths of time, as the dashboard writes them.
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const fine = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+const dated = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
 
+export const moment = (seconds) => dated.format(seconds * 1_000);
 export const count = (value) => (value === null ? "" : whole.format(value));
 export const rate = (value) => (value < 100 ? fine : whole).format(value);
 

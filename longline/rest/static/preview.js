@@ -30,6 +30,8 @@ function pageParts(page) {
   const contents = { ...page, body };
   const facts = {
     Status: `${page.status_code} ${page.status_msg}`,
+    Change: page.change,
+    "Content hash": page.content_hash,
     Size: size(page.body_size),
     Depth: page.depth,
     "Fetched (UTC)": page.timestamp.slice(0, 19).replace("T", " "),

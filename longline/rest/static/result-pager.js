@@ -20,7 +20,7 @@ export class ResultPager {
 
   /** `total` is how many records the list has by the crawl's counters. Its owner keeps it up to date. */
   constructor(crawl, { route, status, outcome, total }, onChange) {
-    this.#query = { ...idsOf(crawl), status, outcome, cut: RECORD_SIZE };
+    this.#query = { ...idsOf(crawl), run: crawl.run, status, outcome, cut: RECORD_SIZE };
     [this.#route, this.#onChange, this.total] = [route, onChange, total];
     this.#moveTo(this.#beginning);
   }

@@ -6,6 +6,7 @@ import { count, counted, plain, size } from "./format.js";
 import { isCut, ownFields, showPreview, urlOf } from "./preview.js";
 import { ResultPager } from "./result-pager.js";
 import { $, badge, cell, element, outsideLink, setOff, showRows, update } from "./rows.js";
+import { CHANGE_TONES } from "./series.js";
 
 const NO_KAFKA = "This cluster runs without Kafka, so it has no results to show or download. They are in the Redis list that REDIS_ITEMS_KEY names.";
 const SUMMARY_LENGTH = 200;
@@ -19,9 +20,10 @@ const previewCell = () => element("td", { class: "actions" }, element("button", 
 function pageCells(page) {
   const code = page.status_code;
   const redirected = page.requested_url !== page.url && `redirected from ${page.requested_url}`;
-  const facts = [code >= 300 && page.status_msg, page.title?.slice(0, SUMMARY_LENGTH), size(page.body_size), redirected];
+  const answer = page.change ? `${code} ${page.status_msg}` : page.status_msg;
+  const facts = [code >= 300 && answer, page.title?.slice(0, SUMMARY_LENGTH), size(page.body_size), redirected];
   return [
-    cell(badge(code, code >= 500 ? "bad" : code >= 300 ? "warn" : "good")),
+    cell(page.change ? badge(page.change, CHANGE_TONES[page.change]) : badge(code, code >= 500 ? "bad" : code >= 300 ? "warn" : "good")),
     cell(address(page), quiet(facts.filter(Boolean).join(" · "))),
     previewCell(),
   ];
@@ -75,10 +77,15 @@ export function closeResults() {
   $("#results .pager").hidden = true;
 }
 
+export function showNoResults(why) {
+  if (shown) closeResults();
+  update($("#results-note"), [why]);
+}
+
 /** Called with each fresh reading of the crawl, which is when the list looks for new records. */
 export function showResults(crawl, list, usesKafka) {
-  if (!usesKafka) return update($("#results-note"), [NO_KAFKA]);
-  if (shown?.crawl.started_at !== crawl.started_at) closeResults(); // Its id has been used again.
+  if (!usesKafka) return showNoResults(NO_KAFKA);
+  if (shown?.crawl.started_at !== crawl.started_at) closeResults(); // A new run has begun.
   shown = { crawl, list, pager: shown?.pager ?? new ResultPager(crawl, list, draw) };
   shown.pager.total = list.total;
   draw();

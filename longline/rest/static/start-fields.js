@@ -83,11 +83,14 @@ export function showProblems(problems) {
 export function crawlCommand() {
   const urls = linesOf("urls").map(({ text }) => text);
   const args = linesOf("args").map(({ text }) => text.match(/^([^=]+?)\s*=\s*(.*)$/s).slice(1));
+  const schedule = valueOf("schedule");
   return {
     ...Object.fromEntries([...Object.keys(NAMES), "scope"].map((name) => [name, valueOf(name)])),
     ...Object.fromEntries(Object.keys(LEAST).map((name) => [name, valueOf(name) ? Number(valueOf(name)) : null])),
     urls: urls.length ? urls : null,
     args: args.length ? Object.fromEntries(args) : null,
     formats: takesFormats() ? new FormData(form).getAll("formats") : null,
+    track: form.elements.track.checked,
+    schedule: schedule && Number.isFinite(Number(schedule)) ? Number(schedule) : schedule || null,
   };
 }

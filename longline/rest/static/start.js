@@ -7,6 +7,7 @@ import { notify } from "./notice.js";
 import { ownApp } from "./overview-page.js";
 import { refresh } from "./poller.js";
 import { $, setOff } from "./rows.js";
+import { hasMemory } from "./series.js";
 import { crawlCommand, findProblems, form, problemsIn, showProblems, takesFormats } from "./start-fields.js";
 
 const POLL_MS = 1_000;
@@ -37,11 +38,13 @@ function setAttempt(value) {
   setOff($("#start .primary"), Boolean(value));
 }
 
-/** Seeds under a known id would join that crawl, or replace its results. */
-async function refuseTakenId({ appid, crawlid }) {
+/** Seeds under a known id would join that crawl, or replace its results. A tracked crawl's begin its next run. */
+async function refuseTakenId({ appid, crawlid, track }) {
   const known = await callIfFound(withQuery("crawl", { appid, crawlid, domains: 1 }));
   if (!known) return;
-  const whose = known.crawls.some(isActive) ? "a crawl that is under way" : "an earlier crawl";
+  const [isUnderWay, isScheduled] = [known.crawls.some(isActive), known.crawls.some(({ schedule }) => schedule)];
+  if (track && known.crawls.every(hasMemory) && !isUnderWay && !isScheduled) return;
+  const whose = isUnderWay ? "a crawl that is under way" : isScheduled ? "a scheduled crawl" : "an earlier crawl";
   throw new Refusal(400, { message: `crawlid: this id is taken by ${whose}. Choose another` });
 }
 

@@ -1,9 +1,10 @@
 // The overview's four tables: crawls, domains, processes and failures.
 
 import { addressOf, keyOf } from "./address.js";
-import { actionButtons, listLink, listsOf, progress, stateBadge } from "./crawl-state.js";
+import { actionButtons, outcomeLinks, progress, stateBadge } from "./crawl-state.js";
 import { count, duration } from "./format.js";
 import { $, badge, cell, element, showRows } from "./rows.js";
+import { seriesLines } from "./series.js";
 
 const OBSTACLES = {
   rate: ["rate limit", "idle"],
@@ -27,15 +28,15 @@ const titled = (name, detail) => cell(line("name", name), line("quiet", detail))
 
 function crawlCells(crawl, now) {
   const name = element("a", { href: addressOf(crawl) }, crawl.crawlid);
-  const lists = listsOf(crawl).filter((list) => list.name && list.total);
+  const owner = [crawl.appid, crawl.spiderid, crawl.run && `run ${crawl.run}`].filter(Boolean).join(" · ");
   const numbers = { Pages: crawl.pages, Queued: crawl.queued, Retryable: crawl.retryable, Domains: crawl.domains };
   return [
-    cell(line("name", crawl.crawlid, name), line("quiet", `${crawl.appid} · ${crawl.spiderid}`)),
+    cell(line("name", crawl.crawlid, name), line("quiet", owner)),
     cell(stateBadge(crawl)),
-    element("td", { class: "progress" }, ...progress(crawl, now)),
-    element("td", { class: "statuses" }, ...lists.map((list) => listLink(crawl, list))),
+    element("td", { class: "progress" }, ...progress(crawl, now), ...seriesLines(crawl, now)),
+    element("td", { class: "statuses" }, ...outcomeLinks(crawl)),
     ...Object.entries(numbers).map(labelled),
-    element("td", { class: "actions" }, ...actionButtons(crawl)),
+    element("td", { class: "actions" }, ...actionButtons(crawl, 2)),
   ];
 }
 
@@ -60,7 +61,7 @@ function failureCells({ reason, examples: [latest], last_hour: lastHour, lifetim
   const name = element("div", { class: "name" }, reason);
   const example = latest ? [latest.url, latest.detail].map((text) => line("quiet", text)) : [];
   if (latest) {
-    const crawl = element("a", { href: addressOf(latest, latest.outcome) }, latest.crawlid);
+    const crawl = element("a", { href: addressOf(latest, latest.outcome, latest.run) }, latest.crawlid);
     name.append(element("span", { class: "quiet" }, " in ", crawl));
   }
   return [cell(name, ...example), number(lastHour), number(lifetime)];
