@@ -179,14 +179,16 @@ def test_sitemaps_are_read_although_the_seed_is_unchanged_or_has_moved(track):
     assert crawl.run(dont_filter=False).items() >= {"/": "removed", "/d": "new"}.items()
 
 
-def test_known_pages_wait_for_the_cookie_that_their_seed_sets(track):
+@pytest.mark.parametrize("door", ["/", "/in"])
+def test_known_pages_wait_for_the_page_that_sets_their_cookie(track, door):
     def members_only(hit):
         return "inside" if hit.headers.get("Cookie") == "s=1" else Reply("", 404)
 
-    door = Reply(html("/a"), headers={"Set-Cookie": "s=1"}, delay=0.2)
-    crawl, _ = track({"/": door, "/a": members_only})
-    assert crawl.run() == all_new("/", "/a")
-    assert (crawl.run(), crawl.same) == ({}, 2)
+    crawl, pages = track(chain("/", "/in", "/a") | {"/a": members_only})
+    pages[door] = Reply(pages[door], headers={"Set-Cookie": "s=1"}, delay=0.2)
+    assert crawl.run() == all_new("/", "/in", "/a")
+    for _ in range(2):
+        assert (crawl.run(), crawl.same, crawl.site.sent_in_full()) == ({}, 3, [door])
 
 
 def test_a_new_seed_takes_over_the_pages_of_the_one_that_it_replaces(track):
@@ -194,7 +196,7 @@ def test_a_new_seed_takes_over_the_pages_of_the_one_that_it_replaces(track):
     crawl.run()
     pages["/b"] = "edited"
     assert crawl.run("/start") == {"/start": "new", "/b": "changed"}
-    assert crawl.site.sent_in_full() == ["/b", "/start"]
+    assert (crawl.run("/start"), crawl.same, crawl.site.sent_in_full()) == ({}, 3, [])
 
 
 def test_a_seed_that_redirects_lands_once(track):
@@ -211,7 +213,7 @@ def test_the_pages_of_a_seed_that_is_gone_are_asked_for_all_the_same(track):
     assert crawl.run() == dict.fromkeys(("/", "/a", "/b"), "removed")
 
 
-def test_a_dropped_seeds_pages_are_checked_while_another_seeds_scope_has_them(track):
+def test_a_dropped_seeds_pages_are_checked_while_another_seed_leads_to_them(track):
     crawl, pages = track({"/docs/a": html("/docs/b")})
     pages |= {
         "/docs/": html("/docs/a"),
@@ -222,12 +224,16 @@ def test_a_dropped_seeds_pages_are_checked_while_another_seeds_scope_has_them(tr
     crawl.run("/", "/docs/")
     pages["/docs/b"] = "edited"
     assert crawl.run("/") == {"/docs/b": "changed"}
+    assert (crawl.run("/"), crawl.same, crawl.site.sent_in_full()) == ({}, 4, [])
+    assert "/docs/" not in crawl.site.paths()
 
 
-def test_a_dropped_seeds_pages_are_left_alone_outside_the_other_seeds_scope(track):
-    crawl, _ = track(chain("/x/", "/x/a") | chain("/y/", "/y/a"), scope="prefix")
+@pytest.mark.parametrize("scope", ["prefix", "all"])
+def test_a_dropped_seeds_other_pages_are_left_alone(track, scope):
+    crawl, _ = track(chain("/x/", "/x/a") | chain("/y/", "/y/a"), scope=scope)
     crawl.run("/x/", "/y/")
-    assert (crawl.run("/x/"), sorted(crawl.site.paths())) == ({}, ["/x/", "/x/a"])
+    assert (crawl.run("/x/"), {*crawl.site.paths()}) == ({}, {"/x/", "/x/a"})
+    assert (crawl.run("/x/"), crawl.same, crawl.site.sent_in_full()) == ({}, 2, [])
 
 
 def test_a_cap_removes_nothing_and_a_later_run_gets_what_it_cut_off(track):
@@ -237,7 +243,11 @@ def test_a_cap_removes_nothing_and_a_later_run_gets_what_it_cut_off(track):
     assert (len(first), crawl.event["reason"]) == (5, "capped")
     assert (crawl.run(max_pages=5), crawl.same) == ({}, 5)
     assert crawl.run() == all_new(*{"/", *paths} - first.keys())
-    assert (crawl.run(max_pages=3), crawl.same) == ({}, 3)
+    asked = []
+    for _ in range(4):
+        assert (crawl.run(max_pages=6), crawl.same) == ({}, 6)
+        asked += crawl.site.paths()
+    assert {*asked} == {"/", *paths}
 
 
 def test_a_page_that_comes_after_a_stop_keeps_its_links_for_the_next_run(track):
@@ -293,6 +303,39 @@ def test_last_modified_is_used_unless_the_page_could_change_again_in_that_second
     assert asked == {"/": usual, "/old": old, "/now": None}
 
 
+def test_a_page_keeps_its_url_however_a_link_spells_it(track):
+    spellings = ["/q?b=1&a=2", "/q?a=2&b=1"]
+    crawl, pages = track({"/": html(spellings[0]), **dict.fromkeys(spellings, "1")})
+    crawl.run()
+    pages |= {"/": html(spellings[1]), **dict.fromkeys(spellings, "2")}
+    assert crawl.run() == {"/": "changed", spellings[0]: "changed"}
+
+
+def test_a_permanent_redirect_that_leads_back_removes_nothing(track):
+    def page(hit):
+        return "inside" if hit.headers.get("Cookie") else redirect("/set")
+
+    bounce = Reply("", 302, {"Location": "/", "Set-Cookie": "s=1"})
+    crawl, _ = track({"/": page, "/set": bounce})
+    assert crawl.run() == all_new("/")
+    assert [(crawl.run(), crawl.same) for _ in range(2)] == [({}, 1)] * 2
+
+
+def test_a_stopped_runs_late_answer_does_not_overtake_the_next_run(track):
+    may_answer = threading.Event()
+    crawl, pages = track({"/": "1"})
+    crawl.run()
+    pages["/"] = lambda _: may_answer.wait(20) and Reply("", 404)
+    crawl.begin()
+    wait_for(lambda: crawl.site.fetches("/"))
+    pages["/"] = "2"
+    crawl.ask("stop")
+    assert crawl.run() == {"/": "changed"}
+    may_answer.set()
+    assert crawl.cluster.finished(crawl.crawlid, run=2)["items"] == 0
+    assert (crawl.run(), crawl.same) == ({}, 1)
+
+
 def test_a_redirect_does_not_carry_the_condition_of_the_page_that_moved(track):
     crawl, pages = track({"/": "same"})
     crawl.run()
@@ -308,6 +351,10 @@ def test_a_page_that_a_link_and_a_redirect_both_lead_to_is_counted_once(track):
     assert (crawl.same, crawl.run(), crawl.same) == (0, {}, 2)
     pages["/a"] = Reply("2", delay=0.1)
     assert (crawl.run(), crawl.same) == ({"/a": "changed"}, 1)
+    versions = itertools.count(3)
+    pages["/a"] = lambda _: Reply(str(next(versions)), delay=0.1)
+    assert crawl.run() == {"/a": "changed"}
+    assert len(crawl.cluster.page_urls(crawlid=crawl.crawlid, url=crawl.site.url("/a"))) == 3
 
 
 def test_dead_urls_that_pile_up_are_dropped_unless_they_are_still_linked(track):

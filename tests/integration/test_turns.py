@@ -93,3 +93,17 @@ def test_a_full_redis_and_a_local_crawl_refuse_a_schedule(redis_url):
 
     assert "high-water mark" in asyncio.run(error(redis_high_water=1_000))
     assert "needs a cluster" in asyncio.run(error(role="crawl"))
+
+
+def test_a_schedule_is_tracked_or_not_as_a_whole_and_only_its_own_commands_end_it(redis_url):
+    async def main():
+        async with bench(redis_url) as own:
+            await first_turn(own)
+            await own.apply(SEEDS[0] | {"track": True}, {"url": "http://a.test/", "expires": 5})
+            return own.replies, await series.read_series(
+                own.store, await series.find_series(own.store)
+            )
+
+    (reply,), (found,) = asyncio.run(main())
+    assert reply["error"].startswith("track: the crawl has a schedule without it")
+    assert found.schedule.expires == 0

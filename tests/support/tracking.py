@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from dataclasses import replace
 
-from tests.support.site import Site
+from tests.support.site import Reply, Site
 
 
 class TaggingSite(Site):
@@ -16,7 +16,7 @@ class TaggingSite(Site):
             body = reply.body.encode() if isinstance(reply.body, str) else reply.body
             tag = f'"{hashlib.md5(body).hexdigest()}"'
             is_fresh = hit.headers.get("If-None-Match") == tag
-            reply = replace(reply, status=304, body="") if is_fresh else reply
+            reply = Reply(status=304, delay=reply.delay) if is_fresh else reply
             reply = replace(reply, headers={**reply.headers, "ETag": tag})
         hit.status = reply and reply.status
         return reply

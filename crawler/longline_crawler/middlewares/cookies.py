@@ -89,6 +89,9 @@ class SharedCookiesMiddleware(CookiesMiddleware):
     ) -> None:
         jars, url, now = state.jars if state else self._unleased, resolve(request.url), time.time()
         cookies = (cookie_in(line, url, now, server_date, is_own=is_own) for line in lines)
-        jars[name], changes = with_cookies(jars.get(name, b""), filter(None, cookies), now)
+        before = jars.get(name, b"")
+        jars[name], changes = with_cookies(before, filter(None, cookies), now)
+        if state and state.check and len(cookies_in(jars[name])) > len(cookies_in(before)):
+            state.check.note_new_cookie()
         if state and changes:
             state.context.shard_client_for(url.origin).store_cookies(state.lease.run, name, changes)

@@ -38,6 +38,6 @@ class BrowserRedirectMiddleware(RedirectMiddleware):
             return response
         result, state = result.replace(url=str(target)), current_lease.get()
         check = state.check if state and request is state.request else None
-        if check and check.may_be_held and is_move(result):
-            check.move = response.replace(body=b"", request=request)  # It has not been unpacked.
+        if check and is_move(result):
+            check.note_move(response.replace(body=b"", request=request))  # It is still packed.
         return result

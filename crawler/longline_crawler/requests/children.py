@@ -128,12 +128,19 @@ class Children:
         options: CrawlOptions,
         links: list[FoundLink],
         depth: int,
-        *,
-        are_pages: bool,
+        rank: int,
     ) -> None:
-        """For URLs from a tracked crawl's memory. Pages go first, which matters under a cap."""
-        profile = _profile(state, options, Kind.LINK, depth, HOP_PENALTY * depth + (not are_pages))
+        """For URLs from a tracked crawl's memory."""
+        profile = _profile(state, options, Kind.LINK, depth, rank)
         add_new_links(state, profile._replace(priority=options.command.priority), links)
+
+    def add_revisits(
+        self, state: LeaseState, options: CrawlOptions, links: list[FoundLink], depth: int
+    ) -> None:
+        profile = _profile(state, options, Kind.LINK, depth, HOP_PENALTY * depth)
+        profile = profile._replace(tracked=False, filtered=False, is_revisit=True)
+        for link in links:
+            state.writes.add_child(profile, link.origin, link.payload, None)
 
     def add_request(self, state: LeaseState, request: Request, *, continues: bool) -> bool:
         """Queue a request that a callback made or, if it `continues`, a redirect or a retry.

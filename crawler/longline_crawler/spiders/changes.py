@@ -23,7 +23,7 @@ async def is_change(
         return False
     if state.entry.is_revisit:
         if is_good:
-            check.note_revisit()
+            check.note_links_read()
         return False
     if is_gone and not check.may_be_held:
         return False
@@ -33,16 +33,15 @@ async def is_change(
     with state.progress:
         ask = state.context.ask_about(state.lease.origin)
         change = await check.compare(response, hashes, state.lease.permit.token, ask)
-    if change is False:
+    if check.is_lost:
         state.writes.abandon()
-    if isinstance(change, bool):
+    if not change:
         return False
     own = hashes[0] if hashes else check.known.hash
-    page["change"], page["content_hash"] = change, own.hex() or None
+    page["url"], page["change"], page["content_hash"] = check.url, change, own.hex() or None
     # Another try may find other content, and another request the same change.
     place = state.lease.run.encode() + state.entry.payload[:FINGERPRINT_SIZE]
-    identity = b"%b%d%b%b" % (place, state.entry.seed_time, change.encode(), own)
-    page["record_id"] = digest(identity, ID_SIZE).hex()
+    page["record_id"] = digest(place + change.encode() + own, ID_SIZE).hex()
     return True
 
 

@@ -1,5 +1,6 @@
 """One lease's check of a tracked URL against what its crawl remembers of it."""
 
+import asyncio
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -18,6 +19,7 @@ from longline_shared.protocol.tracking import reading_rules
 from longline_shared.urls import digest
 
 _STAMP_SIZE = 4
+_PAUSE = 0.05
 
 
 class Terms(NamedTuple):
@@ -26,7 +28,7 @@ class Terms(NamedTuple):
     basis: int
     """Of its hash."""
     stamp: bytes
-    """Names the scope and the rules by which its links were chosen."""
+    """Names the seed and the rules by which its links were chosen."""
     validator: bytes
     """Empty unless all of those links are in the memory."""
 
@@ -49,16 +51,17 @@ class PageCheck:
     """Asks conditionally where a 304 would say all that is needed, and notes what was found."""
 
     def __init__(self, known: Known, entry: Entry, options: CrawlOptions, url: str) -> None:
-        self.known, self._entry, self._limit = known, entry, options.command.maxdepth or 0
-        self.basis = basis_of(options.command.formats)
-        if self._limit and not options.anchor:
-            options = options.with_lineage(url, url)
-        scope = options.scope if self._limit else ""
-        self._stamp = digest(rules_digest(options.text) + scope.encode(), _STAMP_SIZE)
-        self.is_conditional = False
+        command = options.command
+        self.known, self._entry, self._limit = known, entry, command.maxdepth or 0
+        self.basis, self.url = basis_of(command.formats), url
+        """`url` comes to be the spelling under which a change is published."""
+        lineage = to_json([options.seed_url or url, options.anchor or url])
+        self._stamp = digest(rules_digest(options.text) + lineage, _STAMP_SIZE)
+        self._has_descendants = bool(self._limit or command.sitemaps)
+        self.is_conditional = self.is_lost = False
         self.move: Response | None = None
-        """The permanent redirect with which a page that was known has answered."""
-        self._finding: CheckResult | None = None
+        """The permanent redirect that shows that a known page is gone."""
+        self._result = CheckResult()
         self._validator: bytes | None = None
 
     @property
@@ -71,12 +74,11 @@ class PageCheck:
         return bool(self.known.hash) or self.known.is_pending
 
     def add_condition(self, request: Request) -> None:
-        known, depth, terms = self.known, self._entry.depth, Terms.decode(self.known.terms)
-        if self._entry.is_revisit:
-            has_links = known.read_depth <= depth
-        else:  # If it is nearer than it was, the frontier has it revisited where that matters.
-            has_links = known.read_depth < self._limit or depth >= self._limit
-        if terms.validator and terms.stamp == self._stamp and has_links and not known.is_pending:
+        known, entry, terms = self.known, self._entry, Terms.decode(self.known.terms)
+        # If it is merely nearer than it was, the frontier has it revisited where that matters.
+        has_links = known.read_depth < self._limit or entry.depth >= self._limit
+        needs_all = entry.is_revisit or known.is_pending or known.is_door or not has_links
+        if terms.validator and terms.stamp == self._stamp and not needs_all:
             name, value = condition_of(terms.validator)
             request.headers[name], self.is_conditional = value, True
 
@@ -85,39 +87,49 @@ class PageCheck:
         for name in CONDITIONS:
             successor.headers.pop(name, None)
 
-    def note_unmodified(self) -> None:
-        if not self._entry.is_revisit:
-            self._finding = CheckResult(change="same")
+    def note_new_cookie(self) -> None:
+        if self._has_descendants:
+            self._result["is_door"] = True
 
-    def note_revisit(self) -> None:
-        self._finding = CheckResult(was=self.known.hash, read_depth=self._entry.depth)
+    def note_move(self, response: Response) -> None:
+        """It is believed the second time, since it may yet lead back to the page."""
+        if self.may_be_held and not self._entry.is_revisit:
+            if self.known.has_moved:
+                self.move = response
+            else:
+                self._result["has_moved"] = True
+
+    def note_unmodified(self) -> None:
+        self._result["change"] = "same"
+
+    def note_links_read(self) -> None:
+        self._result.update({"was": self.known.hash, "read_depth": self._entry.depth})
 
     async def compare(
         self, response: Response, hashes: tuple[bytes, bytes] | None, token: bytes, ask: Questions
-    ) -> Change | bool:
-        """Returns the change to publish, or else whether the lease is still held.
+    ) -> Change | None:
+        """Returns the change to publish.
 
         `hashes` are by this run's formats and by the earlier ones, or None for a page that is gone.
         """
         while change := self._change_to(hashes):
-            answer = await ask.announce_change(token, self.known.hash)
-            if not isinstance(answer, Known):
-                if not answer:
-                    return False
+            verdict, url, known = await ask.announce_change(token, self.known.hash)
+            if verdict == "publish":
+                self.url = url
                 break
-            self.known = answer
+            if verdict in ("said", "lost"):
+                self.is_lost = verdict == "lost"
+                return None
+            self.known = known or self.known
+            await asyncio.sleep(_PAUSE if verdict == "wait" else 0)
         if hashes:
-            self._validator, was, depth = (
-                validator_in(response.headers),
-                self.known.hash,
-                self._entry.depth,
-            )
-            self._finding = CheckResult(
-                change=change or "same", was=was, hash=hashes[0], read_depth=depth
-            )
+            self._validator = validator_in(response.headers)
+            self.note_links_read()
+            self._result.update({"change": change or "same", "hash": hashes[0]})
+            self._result.setdefault("is_door", False)
         elif change:
-            self._finding = CheckResult(change=change, hash=b"", terms=b"")
-        return change or True
+            self._result.update({"change": change, "hash": b"", "terms": b""})
+        return change
 
     def _change_to(self, hashes: tuple[bytes, bytes] | None) -> Change | None:
         if not hashes:
@@ -126,13 +138,12 @@ class PageCheck:
             return "new"
         return "changed" if self.known.is_pending or self.known.hash not in hashes else None
 
-    def finding(self, *, is_published: bool, has_all_links: bool) -> CheckResult | None:
+    def result(self, *, is_published: bool, has_all_links: bool) -> CheckResult | None:
         """What the memory is to move on to, now that the lease's writes are confirmed."""
-        if not (finding := self._finding) or (self._entry.is_revisit and not has_all_links):
-            return None
-        if finding.get("change", "same") != "same" and not is_published:
+        is_unsaid = self._result.get("change", "same") != "same" and not is_published
+        if is_unsaid or (self._entry.is_revisit and not has_all_links):
             return None
         if self._validator is not None:
             validator = self._validator if has_all_links else b""
-            finding["terms"] = Terms(self.basis, self._stamp, validator).encode()
-        return finding
+            self._result["terms"] = Terms(self.basis, self._stamp, validator).encode()
+        return self._result

@@ -1,30 +1,57 @@
 """Queueing the URLs that a tracked crawl knows, since a page that answers 304 shows no links.
 
-A run's first recall takes what descends from its seeds, with those seeds' options. Its last one
-takes what is left: a page of a seed that is gone may still be linked from a page of another.
+A URL is only ever fetched under a seed that it descends from, since that gives it its login. One
+whose seed is not in the run may still be linked from the pages of a seed that is. So those pages
+have their links read again, unless that has been done since the URL was last queued.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from pydantic_core import from_json
 
-from longline_crawler.requests.children import Children
+from longline_crawler.requests.children import HOP_PENALTY, Children
 from longline_crawler.requests.links import FoundLink
 from longline_crawler.requests.options import CrawlOptions, options_from
 from longline_crawler.tracking.page_check import rules_digest
 from longline_crawler.worker.lease_state import LeaseState
 from longline_shared.frontier import memory
-from longline_shared.frontier.memory import LAST_RECALL, KnownUrl
+from longline_shared.frontier.entries import RecallStage
+from longline_shared.frontier.memory import KnownUrl, Selection
 from longline_shared.urls import Url, host_of, resolve, site_of
 
-_Rules = tuple[bytes, bytes]
-"""A command's options and a lineage, as `options_from` takes them."""
+_SELECTIONS: dict[int, Selection] = {
+    RecallStage.DOORS: "doors",
+    RecallStage.OWN: "all",
+    RecallStage.LAST: "unseen",
+}
+_MOST_RANKS = 100
+
+
+class _Owner(NamedTuple):
+    """A seed of this run, and a place where it has landed."""
+
+    text: bytes
+    lineage: bytes
+
+    @property
+    def options(self) -> CrawlOptions:
+        return options_from(*self)
+
+    @property
+    def reach(self) -> tuple[str, bytes]:
+        """The same for owners that allow the same links."""
+        return self.options.scope, rules_digest(self.text)
+
+
+class _WorkerClosing(Exception):
+    """The recall must be left to another worker."""
 
 
 def _scopes_of(url: Url) -> Iterator[str]:
-    """Each value of `CrawlOptions.scope` that has the URL in it, the narrowest first."""
+    """Each value of `CrawlOptions.scope` that has the URL in it."""
     folder = url.origin.partition("//")[2] + url.path.partition("?")[0]
     while "/" in folder:
         folder = folder[: folder.rindex("/")]
@@ -32,76 +59,124 @@ def _scopes_of(url: Url) -> Iterator[str]:
     yield from (host_of(url.origin), site_of(url.origin), "")
 
 
+def _link(known: KnownUrl, url: Url) -> FoundLink:
+    return FoundLink(str(url), url.origin, known.fingerprint, known.fingerprint + url.path.encode())
+
+
+def _depth(known: KnownUrl, options: CrawlOptions) -> int:
+    """What has been a seed is now at best a link."""
+    return max(known.depth, min(1, options.command.maxdepth or 0))
+
+
 class Recall:
     """The work of one lease. If it is run again, the frontier drops what it has queued before."""
 
     def __init__(self, state: LeaseState, children: Children) -> None:
-        self._state, self._children = state, children
-        self._is_last = state.entry.payload == LAST_RECALL
+        self._state, self._children, self._stage = state, children, state.entry.payload[-1]
         self._anchors: dict[bytes, bytes] = {b"": b""}
-        self._by_owner: dict[bytes, _Rules] = {}
-        self._by_scope: dict[str, dict[bytes, _Rules]] = defaultdict(dict)
+        self._owners: dict[bytes, _Owner] = {}
+        self._by_anchor: dict[bytes, _Owner] = {}
+        self._by_scope: dict[str, dict[bytes, _Owner]] = defaultdict(dict)
+        self._left_since: dict[tuple[str, bytes], int] = {}
+        """By reach, the last run that queued a URL in it for a seed that this run does not have."""
 
     async def run(self) -> bool:
         """Returns False if the worker is closing, and another must do it."""
-        state, context = self._state, self._state.context
-        with state.progress:
-            await context.process.persist(self._read_owners)
-            for shard in context.store.shards:
-                read = partial(memory.read_urls, context.store, shard, state.lease.run)
-                start: int | None = 0
-                while start is not None:
-                    if context.is_closing():
-                        return False
-                    urls, next = await context.process.persist(
-                        partial(read, start, unseen=self._is_last)
-                    )
+        try:
+            with self._state.progress:
+                await self._state.context.process.persist(self._read_owners)
+                async for urls in self._read(_SELECTIONS[self._stage]):
                     self._queue(urls)
-                    await state.settle()
-                    start = next or None
-        state.writes.counts.pop("duplicates", None)
+                if self._left_since:
+                    async for urls in self._read("all"):
+                        self._queue_revisits(urls)
+        except _WorkerClosing:
+            return False
+        self._state.writes.counts.pop("duplicates", None)
         return True
 
     async def _read_owners(self) -> None:
         store, command = self._state.context.store, self._state.options.command
-        owners = await memory.read_owners(store, str(command.memory))
+        lineages = await memory.read_owners(store, str(command.memory))
         seed_urls = {}
-        for owner, lineage in owners.items():
-            seed_urls[owner], anchor = from_json(lineage)
-            self._anchors[owner] = anchor.encode()
+        for name, lineage in lineages.items():
+            seed_urls[name], anchor = from_json(lineage)
+            self._anchors[name] = anchor.encode()
         seeds = await memory.read_seed_options(store, self._state.lease.run, [*seed_urls.values()])
-        for owner, lineage in owners.items():
-            if text := seeds.get(seed_urls[owner]):
-                self._by_owner[owner] = rules = text, lineage
-                if self._is_last:
-                    self._by_scope[options_from(*rules).scope].setdefault(rules_digest(text), rules)
+        for name, lineage in lineages.items():
+            if text := seeds.get(seed_urls[name]):
+                owner = self._owners[name] = _Owner(text, lineage)
+                if self._stage == RecallStage.LAST:
+                    scope, rules = owner.reach
+                    self._by_scope[scope][rules] = self._by_anchor[self._anchors[name]] = owner
 
-    def _queue(self, urls: list[KnownUrl]) -> None:
-        groups: dict[tuple[CrawlOptions, int, bool], list[FoundLink]] = defaultdict(list)
-        for known in urls:
-            # An owner that is not known here is one that this run has just queued the URL for.
-            if (anchor := self._anchors.get(known.owner)) is None:
-                continue
-            url, key = resolve((anchor[: known.shared] + known.rest).decode()), known.fingerprint
-            if options := self._options_for(known, url):
-                depth = max(known.depth, min(1, options.command.maxdepth or 0))
-                link = FoundLink(str(url), url.origin, key, key + url.path.encode())
-                groups[options, depth, known.is_page].append(link)
-        for (options, depth, are_pages), links in groups.items():
-            self._children.add_known(self._state, options, links, depth, are_pages=are_pages)
+    async def _read(self, which: Selection) -> AsyncIterator[list[tuple[KnownUrl, Url]]]:
+        """An owner that is not known here is one that this run has just queued the URL for."""
+        state, context, anchors = self._state, self._state.context, self._anchors
+        for shard in context.store.shards:
+            read, start = partial(memory.read_urls, context.store, shard, state.lease.run, which), 0
+            while True:
+                if context.is_closing():
+                    raise _WorkerClosing
+                found, start = await context.process.persist(partial(read, start))
+                yield [
+                    (known, resolve((anchors[known.owner][: known.shared] + known.rest).decode()))
+                    for known in found
+                    if known.owner in anchors
+                ]
+                await state.settle()
+                if not start:
+                    break
 
-    def _options_for(self, known: KnownUrl, url: Url) -> CrawlOptions | None:
-        candidates = [own] if (own := self._by_owner.get(known.owner)) else []
-        for scope in _scopes_of(url) if self._is_last else ():
-            candidates += self._by_scope.get(scope, {}).values()
+    def _owner_of(self, known: KnownUrl) -> _Owner | None:
+        """A page on which a seed has landed has none of its own, but is the anchor of one."""
+        return self._owners.get(known.owner) if known.owner else self._by_anchor.get(known.rest)
+
+    def _queue(self, urls: list[tuple[KnownUrl, Url]]) -> None:
+        groups: dict[tuple[CrawlOptions, int, int], list[FoundLink]] = defaultdict(list)
+        for known, url in urls:
+            owner = self._owner_of(known)
+            if not owner:
+                self._note_left(known, url)
+            elif self._allows(options := owner.options, known, url):
+                place = options, _depth(known, options), self._rank(known, options)
+                groups[place].append(_link(known, url))
+        for (options, depth, rank), links in groups.items():
+            self._children.add_known(self._state, options, links, depth, rank)
+
+    def _rank(self, known: KnownUrl, options: CrawlOptions) -> int:
+        """Under a page cap, the pages that have gone unchecked for longest come first."""
+        command = options.command
+        if self._stage == RecallStage.DOORS:
+            return known.depth - 2 * _MOST_RANKS
+        if known.is_page and (command.max_pages or command.domain_max_pages):
+            return max(known.checked - (command.run or 0), -_MOST_RANKS)
+        return HOP_PENALTY * _depth(known, options)
+
+    def _note_left(self, known: KnownUrl, url: Url) -> None:
+        for scope in _scopes_of(url) if self._by_scope else ():
+            for rules, owner in self._by_scope.get(scope, {}).items():
+                is_later = known.queued > self._left_since.get((scope, rules), 0)
+                if is_later and self._allows(owner.options, known, url):
+                    self._left_since[scope, rules] = known.queued
+
+    def _queue_revisits(self, urls: list[tuple[KnownUrl, Url]]) -> None:
+        groups: dict[tuple[CrawlOptions, int], list[FoundLink]] = defaultdict(list)
+        for known, url in urls:
+            owner = self._owner_of(known)
+            if owner and known.is_page and known.read <= self._left_since.get(owner.reach, -1):
+                is_in_run = known.queued == owner.options.command.run
+                if is_in_run and known.depth < (owner.options.command.maxdepth or 0):
+                    groups[owner.options, known.depth].append(_link(known, url))
+        for (options, depth), links in groups.items():
+            self._children.add_revisits(self._state, options, links, depth)
+
+    def _allows(self, options: CrawlOptions, known: KnownUrl, url: Url) -> bool:
         try:
-            for rules in candidates:
-                options = options_from(*rules)
-                is_near = known.depth <= (options.command.maxdepth or 0)
-                if is_near and options.allows(url, skip_media=True):
-                    return options
+            is_near = known.depth <= (options.command.maxdepth or 0)
+            return is_near and options.allows(url, skip_media=True)
         except TimeoutError:
-            if self._is_last:
+            if self._stage == RecallStage.LAST:
                 detail = "the crawl's patterns took too long on this URL"
                 self._state.report("slow_pattern", detail, known.fingerprint.hex(), url=str(url))
-        return None
+            return False

@@ -72,8 +72,8 @@ class PendingWrites:
         if (batch := self._batches.get(shard)) is None:
             batch = self._batches[shard] = AdmitBatch()
         group = batch.add(profile, origin, payload, once)
-        # A lease that has been continued is not run again, so its record would go uncounted.
-        if profile.continues and shard == self._permit.shard and "items" not in self.counts:
+        # A lease that has been continued is not run again, which would lose what it has found.
+        if profile.continues and shard == self._permit.shard and not profile.remembered:
             group.parent = self._permit.token
         if batch.is_full:
             self._send_children()

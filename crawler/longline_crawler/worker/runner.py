@@ -113,6 +113,8 @@ class Runner:
         if isinstance(result, Request):
             if state.check and state.check.move:
                 await self._engine.scrape(state.check.move, request)
+                if not state.entry.tracked:  # The run has followed the redirect already.
+                    return
             self._crawler.engine.crawl(result)
             if not state.ending.successor:
                 state.ending.fail(

@@ -70,8 +70,8 @@ class Opening:
     """The id of the schedule that is repeating it."""
 
 
-Refusal = Literal["cap", "track", "room"]
-"""A late cap; `track` unlike that of the run under way; or no room in Redis for a schedule."""
+Refusal = Literal["cap", "track", "mixed", "room"]
+"""A late cap; `track` unlike that of the run under way, or of the schedule; no room for one."""
 
 
 @dataclass(slots=True)

@@ -55,6 +55,17 @@ class Kind(IntEnum):
     START = 3
 
 
+class RecallStage(IntEnum):
+    """A tracked run's recalls, in their order. Each is the tag of a START entry."""
+
+    DOORS = 1
+    """The URLs that set a cookie, which others may need."""
+    OWN = 2
+    """All that descends from the run's seeds."""
+    LAST = 3
+    """What is left once the run has nothing else to do."""
+
+
 class AdmitResult(IntEnum):
     """The letter with which admit.lua answers for one request."""
 
@@ -94,6 +105,7 @@ LUA_CONSTANTS: dict[str, int | str] = {
     "REVISIT": _REVISIT,
     "DOUBT": _DOUBT,
     "TAG_SIZE": TAG_SIZE,
+    "LAST_RECALL": RecallStage.LAST.value,
     "KIND_BITS": _REVISIT - _KIND,
     "SEED_KIND": Kind.SEED * _KIND,
     "REQUEST_KIND": Kind.REQUEST * _KIND,
@@ -296,8 +308,8 @@ def _profile_arguments(profile: Profile, options: dict[bytes, bytes]) -> dict[st
     }
 
 
-def _owner_arguments(lineage: bytes) -> dict[str, bytes | str]:
+def _owner_arguments(lineage: bytes) -> dict[str, bytes]:
     """Under which a URL is remembered. A seed and its redirects have no anchor, and no owner."""
-    if not (anchor := lineage and from_json(lineage)[1]):
-        return {"id": b"", "anchor": ""}
-    return {"id": digest(lineage, _OPTIONS_ID_SIZE), "anchor": anchor, "lineage": lineage}
+    if not (lineage and from_json(lineage)[1]):
+        return {"id": b""}
+    return {"id": digest(lineage, _OPTIONS_ID_SIZE), "lineage": lineage}

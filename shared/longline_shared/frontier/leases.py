@@ -114,6 +114,21 @@ class Known(NamedTuple):
     """The depth from which its links were last followed."""
     terms: bytes = b""
     """The worker's own note of how it was read."""
+    is_door: bool = False
+    """It gave its run a cookie that the run did not have."""
+    has_moved: bool = False
+    """It has redirected for good, and the redirect has not led back to it."""
+
+
+class Announcement(NamedTuple):
+    """The frontier's answer to a worker that has found a change."""
+
+    verdict: Literal["publish", "wait", "outdated", "said", "lost"]
+    """Publish it; wait, as another lease is publishing one; compare again, with `known`; the run
+    has counted the page already; or the lease, or the URL, is no longer this run's."""
+    url: str = ""
+    """The spelling under which the page is known."""
+    known: Known | None = None
 
 
 class Lease(NamedTuple):
@@ -232,6 +247,8 @@ class CheckResult(TypedDict, total=False):
     hash: bytes
     read_depth: int
     terms: bytes
+    is_door: bool
+    has_moved: bool
 
 
 Places = list[tuple[str, bytes]]

@@ -1,7 +1,7 @@
 """A tracked crawl's memory, as Python reads it. memory.lua describes and keeps it."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from longline_shared.frontier.cursors import Cursor, run_at
 from longline_shared.frontier.entries import (
@@ -10,6 +10,7 @@ from longline_shared.frontier.entries import (
     Group,
     Kind,
     Profile,
+    RecallStage,
     admit_arguments,
 )
 from longline_shared.frontier.runs import in_chunks
@@ -17,8 +18,8 @@ from longline_shared.frontier.store import Store
 from longline_shared.urls import FINGERPRINT_SIZE, digest
 
 _AT_ONCE = 1_000
-FIRST_RECALL, LAST_RECALL = (bytes(FINGERPRINT_SIZE) + n.to_bytes(TAG_SIZE) for n in (1, 2))
-"""The payloads of a run's two recalls: after its seeds, and once it has nothing else to do."""
+
+Selection = Literal["all", "doors", "unseen"]
 
 
 class KnownUrl(NamedTuple):
@@ -31,6 +32,10 @@ class KnownUrl(NamedTuple):
     shared: int
     """How many bytes of its owner's anchor come before `rest`."""
     rest: bytes
+    queued: int
+    checked: int
+    read: int
+    """These three are the last runs that queued it, counted it and read its links."""
 
 
 async def plan_recalls(
@@ -38,7 +43,8 @@ async def plan_recalls(
 ) -> None:
     """Note each seed's options for the URLs that descend from it, and have those URLs recalled."""
     profile = like._replace(kind=Kind.START, tracked=False, filtered=False, remembered=False)
-    recalls = admit_arguments([Group(profile, NO_ORIGIN, [FIRST_RECALL, LAST_RECALL])])
+    payloads = [bytes(FINGERPRINT_SIZE) + stage.to_bytes(TAG_SIZE) for stage in RecallStage]
+    recalls = admit_arguments([Group(profile, NO_ORIGIN, payloads)])
     ids = {options: digest(options) for options in {*seeds.values()}}
     fields = [(own, options) for options, own in ids.items()]
     fields += [(url.encode(), ids[options]) for url, options in seeds.items()]
@@ -75,10 +81,10 @@ async def read_seed_options(store: Store, run: str, urls: Sequence[str]) -> dict
 
 
 async def read_urls(
-    store: Store, shard: int, run: str, start: int, *, unseen: bool
+    store: Store, shard: int, run: str, which: Selection, start: int
 ) -> tuple[list[KnownUrl], int]:
     """Some of a shard's URLs, and the next `start`, which is 0 at the end."""
-    rows, next = await store.run_binary(shard, "worker/recall", run=run, start=start, unseen=unseen)
+    rows, next = await store.run_binary(shard, "worker/recall", run=run, which=which, start=start)
     return [KnownUrl(*row) for row in rows], next
 
 

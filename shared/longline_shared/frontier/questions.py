@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from longline_shared.frontier.leases import Judgement, Known, Permit, Setback, Wait
+from longline_shared.frontier.leases import Announcement, Judgement, Known, Permit, Setback, Wait
 from longline_shared.frontier.shard_client import ShardClient
 from longline_shared.urls import domain_of
 
@@ -80,10 +80,11 @@ class Questions:
         turn = {"slot": slot, "delay": delay * 1000, "is_taken": is_taken}
         return float(await self._client.ask("worker/take_slot", **turn)) / 1000
 
-    async def announce_change(self, token: bytes, was: bytes) -> bool | Known:
+    async def announce_change(self, token: bytes, was: bytes) -> Announcement:
         """See announce_change.lua."""
         answer = await self._client.ask("worker/announce_change", token=token, was=was)
-        return Known(*answer) if isinstance(answer, list) else bool(answer)
+        verdict, url, known = answer + [b""] * (3 - len(answer))
+        return Announcement(verdict.decode(), url.decode(), Known(*known) if known else None)
 
     async def strike(self, token: bytes, strikes: int) -> bool:
         return bool(await self._client.ask("worker/strike", token=token, strikes=strikes))

@@ -54,8 +54,8 @@ class Maintenance(NamedTuple):
     finished_at: int = 0
     is_archived: bool = False
     """Its results are to outlast the run shards."""
-    recall: Literal["first", "last"] | None = None
-    """Queue a tracked run's next recall, if it is no later than this one."""
+    recall: int = 0
+    """The last `RecallStage` that a tracked run may begin now."""
 
 
 async def maintain(store: Store, wanted: Sequence[Maintenance]) -> list[list[RunShard]]:

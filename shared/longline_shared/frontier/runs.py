@@ -96,7 +96,7 @@ class Run(BaseModel):
     memory: str | None = None
     """If it is tracked, the id of its crawl's memory."""
     epoch: int = 0
-    """Grows when the memory is to be rid of URLs that give no page. See series.lua."""
+    """The last run that rid the memory of URLs that give no page. See series.lua."""
     tracked_since: int | None = None
     differs: list[str] = []
     """The reading rules that are not those of the run before."""
@@ -147,6 +147,7 @@ class RunShard(BaseModel):
     has_retries: bool = False
     has_revisits: bool = False
     owes_recall: bool = False
+    """A tracked run has a recall to come, or a move to confirm."""
     known_urls: int = 0
     known_pages: int = 0
     """These two are what its crawl's memory has on this shard."""

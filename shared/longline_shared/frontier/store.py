@@ -36,7 +36,7 @@ On every shard:
     cached                zset    those two kinds of key, by expiry; expires
     waiters:ORIGIN        zset    lanes waiting for its robots.txt, its Crawl-delay or a probe
     awaited:RUN           zset    the origins in trouble that the run waits for, by deadline
-    shelf:RUN:KIND        hash    requests kept for `retry`, `revisit` or `recall`; with `:options`
+    shelf:RUN:KIND        hash    requests for `retry`, `revisit`, `recall`, `move`; with `:options`
     results:RUN:STREAM    list    where its results are in Kafka; expires once the run has ended
     result_sizes          zset    the live runs that have many of those, by their bytes
     retry_shelves         zset    runs by the size of their `retry` shelf

@@ -28,8 +28,10 @@ def dedupe_timeout(command: CrawlCommand, settings: Settings) -> float:
 def explain(refusal: Refusal, command: CrawlCommand) -> str:
     if refusal == "room":
         return "schedule: Redis is past its high-water mark (REDIS_HIGH_WATER), and cannot keep it"
+    other = "without" if command.track else "with"
+    if refusal == "mixed":
+        return f"track: the crawl has a schedule {other} it. Stop it, or use another crawlid"
     if refusal == "track":
-        other = "without" if command.track else "with"
         return f"track: {_UNDER_WAY} {other} it. {_ADVICE.format('send the same `track`')}"
     why = f"{_UNDER_WAY}, and a new cap could drop what it has queued"
     return f"{', '.join(_caps_of(command))}: {why}. {_ADVICE.format('leave the cap out')}"
@@ -56,7 +58,7 @@ class Openings:
         if seeds.seeds:
             opening.has_seeds = True
             if opening.schedule:
-                identity = to_json([seed.url for seed in seeds.seeds])
+                identity = to_json(sorted({str(seed.url) for seed in seeds.seeds}))
                 opening.schedule["commands"].append((digest(identity).hex(), text))
         return self._last[1]
 

@@ -47,7 +47,7 @@ end
 -- `origin` is that of the entry's lane.
 function entry.url(data, origin)
   local kind, at = band(byte(data, FLAGS_AT), KIND_BITS), HEADER_SIZE + FINGERPRINT_SIZE
-  if kind == REQUEST_KIND then return (select(2, cmsgpack.unpack_one(data, at + ID_SIZE))) end
+  if kind == REQUEST_KIND then return (select(2, cmsgpack.unpack_one(data, at + ID_SIZE)):match('^[^#]*')) end
   return origin .. sub(data, at + 1 + (kind == SEED_KIND and TAG_SIZE or 0))
 end
 

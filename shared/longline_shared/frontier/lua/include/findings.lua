@@ -1,36 +1,63 @@
 -- Moving a tracked crawl's memory on, and counting its changes, as a lease is acknowledged.
 
-local entry, memory, run_shards = require('entry'), require('memory'), require('run_shards')
+local entry, memory = require('entry'), require('memory')
+local run_shards, shelves = require('run_shards'), require('shelves')
 local findings = {}
 
--- A 304 says nothing of the links that the page would have had from its smaller depth.
-local function revisit_if_nearer(run, lane, data, record)
-  local depth = max(record.depth, 1) -- Only a seed has none, and only while it is one.
-  if record.hash == '' or record.read_depth <= depth or not run_shards.accepts(run) then return end
-  local function read_options(id) return call('HGET', P .. 'options:' .. run.id, id) end
-  require('shortcuts').shelve(run, lane, entry.with_depth(data, depth), read_options)
+local function is_published(finding)
+  return finding.change and finding.change ~= 'same'
 end
 
--- `finding` is a CheckResult of ../../leases.py. Returns whether another lease of the run has found the
--- same, as when a redirect leads to a page that a link does too. That is counted once.
+-- A page that two requests lead to is counted once. If the other is publishing it, that one counts.
+local function counts(run, record, finding)
+  return is_published(finding) or finding.change and not (record.pending or record.checked == run.number)
+end
+
+local function move_on(run, record, finding)
+  -- What was not published must not take the place of what another lease has published since.
+  if is_published(finding) or record.hash == finding.was then
+    record.hash, record.terms = finding.hash or record.hash, finding.terms or record.terms
+    if finding.read_depth then record.read_depth, record.read = finding.read_depth, run.number end
+  end
+  if is_published(finding) then record.pending = false end
+  if finding.change then record.checked, record.has_moved = run.number, false end
+  if finding.is_door ~= nil then record.is_door = finding.is_door end
+  record.has_moved = record.has_moved or finding.has_moved or false
+end
+
+local function shelve_what_follows(run, lane, data, record, finding)
+  local function read_options(id) return call('HGET', P .. 'options:' .. run.id, id) end
+  local depth = max(record.depth, 1) -- Only a seed has none, and only while it is one.
+  if finding.has_moved then
+    shelves.put(run, 'move', record.fingerprint, lane, entry.untracked(data), read_options, true)
+  elseif finding.change and record.hash ~= '' and record.read_depth > depth then
+    -- It may have links within the limit from its smaller depth.
+    require('shortcuts').shelve(run, lane, entry.with_depth(data, depth), read_options)
+  end
+end
+
+-- `finding` is a CheckResult of ../../leases.py.
 function findings.note(run, lane, data, finding)
   local record, save = memory.open(run, data)
-  local change, is_repeat = finding.change, false
-  if record then
-    local is_published = change and change ~= 'same'
-    is_repeat = record.checked == run.number and (not is_published or record.hash == finding.hash)
-    -- What was not published must not take the place of what another lease has published since.
-    if is_published or record.hash == finding.was then
-      record.hash, record.terms = finding.hash or record.hash, finding.terms or record.terms
-      record.read_depth = finding.read_depth or record.read_depth
-    end
-    if is_published then record.is_pending = false end
-    if change then record.checked = run.number end
-    save()
-    if change then revisit_if_nearer(run, lane, data, record) end
+  if finding.change and (not record or counts(run, record, finding)) then
+    run[finding.change] = (run[finding.change] or 0) + 1
   end
-  if change and not is_repeat then run[change] = (run[change] or 0) + 1 end
-  return is_repeat
+  if not record or record.queued > run.number then return end -- A later run has taken the URL over.
+  move_on(run, record, finding)
+  save()
+  if run_shards.accepts(run) then shelve_what_follows(run, lane, data, record, finding) end
+end
+
+-- Ask again for some of the pages that have redirected for good, unless the redirect has led back to
+-- them, as one that only sets a cookie does. Returns how many it looked at.
+function findings.confirm_moves(run)
+  local state = shelves.state(run, 'move')
+  state.scan = state.scan or '0'
+  return shelves.scan(run, 'move', function(shelved)
+    local record = memory.open(run, shelved.data)
+    if record and record.has_moved then shelves.enqueue(run, 'move', shelved.lane, shelved.data) end
+    return true
+  end)
 end
 
 return findings

@@ -6,9 +6,9 @@
 --
 --   depth                 the smallest at which it has been found
 --   owner, shared, rest   its lineage, and the URL as so many bytes of that one's anchor and the rest
---   epoch                 the run's, when it was last queued
---   checked               the number of the last run that counted it
---   hash, is_pending, read_depth, terms    see Known in ../../leases.py
+--   queued, checked, read the numbers of the last runs that queued it, counted it and read its links
+--   pending               the lease that may have published a change of it, and is not acknowledged
+--   hash, read_depth, terms, is_door, has_moved    see Known in ../../leases.py
 
 local buckets, entry = require('buckets'), require('entry')
 local memory = {}
@@ -16,7 +16,7 @@ local memory = {}
 local BUCKET_LOAD, FIELDS_AT = 16, FINGERPRINT_SIZE + 2
 local byte, sub, find, read_number = string.byte, string.sub, string.find, struct.unpack
 local parts = memo(function(id) return read_record(P .. 'memory:' .. id) end)
-local resized, owners = {}, {}
+local resized, anchors = {}, {}
 
 local function key_of(part, index)
   return P .. 'memory:' .. part.id .. ':' .. digits[index]
@@ -28,13 +28,16 @@ end
 
 local function decode(text)
   local r = {fingerprint = sub(text, 1, FINGERPRINT_SIZE)}
-  r.depth, r.owner, r.shared, r.rest, r.epoch, r.checked, r.hash, r.is_pending, r.read_depth, r.terms =
-    unpacked(sub(text, FIELDS_AT + 1))
+  r.depth, r.owner, r.shared, r.rest, r.queued, r.checked, r.read, r.pending,
+    r.hash, r.read_depth, r.terms, r.is_door, r.has_moved = unpacked(sub(text, FIELDS_AT + 1))
   return r
 end
 
 local function encode(r)
-  local fields = pack(r.depth, r.owner, r.shared, r.rest, r.epoch, r.checked, r.hash, r.is_pending, r.read_depth, r.terms)
+  local fields = pack(
+    r.depth, r.owner, r.shared, r.rest, r.queued, r.checked, r.read, r.pending,
+    r.hash, r.read_depth, r.terms, r.is_door, r.has_moved
+  )
   return r.fingerprint .. struct.pack('>I2', #fields) .. fields
 end
 
@@ -90,13 +93,12 @@ local function look_up(part, fingerprint)
 end
 
 function memory.create(id)
-  call('SET', P .. 'memory:' .. id, pack({id = id, buckets = 1, span = 1, urls = 0, pages = 0}), 'NX')
+  call('SET', P .. 'memory:' .. id, pack({id = id, buckets = 1, span = 1, urls = 0, pages = 0, doors = 0}), 'NX')
 end
 
--- Returns how many URLs the run's memory has, and how many of them are pages.
-function memory.size(run)
-  local part = parts[run.memory] or {}
-  return part.urls, part.pages
+-- How many `urls` the run's memory has here, and how many of them are `pages` and `doors`.
+function memory.counts(run)
+  return parts[run.memory] or {}
 end
 
 -- Returns the record of an entry's URL, if it is known, and a function that saves it.
@@ -105,38 +107,56 @@ function memory.open(run, data)
   local record, write
   if part then record, write = look_up(part, entry.fingerprint(data)) end
   if not record then return end
-  local was_page = record.hash ~= ''
+  local was_page, was_door = record.hash ~= '', record.is_door
   return record, function()
     if was_page ~= (record.hash ~= '') then count(part, 'pages', was_page and -1 or 1) end
+    if was_door ~= record.is_door then count(part, 'doors', was_door and -1 or 1) end
     write(record)
   end
 end
 
 -- What a worker is told of a record.
-function memory.known(record)
-  return record and {record.hash, record.is_pending, record.read_depth, record.terms} or {}
+function memory.known(r)
+  return r and {r.hash, r.pending ~= false, r.read_depth, r.terms, r.is_door, r.has_moved} or {}
 end
 
-local function set_owner(part, record, owner, url)
-  local shared, anchor = 0, owner.anchor
-  while shared < #anchor and byte(url, shared + 1) == byte(anchor, shared + 1) do shared = shared + 1 end
-  record.owner, record.shared, record.rest = owner.id, shared, sub(url, shared + 1)
-  if owner.lineage and not owners[part.id .. owner.id] then
-    owners[part.id .. owner.id] = true
-    call('HSETNX', P .. 'owners:' .. part.id, owner.id, owner.lineage)
+-- An owner that may be new comes with its `lineage`.
+local function anchor_of(run, owner, lineage)
+  if owner == '' then return '' end
+  local name, key = run.memory .. owner, P .. 'owners:' .. run.memory
+  if not anchors[name] then
+    if lineage then call('HSETNX', key, owner, lineage) end
+    anchors[name] = cjson.decode(lineage or call('HGET', key, owner))[2]
   end
+  return anchors[name]
 end
 
--- Note an entry that is being queued. `owner` is that of its profile: see ../../entries.py.
+function memory.url(run, record)
+  return sub(anchor_of(run, record.owner), 1, record.shared) .. record.rest
+end
+
+function memory.set_url(run, record, url, lineage)
+  local shared, anchor = 0, anchor_of(run, record.owner, lineage)
+  while shared < #anchor and byte(url, shared + 1) == byte(anchor, shared + 1) do shared = shared + 1 end
+  record.shared, record.rest = shared, sub(url, shared + 1)
+end
+
+-- Note an entry that is being queued. `owner` is that of its profile: see ../../entries.py. Of a
+-- URL's several spellings, the one that is known stays.
 function memory.add(run, origin, data, owner)
   local part, depth, fingerprint = parts[run.memory], entry.depth(data), entry.fingerprint(data)
   if not part then return end
   local record, write = look_up(part, fingerprint)
-  record = record or {
-    fingerprint = fingerprint, depth = depth, checked = 0, hash = '', is_pending = false, read_depth = 0, terms = '',
-  }
-  if record.owner ~= owner.id then set_owner(part, record, owner, entry.url(data, origin)) end
-  record.depth, record.epoch = min(record.depth, depth), run.epoch
+  if not record or record.owner ~= owner.id then
+    local url = record and memory.url(run, record) or entry.url(data, origin)
+    record = record or {
+      fingerprint = fingerprint, depth = depth, queued = 0, checked = 0, read = 0, pending = false,
+      hash = '', read_depth = 0, terms = '', is_door = false, has_moved = false,
+    }
+    record.owner = owner.id
+    memory.set_url(run, record, url, owner.lineage)
+  end
+  record.depth, record.queued = min(record.depth, depth), max(record.queued, run.number)
   write(record)
 end
 
@@ -149,15 +169,15 @@ function memory.lower_depth(run, data)
   end
 end
 
--- Give `visit` each record of one bucket. URLs of an earlier epoch that give no page are dropped
--- instead. Returns whether there are more buckets. A URL only ever moves to a later one.
+-- Give `visit` each record of one bucket. URLs that give no page, and have not been queued in this
+-- epoch, are dropped instead. Returns whether there are more buckets. A URL only moves to a later one.
 function memory.scan(run, index, visit)
   local part = parts[run.memory]
   if not part then return false end
   local texts, kept = members(key_of(part, index)), {}
   for _, text in ipairs(texts) do
     local record = decode(text)
-    if record.hash ~= '' or record.is_pending or record.epoch >= run.epoch then
+    if record.hash ~= '' or record.pending or record.is_door or record.queued >= run.epoch then
       kept[#kept + 1] = text
       visit(record)
     end

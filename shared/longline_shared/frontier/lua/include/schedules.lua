@@ -25,7 +25,9 @@ end
 function schedules.set(opening, is_paused)
   local own, wanted = series.change(opening.name), opening.schedule
   if not (own.schedule or wanted.commands[1]) then return end
-  own.schedule = own.schedule or {id = opening.id, size = 0, position = 0, expires = 0, is_paused = is_paused}
+  own.schedule = own.schedule or {
+    id = opening.id, size = 0, position = 0, expires = 0, is_paused = is_paused, is_tracked = opening.rules ~= nil,
+  }
   local schedule = own.schedule
   local key = P .. 'commands:' .. schedule.id
   for _, command in ipairs(wanted.commands) do

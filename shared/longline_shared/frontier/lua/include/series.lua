@@ -1,7 +1,7 @@
 -- Home shard. What a tracked or scheduled crawl keeps from run to run. See Series in ../../series.py.
 --
--- Besides what Python reads, `memory` has its `id`, the last run's `rules`, its `epoch`, `others`
--- (how many of its URLs give no page) and `floor` (how many those were when the epoch began).
+-- Besides what Python reads, `memory` has its `id`, the last run's `rules`, `epoch` (the run that began
+-- it), `others` (how many of its URLs give no page) and `floor` (how many those were in that run).
 
 local series = {}
 
@@ -38,7 +38,7 @@ function series.track(run, rules)
   own.memory = own.memory or {id = run.id, since = run.number, epoch = 0, rules = rules}
   local memory = own.memory
   if memory.floor and memory.others > memory.floor + max(FEW, memory.pages / 4) then
-    memory.epoch, memory.floor = memory.epoch + 1, nil
+    memory.epoch, memory.floor = run.number, nil
   end
   run.memory, run.epoch, run.tracked_since, run.differs = memory.id, memory.epoch, memory.since, {}
   for name, value in pairs(rules) do

@@ -1,6 +1,6 @@
 -- Requests that a run keeps outside its queue, in case they are wanted again: those that `retry`
--- would queue, pages that have been found by a shorter path, and a tracked run's recalls. A
--- shelf has its own copy of their options, so it can be dropped at any time. `run.shelves` has each
+-- would queue, pages that have been found by a shorter path, and a tracked run's recalls and moves.
+-- A shelf has its own copy of their options, so it can be dropped at any time. `run.shelves` has each
 -- one's size and oldest seed.
 
 local names, entry = require('names'), require('entry')

@@ -15,7 +15,7 @@ for _, opening in ipairs(args.openings) do
 end
 local source = args.cursor.source
 
-local REFUSALS, REFUSALS_LIFE = {'cap', 'track', 'room'}, 7 * 24 * 3600 * 1000
+local REFUSALS, REFUSALS_LIFE = {'cap', 'track', 'mixed', 'room'}, 7 * 24 * 3600 * 1000
 local MOST_RUNS_KEPT = 10000
 
 local function is_serial(opening)
@@ -77,6 +77,8 @@ end
 -- Returns the run, or why the opening is refused.
 local function run_or_refusal(opening)
   if opening.schedule and require('room').make() > 1 then return 'room' end
+  local schedule = opening.schedule and schedules.of(opening.name)
+  if schedule and schedule.is_tracked ~= (opening.rules ~= nil) then return 'mixed' end
   local run = current_run(opening)
   if not run then return new_run(opening) end
   if opening.has_seeds and (not run.memory) ~= (not opening.rules) then return 'track' end
@@ -125,7 +127,7 @@ local function open(run, opening)
   if opening.schedule then schedules.set(opening, run.state == 'paused') end
   if schedules.of(run.name) then
     if not run.number then number(run) end
-    if opening.expires ~= 0 and not opening.turn_of then schedules.set_deadline(run.name, opening.expires) end
+    if opening.expires ~= 0 and opening.schedule then schedules.set_deadline(run.name, opening.expires) end
   end
   if opening.job then require('seats').open_job(run, opening.job) end
   for _, url in ipairs(opening.webhooks) do add_webhook(run, url) end

@@ -1,8 +1,8 @@
 -- Home shard. Note seeds of a tracked run, and shelve its recalls for ../monitor/maintain_runs.lua to
--- queue. Later seeds get no first recall of their own.
+-- queue. Later seeds get only another last one.
 --
 -- args: cursor; run; seeds (fields and values for `seeds:RUN`); in a batch's last call, the groups,
---   profiles and options of the two recalls (see admit_arguments in ../../entries.py)
+--   profiles and options of the recalls (see admit_arguments in ../../entries.py)
 -- result: false if the cursor is stale
 
 local cursors, run_shards, shelves = require('cursors'), require('run_shards'), require('shelves')
@@ -13,11 +13,9 @@ if not run_shards.accepts(run) then return commit(true) end
 call('HSET', P .. 'seeds:' .. run.id, unpack(args.seeds))
 if args.groups then
   local group, header = args.groups[1], args.profiles[1].header
-  local function shelve(field, payload)
-    shelves.put(run, 'recall', field, group.lane, header .. payload, function(id) return args.options[id] end, true)
+  for stage = run.has_recalled and #group.payloads or 1, #group.payloads do
+    shelves.put(run, 'recall', stage, group.lane, header .. group.payloads[stage], function(id) return args.options[id] end, true)
   end
-  if not run.has_recalled then shelve('first', group.payloads[1]) end
-  shelve('last', group.payloads[2])
   run.has_recalled = true
 end
 return commit(true)

@@ -37,7 +37,7 @@ local function purge(run)
   for _, name in ipairs({'delayed', 'parked', 'options', 'holds', 'ages', 'caps', 'cookies', 'awaited', 'seeds'}) do
     call('UNLINK', P .. name .. ':' .. run.id)
   end
-  for _, shelf in ipairs({'retry', 'revisit', 'recall'}) do shelves.drop(run, shelf) end
+  for _, shelf in ipairs({'retry', 'revisit', 'recall', 'move'}) do shelves.drop(run, shelf) end
   call('ZREM', P .. 'alarms', 'run ' .. run.id)
   steps = steps - DISCARD_COST * seen.discard(run, max(steps, 0) / DISCARD_COST)
   return run.buckets == 0
@@ -50,14 +50,22 @@ local function unpark(run)
   return true
 end
 
-local function recall(run, which)
-  local shelved = shelves.get(run, 'recall', which)
-  if shelved then shelves.enqueue(run, 'recall', shelved.lane, shelved.data) end
-  return shelved and shelves.remove(run, 'recall', which)
+-- Queue a tracked run's next recall if its stage has come. After the last, confirm its moves.
+local function recall(run, reached)
+  for stage = 1, reached do
+    local shelved = shelves.get(run, 'recall', stage)
+    if shelved then
+      shelves.enqueue(run, 'recall', shelved.lane, shelved.data)
+      return shelves.remove(run, 'recall', stage)
+    end
+  end
+  while reached == LAST_RECALL and steps > 0 and shelves.state(run, 'move') do
+    steps = steps - 1 - 2 * UNSHELVE_COST * require('findings').confirm_moves(run)
+  end
 end
 
 local function unshelve(run, wanted)
-  if wanted.recall and not recall(run, 'first') and wanted.recall == 'last' then recall(run, 'last') end
+  if run.memory then recall(run, wanted.recall) end
   if wanted.revisit then shortcuts.begin(run, wanted.revisit) end
   while steps > 0 and retries.is_under_way(run) do steps = steps - 1 - UNSHELVE_COST * retries.go_on(run) end
   while steps > 0 and shortcuts.is_under_way(run) do
@@ -98,8 +106,9 @@ for i, wanted in ipairs(args.runs) do
     report.retrying = retries.is_under_way(run)
     report.has_retries = shelves.state(run, 'retry') ~= nil
     report.has_revisits = shelves.state(run, 'revisit') ~= nil
-    report.owes_recall = shelves.state(run, 'recall') ~= nil
-    if run.memory then report.known_urls, report.known_pages = require('memory').size(run) end
+    report.owes_recall = (shelves.state(run, 'recall') or shelves.state(run, 'move')) ~= nil
+    local known = run.memory and require('memory').counts(run) or {}
+    report.known_urls, report.known_pages = known.urls, known.pages
     if is_done and wanted.forget then run_shards.delete(run) end
     result[i] = report
   end

@@ -14,7 +14,7 @@ local LEASES = P .. 'leases:' .. args.worker
 
 local unpack_one = cmsgpack.unpack_one
 local terms, lease, run
-local ended_runs, repeats = {}, {} -- By the token's number.
+local ended_runs = {} -- By the token's number.
 
 -- Sets `lease` and `run`, and returns the entry. Leases that were taken together start alike.
 local function read(stored)
@@ -49,11 +49,7 @@ local function acknowledge(held, first, last, outcome)
     elseif held[i] then
       local data = read(held[i])
       if run then
-        local finding = run.memory and outcome.finding
-        if finding and require('findings').note(run, lease.lane, data, finding) then
-          -- Its record, if it has one, has the id of the first.
-          run.items, repeats[i] = run.items - (outcome.counts.items or 0), true
-        end
+        if outcome.finding and run.memory then require('findings').note(run, lease.lane, data, outcome.finding) end
         end_request(data, outcome)
         ended[run], ended_runs[i] = (ended[run] or 0) + 1, run
       end
@@ -75,7 +71,7 @@ end
 for stream, places in pairs(args.places or {}) do
   for i = 1, #places, 2 do
     local its_run = ended_runs[places[i]]
-    if its_run and not (repeats[places[i]] and stream == 'crawled') then results.add(its_run, stream, places[i + 1]) end
+    if its_run then results.add(its_run, stream, places[i + 1]) end
   end
 end
 call('HDEL', LEASES, unpack(tokens))

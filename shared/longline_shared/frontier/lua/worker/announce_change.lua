@@ -3,18 +3,27 @@
 -- then as it was before.
 --
 -- args: worker; token; was (the hash that the worker has compared the page with)
--- result: whether to publish it; or what is known now, if that is no longer the hash
+-- result: an Announcement of ../../leases.py
 
-local names, memory, run_shards = require('names'), require('memory'), require('run_shards')
+local entry, names = require('entry'), require('names')
+local memory, run_shards = require('memory'), require('run_shards')
 
-local stored = call('HGET', P .. 'leases:' .. args.worker, args.token)
-if not stored then return commit(false) end
+local function is_held(pending)
+  return call('HEXISTS', P .. 'leases:' .. pending:sub(#args.token + 1), pending:sub(1, #args.token)) == 1
+end
+
+local stored, own = call('HGET', P .. 'leases:' .. args.worker, args.token), args.token .. args.worker
+if not stored then return commit({'lost'}) end
 local lease, data = unpacked(stored)
-local run = run_shards.load(names.run_of(lease.lane))
+local run, url = run_shards.load(names.run_of(lease.lane)), entry.url(data, select(4, names.parse_lane(lease.lane)))
 local record, save
 if run then record, save = memory.open(run, data) end
-if not record then return commit(run_shards.accepts(run) or false) end
-if record.hash ~= args.was then return commit(memory.known(record)) end
-record.is_pending = true
+if not record then return commit(run_shards.accepts(run) and {'publish', url} or {'lost'}) end
+if record.queued > run.number then return commit({'lost'}) end
+if record.pending and record.pending ~= own and is_held(record.pending) then return commit({'wait'}) end
+if record.checked == run.number and not record.pending then return commit({'said'}) end
+if record.hash ~= args.was then return commit({'outdated', '', memory.known(record)}) end
+if record.hash == '' and not record.pending then memory.set_url(run, record, url) end
+record.pending = own
 save()
-return commit(true)
+return commit({'publish', memory.url(run, record)})

@@ -1,20 +1,21 @@
 -- Read some of the URLs that a tracked run's crawl knows.
 --
--- args: run; start (a bucket); unseen (whether to leave out those that the run has queued already)
+-- args: run; start (a bucket); which ('all', 'doors', or 'unseen': those that the run has not queued)
 -- result: {rows (see KnownUrl in ../../memory.py), the next start or 0}
 
-local memory, run_shards, seen = require('memory'), require('run_shards'), require('seen')
+local memory, run_shards = require('memory'), require('run_shards')
 
 local BUCKETS_AT_ONCE = 25
 
 local run, rows = run_shards.load(args.run), {}
+if not run_shards.accepts(run) or args.which == 'doors' and memory.counts(run).doors == 0 then return commit({rows, 0}) end
 
-local function add_row(record)
-  if args.unseen and seen.has(run, record.fingerprint) then return end
-  rows[#rows + 1] = {record.fingerprint, record.depth, record.hash ~= '', record.owner, record.shared, record.rest}
+local function add_row(r)
+  if args.which == 'doors' and not r.is_door or args.which == 'unseen' and r.queued >= run.number then return end
+  rows[#rows + 1] = {r.fingerprint, r.depth, r.hash ~= '', r.owner, r.shared, r.rest, r.queued, r.checked, r.read}
 end
 
 for index = args.start, args.start + BUCKETS_AT_ONCE - 1 do
-  if not (run_shards.accepts(run) and memory.scan(run, index, add_row)) then return commit({rows, 0}) end
+  if not memory.scan(run, index, add_row) then return commit({rows, 0}) end
 end
 return commit({rows, args.start + BUCKETS_AT_ONCE})
