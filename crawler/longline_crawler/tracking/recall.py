@@ -30,7 +30,7 @@ _SELECTIONS: dict[int, Selection] = {
 _MOST_RANKS = 100
 
 
-class _Owner(NamedTuple):
+class _Lineage(NamedTuple):
     """A seed of this run, and a place where it has landed."""
 
     text: bytes
@@ -74,9 +74,9 @@ class Recall:
     def __init__(self, state: LeaseState, children: Children) -> None:
         self._state, self._children, self._stage = state, children, state.entry.payload[-1]
         self._anchors: dict[bytes, bytes] = {b"": b""}
-        self._owners: dict[bytes, _Owner] = {}
-        self._by_anchor: dict[bytes, _Owner] = {}
-        self._by_scope: dict[str, dict[bytes, _Owner]] = defaultdict(dict)
+        self._owners: dict[bytes, _Lineage] = {}
+        self._by_anchor: dict[bytes, _Lineage] = {}
+        self._by_scope: dict[str, dict[bytes, _Lineage]] = defaultdict(dict)
         self._left_since: dict[tuple[str, bytes], int] = {}
         """By reach, the last run that queued a URL in it for a seed that this run does not have."""
 
@@ -105,7 +105,7 @@ class Recall:
         seeds = await memory.read_seed_options(store, self._state.lease.run, [*seed_urls.values()])
         for name, lineage in lineages.items():
             if text := seeds.get(seed_urls[name]):
-                owner = self._owners[name] = _Owner(text, lineage)
+                owner = self._owners[name] = _Lineage(text, lineage)
                 if self._stage == RecallStage.LAST:
                     scope, rules = owner.reach
                     self._by_scope[scope][rules] = self._by_anchor[self._anchors[name]] = owner
@@ -128,7 +128,7 @@ class Recall:
                 if not start:
                     break
 
-    def _owner_of(self, known: KnownUrl) -> _Owner | None:
+    def _owner_of(self, known: KnownUrl) -> _Lineage | None:
         """A page on which a seed has landed has none of its own, but is the anchor of one."""
         return self._owners.get(known.owner) if known.owner else self._by_anchor.get(known.rest)
 
