@@ -1,14 +1,13 @@
 """`longline export`: writing one crawl's results to a file."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from longline.cli.options import Overrides, Timeout, settings_from
 from longline.cli.outcomes import refuse_bad_outcomes
-from longline.terminal import counted, note, printable
-from longline_shared.errors import LonglineError, ResultsExpired
+from longline.terminal import note
+from longline_shared.errors import LonglineError
 
 _KINDS = ".jsonl, .jsonl.gz, .csv, .parquet, .warc.gz, or .zip or a folder/ for Markdown."
 
@@ -20,6 +19,12 @@ def export(
     spider: Annotated[
         str | None, typer.Option(metavar="NAME", help="If several spiders have that id.")
     ] = None,
+    run: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="That run, in place of the latest.")
+    ] = None,
+    since: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="All runs after that one, in order.")
+    ] = None,
     failures: Annotated[
         bool, typer.Option("--failures", help="Its failure records, in place of its pages.")
     ] = False,
@@ -29,36 +34,30 @@ def export(
     timeout: Timeout = 30,
     overrides: Overrides = None,
 ) -> None:
-    """Write a crawl's results to a file. It waits for a crawl that is running."""
-    from longline import writers
-    from longline.client.client import Client
-    from longline.results.export import ExportedRecords
+    """Write a crawl's results to a file, or keep a folder in step with a tracked crawl.
 
+    It waits for a crawl that is running.
+    """
+    from longline import writers
+    from longline.cli.exporter import Exporter
+    from longline.client.client import Client
+
+    if run is not None and since is not None:
+        raise LonglineError("Give --run or --since, not both.")
     writers.check(kind := writers.kind_of(output))
     if failures and kind.needs:
         raise LonglineError("Failure records go in .jsonl, .jsonl.gz, .csv or .parquet.")
     with Client(appid, settings=settings_from(overrides), timeout=timeout) as client:
-        crawl = client.get(crawlid, spiderid=spider)
-        if not crawl.has_finished and not partial:
-            note("The crawl has not finished, so this waits. --partial takes what there is now.")
-        batches = crawl.batches("failed" if failures else "crawled", follow=not partial)
-        records = ExportedRecords(crawlid, batches, is_partial=partial)
-        try:
-            written = writers.write_target(output, records, kind)
-        except ResultsExpired as error:
-            raise LonglineError(f"{error} --partial writes the rest.") from None
-        finished = None if partial or failures else crawl.wait()
-    if output != "-" or sys.stderr.isatty():
-        note(f"Wrote {counted(written, 'record')} to {printable(output)}.")
-    if left_out := writers.shortfall(output, records.count, written):
-        note(left_out)
-    if records.expired:
-        note(ResultsExpired(crawlid, records.expired))
+        crawl = client.get(crawlid, spiderid=spider, run=run)
+        exporter = Exporter(client, crawl, output, kind, failures=failures, partial=partial)
+        last = exporter.write(is_one_run=run is not None, since=since)
+        finished = None if partial or failures or not last else last.wait()
     if finished:
         if finished.reason != "done" or finished.failed or finished.retryable:
             ending = "finished" if finished.reason == "done" else f"was {finished.reason}"
             counts = {"dropped": finished.purged, "failed (see --failures)": finished.failed}
             counts["retryable"] = finished.retryable
             said = [f"{count:,} {name}" for name, count in counts.items() if count]
-            note(f"The crawl {', '.join([ending, *said])}.")
+            subject = f"Run {finished.run}" if finished.run else "The crawl"
+            note(f"{subject} {', '.join([ending, *said])}.")
         refuse_bad_outcomes([{"action": "finished"} | finished.model_dump()])

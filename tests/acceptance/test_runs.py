@@ -4,16 +4,19 @@ import asyncio
 import itertools
 import json
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from longline import AsyncClient, Client, Rejected, UnknownRun
+from longline import AsyncClient, Client, LonglineError, Rejected, UnknownRun
+from longline.cli.application import app
 from longline.inputs import command_spool
+from longline.results import folder_sync
 from tests.support.cluster import APP
 from tests.support.faults import Held
 from tests.support.rest import Rest
 from tests.support.side_by_side import own_cluster
-from tests.support.site import html
+from tests.support.site import Reply, html
 from tests.support.tracking import TaggingSite
 
 OURS, THEIRS = ({"Authorization": f"Bearer {token}"} for token in ("ours", "theirs"))
@@ -160,3 +163,130 @@ def test_a_list_is_rejected_though_only_its_seeds_are(client, make_site):
     assert reply["error"].startswith("track:")
     held.release()
     assert crawl.wait().seeds == 1
+
+
+@pytest.fixture
+def command(cluster, capsys):
+    """Runs a subcommand in this process, and returns what it printed."""
+
+    def run(*arguments):
+        settings = [f"-s{name}={value}" for name, value in cluster.settings.items()]
+        capsys.readouterr()
+        status = app([*map(str, arguments), f"--appid={APP}", *settings], standalone_mode=False)
+        assert not status
+        return capsys.readouterr()
+
+    return run
+
+
+def texts_in(folder):
+    texts = (path.read_text().rpartition("---")[2].strip() for path in Path(folder).rglob("*.md"))
+    return sorted(text for text in texts if len(text) == 2)
+
+
+def test_feed_waits_for_its_own_run_and_stop_and_reset_say_what_they_did(command, site, caplog):
+    def feed(*flags):
+        printed = command("feed", site.url(), "--crawlid=fed", "--track", "--wait", *flags)
+        (event,) = map(json.loads, printed.out.splitlines())
+        return event["run"], event["items"]
+
+    assert feed() == (1, 1)
+    assert (feed("--schedule", " 30 2  1 JAN * "), caplog.messages) == ((2, 0), [])
+    assert feed("--schedule=3600", '--fields={"scope": "host"}') == (3, 0)
+    assert "differs from the last in scope" in caplog.text
+    assert "Ended 1 schedule." in command("stop", "fed").out
+    assert "schedule" not in command("reset", "fed").out
+    assert feed() == (4, 1)
+    with pytest.raises(LonglineError, match="has no crawl"):
+        command("reset", "never")
+    for timing in ("0", "1h", "* * * *", "30 2 * * * backup.sh", "61 * * * *", "@reboot"):
+        with pytest.raises(LonglineError, match=r"^--schedule "):
+            feed("--schedule", timing)
+
+
+def test_export_writes_one_run_or_all_since_one(cluster, client, command, site):
+    for text in ("a1", "a2", "a3"):
+        site.pages["/a"] = f"<p>{text}"
+        track(client, site, "files")
+
+    def runs_in(*flags):
+        printed = command("export", "files", *flags)
+        return [json.loads(line)["run"] for line in printed.out.splitlines()], printed.err
+
+    assert runs_in() == ([3], "Wrote 1 record of run 3 to -.\n")
+    assert runs_in("--run=1")[0] == [1, 1, 1]
+    assert runs_in("--since=1") == ([2, 3], "Wrote 2 records since run 1, up to run 3, to -.\n")
+    assert runs_in("--since=3")[0] == []
+    forget_run(cluster, "files", 1)
+    for flag in ("--run=4", "--since=4", "--run=1", "--since=0"):
+        with pytest.raises(LonglineError, match=r"no run 4|Run 1 .* no longer kept"):
+            runs_in(flag)
+
+
+def test_export_keeps_a_folder_in_step(cluster, client, command, site, tmp_path, monkeypatch):
+    monkeypatch.setattr(folder_sync.os, "sync", lambda: None)  # Other tests' servers write a lot.
+    folder = tmp_path / "corpus"
+
+    def export(*flags, to=folder):
+        command("export", "folder", "-o", f"{to}/", *flags)
+        return texts_in(to)
+
+    track(client, site, "folder")
+    site.pages["/a"] = "<p>a2"
+    track(client, site, "folder")
+    assert export() == ["a2", "b1"]
+
+    before = (folder / folder_sync.MARKER).read_bytes()
+    del site.pages["/b"]
+    track(client, site, "folder")
+    site.pages["/a"] = Reply("odd", 501, delay=0.1)
+    crawl = track(client, site, "folder", patience=0)
+    assert export() == ["a2"]
+    site.pages["/a"] = "<p>a3"
+    assert crawl.retry().queued == 1
+    assert (crawl.wait(30).run, crawl.wait().items) == (4, 1)
+    track(client, site, "folder")
+    assert export() == ["a3"]
+    (folder / folder_sync.MARKER).write_bytes(before)  # As a killed export leaves it.
+    assert export() == ["a3"]
+    with pytest.raises(LonglineError, match="is kept in step"):
+        export("--run=1")
+    with folder_sync.locked(folder), pytest.raises(LonglineError, match="Another export"):
+        export()
+
+    forget_run(cluster, "folder", 1)
+    assert export() == ["a3"]
+    with pytest.raises(LonglineError, match="needs 1 run that the cluster no longer keeps"):
+        export(to=tmp_path / "late")
+    assert export("--partial", to=tmp_path / "late") == ["a3"]
+
+    crawl.reset()
+    track(client, site, "folder")
+    with pytest.raises(LonglineError, match="has been reset"):
+        export()
+    assert export(to=tmp_path / "afresh") == ["a3"]
+
+
+def test_a_folder_gets_the_rest_of_a_run_or_is_refused(cluster, client, command, site, tmp_path):
+    site.pages["/b"] = held = Held("<p>b1")
+    crawl = client.crawl(
+        site.url(), crawlid="rest-of", track=True, maxdepth=1, formats=["markdown"]
+    )
+    cluster.until(lambda: client.runs("rest-of")[0].items == 2)
+    for name in ("one/", "two/"):
+        command("export", "rest-of", "-o", f"{tmp_path}/{name}", "--partial")
+    assert texts_in(tmp_path / "one") == ["a1"]
+    held.release()
+    crawl.wait()
+
+    command("export", "rest-of", "-o", tmp_path / "one")
+
+    assert texts_in(tmp_path / "one") == ["a1", "b1"]
+    site.pages["/a"] = "<p>a2"
+    track(client, site, "rest-of", formats=["body"])
+    forget_run(cluster, "rest-of", 1)
+    with pytest.raises(LonglineError, match="Run 1 is no longer kept"):
+        command("export", "rest-of", "-o", tmp_path / "two")
+    for _ in range(2):
+        with pytest.raises(LonglineError, match="Run 2: A Markdown corpus needs"):
+            command("export", "rest-of", "-o", tmp_path / "one")
