@@ -208,7 +208,16 @@ def test_a_crawl_is_listed_read_and_controlled_whatever_its_ids(rest, uuid, craw
 
 def test_openapi_describes_every_route_and_refers_only_to_itself(rest):
     document = rest.get("/openapi.json").body
-    paths = {"/", "/feed", "/poll", "/crawls", "/crawl", "/crawl/{action}", "/overview"}
+    paths = {
+        "/",
+        "/feed",
+        "/poll",
+        "/crawls",
+        "/crawl",
+        "/crawl/{action}",
+        "/crawl/runs",
+        "/overview",
+    }
     paths |= {"/crawl/retry", "/spiders", "/crawl/pages", "/crawl/failures", "/crawl/export"}
     schemas = {f"#/components/schemas/{name}" for name in document["components"]["schemas"]}
 
