@@ -75,6 +75,12 @@ def crawl(
     retry: Annotated[
         bool, typer.Option("--retry", help="Fetch the retryable URLs of the crawl in --state.")
     ] = False,
+    track: Annotated[
+        bool, typer.Option("--track", help="Give only what has changed since --state's last run.")
+    ] = False,
+    afresh: Annotated[
+        bool, typer.Option("--afresh", help="With --track: forget the pages, and get them all.")
+    ] = False,
     output: Annotated[
         str | None,
         typer.Option(
@@ -105,6 +111,8 @@ def crawl(
         raise LonglineError("Standard input can hold the seeds or the headers, but not both.")
     # Before the URLs: the value of a header without its quotes is among them, and may be secret.
     others = fields_from(fields) | formats_field(formats)
+    if track:  # Not among the flags, each of which is in a saved state's signature.
+        others["track"] = True
     options = command_fields(flags, others, headers or [], cookie or [])
     own_patience = options.pop("patience", None)
     for url in urls or ():
@@ -130,6 +138,7 @@ def crawl(
         failures=failures,
         patience=own_patience if patience is None else patience,
         is_retry=retry,
+        is_afresh=afresh,
         documents=documents,
         kind=kind,
     )

@@ -40,18 +40,18 @@ def paths(site, records):
     return sorted(record["url"].removeprefix(site.origin) for record in records)
 
 
-def test_the_guide_leads_to_a_markdown_corpus(make_site, tmp_path):
+def test_a_corpus_lists_error_pages_and_a_retry_from_elsewhere_completes_it(make_site, tmp_path):
     article = "<title>Guide</title><nav><a href='/'>Home</a></nav><main><h2>Install</h2><p>Run it."
     home = html("/guide", "/guide/install", "/missing")
     site = make_site({"/": home, "/guide": article, "/guide/install": Reply("down", 502)})
-    first, retry = guide_commands("On one machine", site, "markdown-corpus.md")
+    first = "crawl", site.url(), "--state", "corpus-state", "-o", "corpus/"
     (elsewhere := tmp_path / "elsewhere").mkdir()
 
     said = longline(*first, "--patience=0", settings=FAST, cwd=tmp_path).stderr
 
     assert "corpus has 2 of 4 records" in said
     site.pages["/guide/install"] = article
-    retry[retry.index("corpus-state")] = "../corpus-state"
+    retry = "crawl", "--state", "../corpus-state", "--retry"
 
     assert longline(*retry, settings=FAST, cwd=elsewhere).returncode == 0
 

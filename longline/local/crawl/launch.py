@@ -11,12 +11,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from longline.local.crawl.conversion import Conversion
-from longline.local.crawl.output import Output
+from longline.local.crawl.output import Output, pending_file
 from longline.local.crawl.plan import Plan, real_name
+from longline.local.crawl.tracked.detection import with_tracking_known
 from longline.local.processes.group import ProcessGroup, never, worker_arguments
 from longline.local.servers.redis import RedisServer
 from longline.local.servers.server import state_folder
-from longline.writers import KINDS, check
+from longline.writers import KINDS, check, is_stream
+
+_LONGEST_LOG = 100_000
+"""Bytes of Redis's log. Each run adds to it."""
 
 
 def run_crawl(plan: Plan) -> int:
@@ -25,6 +29,7 @@ def run_crawl(plan: Plan) -> int:
         from longline.local.crawl.retry_plan import completed
 
         plan = completed(plan)
+    plan = with_tracking_known(plan)
     check(KINDS[plan.kind])
     plan = replace(plan, output=real_name(plan.output), failures=real_name(plan.failures or ""))
     with ExitStack() as stack:
@@ -32,9 +37,14 @@ def run_crawl(plan: Plan) -> int:
         directory = state_folder(plan.state) if plan.state else scratch
         redis = RedisServer(directory / "redis", durable=plan.state is not None, private=True)
         stack.enter_context(redis)
+        if redis.log.stat().st_size > _LONGEST_LOG:
+            redis.log.write_bytes(b"")
         conversion = None
-        if plan.kind != "jsonl":
+        if plan.kind != "jsonl" or (plan.is_tracked and not is_stream(plan.output)):
             plan = replace(plan, output=str(Path(plan.output).resolve()))
+        if plan.is_tracked:
+            plan = replace(plan, spool=str(pending_file(directory)))
+        elif plan.kind != "jsonl":
             conversion = stack.enter_context(Conversion(plan, directory))
             plan = replace(plan, spool=str(conversion.records))
         settings = {

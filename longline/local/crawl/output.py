@@ -69,9 +69,16 @@ class Output:
                 forget_records(self._directory)
             if fresh:
                 self._held.unlink(missing_ok=True)
-            if not keep and any(path.stat().st_size for path in regular_files(self._plan.records)):
-                self._held.touch()
-            for path in () if keep else self.files:
+            if keep:
+                return
+            records = regular_files(self._plan.records)
+            if self._plan.is_tracked:  # Its records are changes that have yet to be delivered.
+                emptied = regular_files(self._plan.failures)
+            else:
+                if any(path.stat().st_size for path in records):
+                    self._held.touch()
+                emptied = self.files
+            for path in emptied:
                 path.write_bytes(b"")
         except OSError as error:
             raise LonglineError(f"Cannot write to {error.filename}: {error.strerror}.") from None
@@ -128,6 +135,11 @@ class Output:
 
     def close(self) -> None:
         self._lock.close()
+
+
+def pending_file(directory: Path) -> Path:
+    """A tracked crawl's changes that `-o` may not have yet."""
+    return (directory / "pending-changes.jsonl").resolve()
 
 
 def held_file(directory: Path) -> Path:

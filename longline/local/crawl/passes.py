@@ -79,13 +79,17 @@ class SeedPass(CrawlPass):
     """A crawl from its seeds."""
 
     def _load(self, signature: str) -> None:
-        saved = Attempt.load(self._directory)
+        self._go_on_from(Attempt.load(self._directory), signature)
+
+    def _go_on_from(self, saved: Attempt | None, signature: str) -> None:
         if saved and saved.signature != signature:
             raise LonglineError(
                 f"{self._directory} holds an interrupted crawl with other seeds or options. Repeat "
                 "its command to resume it, or give --state another folder."
             )
-        self.attempt = saved or Attempt(signature=signature)
+        self.attempt = saved or Attempt(
+            signature=signature, is_tracked=self._plan.is_tracked, is_afresh=self._plan.is_afresh
+        )
         self.source, self.before = self.attempt.source, self.attempt.before
         self._is_resumed = self.may_repeat = saved is not None
         self._published = 0
@@ -206,7 +210,8 @@ class RetryPass(CrawlPass):
         ids = self._retry.ids
         if counts.purged:  # Some of them may never have been fetched.
             ids = ids & superseded.ids_in(self._output)
-            if self._plan.is_built_in:  # Another spider's page need not leave a record.
+            # Another spider's page need not leave a record, nor one that has not changed.
+            if self._plan.is_built_in and not self._plan.is_tracked:
                 self.forgotten += len(self._retry.ids - ids - self._retry.revisits)
         superseded.drop_retried(self._output, ids, self._retry.revisits)
         if self._is_incremental:

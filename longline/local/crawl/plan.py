@@ -24,6 +24,7 @@ _FLAGS = {
     "formats": "--format",
     "headers": "-H",
     "cookie": "--cookie",
+    "track": "--track",
 }
 
 
@@ -50,7 +51,14 @@ class Plan:
     kind: str = "jsonl"
     """Of the output. It goes by the name as it was given, and not by where a link leads."""
     spool: str | None = None
-    """For any other kind than JSON Lines, where the records wait."""
+    """For a tracked crawl, and any other kind than JSON Lines, where the records wait."""
+    is_afresh: bool = False
+    seed_lines: list[tuple[int, str]] | None = None
+    """The seed file's, with their numbers, if it has been read: a pipe can be only once."""
+
+    @property
+    def is_tracked(self) -> bool:
+        return self.fields.get("track") is True
 
     @property
     def is_built_in(self) -> bool:
@@ -101,6 +109,24 @@ class Plan:
     def has_seeds(self) -> bool:
         return bool(self.urls) or self.seed_file is not None
 
+    def check_repeating(self, fields: dict[str, Any], place: str = "") -> None:
+        """Refuse a command's `schedule`, and a `track` that this crawl cannot honour."""
+        track = fields.get("track")
+        if fields.get("schedule") is not None:
+            why = (
+                "`schedule` needs a cluster: use `longline feed`. On one machine, let cron repeat "
+                "`longline crawl --track --state DIR`."
+            )
+        elif not isinstance(track, bool | None):
+            why = "`track` must be true or false."
+        elif track and self.state is None:
+            why = "Tracking needs --state DIR, to remember the pages in from run to run."
+        elif track is False and self.is_tracked:
+            why = "`track` is false, but one output cannot hold both pages and changes."
+        else:
+            return
+        raise LonglineError(printable(place + why))
+
     def check(self, actions: "Actions") -> None:
         from longline_shared.protocol.parsing import parse_message
 
@@ -113,7 +139,10 @@ class Plan:
             flag = _FLAGS.get(re.split(r"[\[.]", field)[0], f"--fields: {field}")
             raise LonglineError(printable(f"{flag}: {rule}")) from None
         if self.spool and self.failures and Path(self.failures).resolve() == Path(self.output):
-            raise LonglineError("-o and --failures can share a file only if it is JSON Lines.")
+            unless = " and the crawl is not tracked" * self.is_tracked
+            raise LonglineError(
+                f"-o and --failures can share a file only if it is JSON Lines{unless}."
+            )
         inputs = {"seeds": self.seed_file, "spider": None if self.is_built_in else self.spider}
         written = regular_files(self.output, *self.files)
         for content, name in inputs.items():

@@ -49,7 +49,7 @@ def completed(given: Plan) -> Plan:
     saved = finished.options, Path(finished.spider).name, finished.arguments
     if (plan.options, Path(plan.spider).name, plan.arguments) != saved:
         raise another_crawl(given.state)
-    is_named = given.output or plan.output == "-"
+    is_named = given.output or plan.output == "-" or plan.is_tracked
     pages = Path(plan.output) if plan.kind == "jsonl" else records_file(given.state)
     if not (is_named or pages.exists() or held_file(given.state).exists()):
         raise LonglineError(f"The crawl's pages are no longer in {pages}. Say where with -o.")

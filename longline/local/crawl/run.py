@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,17 @@ from redis.exceptions import RedisError
 from longline.local.crawl import summary, tally
 from longline.local.crawl.conversion import INTERRUPTED
 from longline.local.crawl.output import Output
-from longline.local.crawl.passes import RetryPass, SeedPass
+from longline.local.crawl.passes import CrawlPass, RetryPass, SeedPass
 from longline.local.crawl.plan import Plan
 from longline.local.crawl.seeds import LocalSeeds
+from longline.local.crawl.tracked.corpus_copy import CorpusCopy
+from longline.local.crawl.tracked.delivery import ChangeDelivery, ChangeFile, RunEnding
+from longline.local.crawl.tracked.passes import TrackedPass, TrackedRetry
 from longline.local.processes.group import ProcessGroup
 from longline.local.servers.redis import RedisServer
 from longline.terminal import forgotten, note, printable
 from longline.transport.redis import RedisTransport
+from longline.writers import KINDS
 from longline_redis_monitor.service import monitor
 from longline_shared.actions.plugins import load_actions
 from longline_shared.errors import LonglineError
@@ -67,12 +71,30 @@ class LocalCrawl:
         self._actions = load_actions(self._process.settings)
         plan.check(self._actions)
         parse = partial(parse_for_intake, actions=self._actions, settings=self._process.settings)
-        self._seeds = seeds = LocalSeeds(plan, parse)
-        is_incremental = self._process.settings.dupefilter_timeout == 0 and bool(plan.state)
-        kind = RetryPass if plan.is_retry else SeedPass
-        self._pass = kind(plan, directory, seeds, output, is_incremental)
+        self._seeds = LocalSeeds(plan, parse)
+        self._delivery: ChangeDelivery | None = None
+        if plan.is_tracked:
+            kind = CorpusCopy if KINDS[plan.kind].needs == "markdown" else ChangeFile
+            self._delivery = kind(plan, directory)
+        self._pass = self._new_pass(directory)
         self._reason: str | None = None
         self._has_begun = self._has_restarted = self._has_worker_left = False
+
+    def _new_pass(self, directory: Path) -> CrawlPass:
+        plan, parts = self._plan, (self._plan, directory, self._seeds, self._output)
+        if self._delivery and plan.is_retry:
+            return TrackedRetry(*parts, self._delivery)
+        if self._delivery:
+            return TrackedPass(*parts, self._delivery, self._send)
+        is_incremental = self._process.settings.dupefilter_timeout == 0 and bool(plan.state)
+        return (RetryPass if plan.is_retry else SeedPass)(*parts, is_incremental)
+
+    async def _send(self, commands: Sequence[tuple[str, bytes]]) -> None:
+        transport = RedisTransport(self._process, self._actions, _NO_LIMIT)
+        try:
+            await transport.send(commands)
+        finally:
+            await transport.close()
 
     def run(self) -> int:
         try:
@@ -152,6 +174,9 @@ class LocalCrawl:
             await transport.listen("crawl", _NO_LIMIT)
             # Before the monitor starts, which would retire a run that has lain idle for long.
             if keys := await self._feed(transport):
+                if self._delivery and not self._plan.is_retry:
+                    for notice in summary.notices(s.run.differs for s in await self._statuses()):
+                        note(notice)
                 reviewing = monitor(self._process, sink, self._actions)
                 await run_together(reviewing, self._wait_until_finished(transport, keys))
         finally:
@@ -215,7 +240,7 @@ class LocalCrawl:
     def _is_good(self, statuses: list[RunStatus], *, is_over: bool) -> bool:
         """Whether the crawl has a good page. Items alone tell only once nothing can fail."""
         counts = tally.counts_since(self._pass.attempt.before, statuses)
-        if is_over:
+        if is_over or self._delivery:
             return counts.has_good_result(is_built_in=self._plan.is_built_in)
         return counts.statuses["2xx"] > 0 and counts.items > 0
 
@@ -256,7 +281,11 @@ class LocalCrawl:
             output.release()
         if self._reason:
             self._pass.drop_superseded(counts)
-        is_delivered = await output.deliver(is_good, stop)
+        if (delivery := self._delivery) and is_good:
+            has_reached_all = self._reason == "done" and not counts.retryable
+            ending = RunEnding(is_over, has_reached_all, self._pass.attempt.is_afresh)
+            await asyncio.to_thread(delivery.deliver, ending, stop.is_set)
+        is_delivered = is_good if delivery else await output.deliver(is_good, stop)
         if self._reason:
             self._pass.complete()
             await cursors.forget_source(store, self._pass.source)
@@ -264,8 +293,13 @@ class LocalCrawl:
         note(summary.describe(counts, seconds, self._reason or self._why_unfinished(), failures))
         if self._seeds.bad.causes:
             note(self._seeds.bad.summary)
+        if delivery and self._reason:
+            whole = tally.counts_since(self._pass.attempt.before, statuses)
+            if count := await tally.count_unchecked(store, self._pass.keys, whole):
+                note(summary.unchecked(count))
         if is_over and not is_good:
-            kept = "" if is_delivered else f" {printable(self._plan.output)} is unchanged."
+            is_kept = not is_delivered and self._plan.output != "-"
+            kept = f" {printable(self._plan.output)} is unchanged." * is_kept
             note(f"The crawl got no good page.{kept}")
         if self._reason and (
             count := sum(s.totals.retryable for s in statuses if can_retry(s.run))
@@ -273,9 +307,13 @@ class LocalCrawl:
             note(summary.how_to_retry(count, self._plan.state))
         if self._pass.forgotten:
             note(forgotten(self._pass.forgotten))
+        if warning := delivery and delivery.warning:
+            note(warning)
+        if delivery and self._reason and is_good:
+            delivery.settle()  # Last: after a kill before this, the next run has the changes too.
         if not is_over:
             return INTERRUPTED
-        return 0 if is_good and not self._pass.forgotten else 1
+        return 0 if is_good and not (self._pass.forgotten or warning) else 1
 
     def _why_unfinished(self) -> str:
         reason = "closed by the spider" if self._has_worker_left else "interrupted"

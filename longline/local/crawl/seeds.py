@@ -1,6 +1,6 @@
 """What a local crawl starts from: URLs, and commands with fields of their own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from pydantic_core import to_json
@@ -34,6 +34,9 @@ class LocalSeeds:
 
         def add_row(row: InputRow) -> None:
             fields = _own_fields(row.fields)
+            plan.check_repeating(fields, f"{name_of(plan.seed_file or '')}, line {row.number}: ")
+            if plan.is_tracked and fields.get("track", True) is None:
+                del fields["track"]
             if row.is_row and defaults.get("attrs"):
                 fields["attrs"] = defaults["attrs"] | fields["attrs"]
             if "formats" in fields:
@@ -41,7 +44,9 @@ class LocalSeeds:
             parse(encode(defaults | fields))
             self._commands.append(InputRow(row.number, fields))
 
-        lines = () if plan.seed_file is None else read_lines(plan.seed_file)
+        lines: Iterable[tuple[int, str]] = plan.seed_lines or ()
+        if plan.seed_lines is None and plan.seed_file is not None:
+            lines = read_lines(plan.seed_file)
         listed = plain_urls(read_entries(lines, self.bad), add_row, self.bad)
         self._urls = list(dict.fromkeys([*map(str.strip, plan.urls), *listed]))
         self._refuse_empty_file()

@@ -13,6 +13,8 @@ from longline_shared.errors import LonglineError
 from longline_shared.protocol.commands import CrawlKey
 from longline_shared.protocol.messages import Counts
 
+_MOST_FOLDERS = 100
+
 
 def new_source() -> str:
     return f"crawl {secrets.token_hex(6)}"
@@ -64,6 +66,8 @@ class Attempt(_StateFile):
     """By run, what had been counted when this attempt began."""
     outputs: list[str] = []
     """The real names of the files that its pages have gone to."""
+    is_tracked: bool = False
+    is_afresh: bool = False
 
 
 class RetryAttempt(BaseModel):
@@ -96,3 +100,21 @@ class FinishedCrawl(_StateFile):
     failures: str | None
     retry: RetryAttempt | None = None
     """One that has not ended."""
+
+
+class KeptCorpus(_StateFile):
+    """Which memory a tracked crawl's copy of its pages belongs to, and where they were written."""
+
+    file_name = "corpus.json"
+
+    after: dict[str, int] = {}
+    """By crawl, the number of the last run before the copy began. Empty if there is no copy."""
+    folder: str | None = None
+    """The one that has had every change."""
+    folders_behind: list[str] = []
+    """The latest of those that once had, and so hold no other crawl's pages of the same sites."""
+
+    def leave_folder(self) -> None:
+        if self.folder:
+            self.folders_behind = [*self.folders_behind, self.folder][-_MOST_FOLDERS:]
+        self.folder = None

@@ -4,12 +4,14 @@ import os
 import shlex
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from longline.terminal import by_status, counted, note, printable
 from longline_shared.frontier.backlog import Awaited
 from longline_shared.protocol.messages import Counts
+from longline_shared.protocol.tracking import notice_of
 from longline_shared.status.waiting import describe_awaited
 
 _ENDINGS = {"done": "", "capped": " (page cap reached)", "stopped": " (closed by the spider)"}
@@ -18,7 +20,8 @@ _WORTH_SAYING, _SAID_EVERY = 3, 60
 
 
 def _totals(counts: Counts) -> str:
-    items = f" {counts.items:,} items," if counts.items != counts.pages else ""
+    has_items = counts.items != counts.pages and not counts.changes
+    items = f" {counts.items:,} items," if has_items else ""
     pages = counted(counts.pages, "page")
     return f"{pages},{items} {counts.failed:,} failed, {counts.skipped:,} skipped"
 
@@ -26,6 +29,8 @@ def _totals(counts: Counts) -> str:
 def describe(counts: Counts, seconds: float, reason: str, failures: list[dict[str, Any]]) -> str:
     """The totals, the statuses, then an example of each recent reason for a missing page."""
     lines = [f"{_totals(counts)} in {seconds:.1f} s{_ENDINGS.get(reason, f', {reason}')}"]
+    if counts.changes:
+        lines.append("  " + ", ".join(f"{n:,} {name}" for name, n in counts.changes.items()))
     lines.append(
         f"  statuses: {by_status(counts.statuses) or 'none'}; retryable: {counts.retryable:,}"
     )
@@ -36,6 +41,19 @@ def describe(counts: Counts, seconds: float, reason: str, failures: list[dict[st
         text = printable(": ".join(filter(None, (failure["url"], failure["detail"]))))
         lines.append(f"  {word}: {text[:300]}")
     return "\n".join(lines)
+
+
+def unchecked(count: int) -> str:
+    return (
+        f"{counted(count, 'known page')} could not be checked, or lay outside this run's limits. "
+        "Nothing has changed for those."
+    )
+
+
+def notices(differing: Iterable[list[str]]) -> list[str]:
+    """What the runs will do whose rules of these names are not those of the run before."""
+    said = dict.fromkeys(filter(None, map(notice_of, differing)))
+    return [notice.replace("reset the crawl", "add --afresh once") for notice in said]
 
 
 def how_to_retry(count: int, state: Path | None) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
 from longline_shared.frontier import backlog, runs
+from longline_shared.frontier.series import Series, read_series
 from longline_shared.frontier.store import Store
 from longline_shared.protocol.commands import CrawlKey
 from longline_shared.protocol.messages import CHANGES, STATUS_CLASSES, Counts
@@ -17,6 +18,16 @@ async def read_statuses(store: Store, keys: Collection[CrawlKey] | None = None) 
     ids = {*await runs.find_runs(store), *await runs.find_runs(store, index="archive")}
     statuses = (await read_snapshot(store, list(ids))).statuses
     return [status for status in statuses if keys is None or status.run.key in keys]
+
+
+async def read_series_of(store: Store, keys: Iterable[CrawlKey]) -> list[Series]:
+    return await read_series(store, [runs.index_name(*key) for key in keys])
+
+
+async def count_unchecked(store: Store, keys: Iterable[CrawlKey], counts: Counts) -> int:
+    """How many tracked pages a finished run, with these counts, has no answer for."""
+    known = sum(each.memory.pages for each in await read_series_of(store, keys) if each.memory)
+    return max(0, known - sum(counts.changes.get(name, 0) for name in ("new", "changed", "same")))
 
 
 def counts_by_run(statuses: Iterable[RunStatus]) -> dict[str, Counts]:

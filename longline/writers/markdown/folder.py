@@ -1,9 +1,10 @@
 """A corpus in a folder that may hold other people's files, and links to other places."""
 
 import errno
+import json
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import BinaryIO
 from longline.terminal import counted
 from longline.writers.markdown.corpus import write_corpus
 from longline.writers.markdown.front_matter import MARK
+from longline.writers.markdown.names import page_name
 from longline_shared.errors import LonglineError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
@@ -35,14 +37,20 @@ def write_folder(records: Iterable[bytes], path: Path) -> int:
     return count
 
 
-def own_files(path: Path) -> Iterator[str]:
-    """The name of each file that Longline has written in the folder, but not behind a link."""
-    for folder, _, leaves, descriptor in os.fwalk(path.resolve()):
-        place = Path(folder).relative_to(path.resolve())
+def other_pages(path: Path, known: Container[str]) -> Iterator[str]:
+    """The names of the pages' files that are not `known`. A copy under another name is none."""
+    root = path.resolve()
+    for folder, _, leaves, descriptor in os.fwalk(root):
+        place = Path(folder).relative_to(root).as_posix()
         for leaf in leaves:
-            with suppress(FileExistsError):
-                if _own_mode(descriptor, leaf) is not None:
-                    yield (place / leaf).as_posix()
+            if leaf.endswith(".md") and (name := f"{place}/{leaf}") not in known:
+                with suppress(FileExistsError, ValueError):
+                    if _own_mode(descriptor, leaf) is not None:
+                        with _opened(descriptor, leaf) as file:
+                            file.seek(len(MARK))
+                            url = json.loads(file.readline().removeprefix(b"url: "))
+                        if page_name(str(url)) == name:
+                            yield name
 
 
 def remove_files(path: Path, names: Iterable[str]) -> None:

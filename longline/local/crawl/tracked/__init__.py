@@ -1,0 +1,1 @@
+"""`longline crawl --track`: runs that repeat, and getting each of their changes to `-o`."""
