@@ -37,7 +37,8 @@ def texts_in(folder):
     return {name: document(data)[1] for name, data in found.items()}
 
 
-def changes(site, records):
+def changes_in(file, site):
+    records = json_lines(file.read_bytes())
     return sorted((record["url"].removeprefix(site.origin), record["change"]) for record in records)
 
 
@@ -47,7 +48,7 @@ def test_the_guide_leads_to_a_corpus_that_stays_fresh(site, tmp_path):
 
     def run(arguments, status=0):
         site.hits.clear()
-        ended = longline(*arguments, "--patience=0", settings=FAST, cwd=tmp_path)
+        ended = longline(*arguments, "--patience=0", "-sRETRY_TIMES=0", settings=FAST, cwd=tmp_path)
         assert ended.returncode == status, ended.stderr
         return ended.stderr
 
@@ -80,7 +81,7 @@ def test_the_guide_leads_to_a_corpus_that_stays_fresh(site, tmp_path):
 def test_a_file_has_each_runs_changes_and_a_folder_that_missed_them_catches_up(
     crawl, site, tmp_path
 ):
-    command = site.url(), "--track", "--state", "state", "--patience=0"
+    command = site.url(), "--track", "--state", "state", "--patience=0", "-sRETRY_TIMES=0"
     file, healthy = tmp_path / "changes.jsonl", dict(site.pages)
     assert crawl(*command, "-o", "corpus/", DUPEFILTER_TIMEOUT=0).status == 0
     del site.pages["/b/c"]
@@ -88,10 +89,7 @@ def test_a_file_has_each_runs_changes_and_a_folder_that_missed_them_catches_up(
     ended = crawl(*command, "-o", file, DUPEFILTER_TIMEOUT=0)
 
     assert "differs from the last in formats" in ended.stderr
-    assert (ended.status, changes(site, json_lines(file.read_bytes()))) == (
-        0,
-        [("/b/c", "removed")],
-    )
+    assert (ended.status, changes_in(file, site)) == (0, [("/b/c", "removed")])
     before, site.pages = file.read_bytes(), dict.fromkeys(healthy, Reply("down", 500))
     assert (crawl(*command, "-o", file).status, file.read_bytes()) == (1, before)
     site.pages = healthy | {"/b/c": Reply(status=404)}

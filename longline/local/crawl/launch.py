@@ -13,7 +13,7 @@ from pathlib import Path
 from longline.local.crawl.conversion import Conversion
 from longline.local.crawl.output import Output, pending_file
 from longline.local.crawl.plan import Plan, real_name
-from longline.local.crawl.tracked.detection import with_tracking_known
+from longline.local.crawl.tracked.detection import follows_finished_run, with_tracking_known
 from longline.local.processes.group import ProcessGroup, never, worker_arguments
 from longline.local.servers.redis import RedisServer
 from longline.local.servers.server import state_folder
@@ -71,8 +71,9 @@ def run_crawl(plan: Plan) -> int:
             for _ in range(plan.workers):
                 workers.start_service(arguments, environment)
 
-        if plan.state is None:
-            start_workers()  # With a state, the last workers' leases must be taken back first.
+        if plan.state is None or follows_finished_run(plan):
+            plan = replace(plan, starts_early=True)
+            start_workers()  # Otherwise the last workers' leases must be taken back first.
 
         from longline.local.crawl.run import LocalCrawl
 

@@ -53,6 +53,8 @@ class Plan:
     spool: str | None = None
     """For a tracked crawl, and any other kind than JSON Lines, where the records wait."""
     is_afresh: bool = False
+    starts_early: bool = False
+    """Its workers start before the state is looked at, since no earlier one can hold a lease."""
     seed_lines: list[tuple[int, str]] | None = None
     """The seed file's, with their numbers, if it has been read: a pipe can be only once."""
 

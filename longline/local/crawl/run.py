@@ -112,7 +112,8 @@ class LocalCrawl:
             if self._plan.state is not None:
                 if not await self._take_over_state():
                     return 0
-                self._start_workers()
+                if not self._plan.starts_early:
+                    self._start_workers()
             await run_together(self._crawl(), self._watch_workers(), self._follow(), stop.wait())
             if stop.is_set():
                 note("Stopping. Press Ctrl-C again to stop at once.")
@@ -225,8 +226,9 @@ class LocalCrawl:
 
     async def _take_over_state(self) -> bool:
         store = self._process.store
-        await reviews.reclaim(store, all_dead=True, blame=False)
-        await processes.forget_processes(store)
+        if not self._plan.starts_early:
+            await reviews.reclaim(store, all_dead=True, blame=False)
+            await processes.forget_processes(store)
         return await self._pass.take_over(store)
 
     async def _spider_name(self) -> str:

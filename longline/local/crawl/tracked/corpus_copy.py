@@ -39,8 +39,8 @@ class CorpusCopy(ChangeDelivery):
         return is_same and all(since[name] > after[name] for name in names) and self._pages.exists()
 
     def restart(self, latest: dict[str, int]) -> None:
-        self._pending.unlink(missing_ok=True)
-        self._pages.write_bytes(b"")
+        for path in (self._pending, self._pages):
+            path.write_bytes(b"")  # In place: a worker may have the first one open.
         kept = self._kept()
         kept.after = latest
         kept.save(self._directory)

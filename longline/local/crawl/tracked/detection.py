@@ -1,5 +1,6 @@
-"""Telling whether a crawl is tracked, which decides where its workers write."""
+"""What must be known of a tracked crawl before its workers start."""
 
+import json
 from dataclasses import replace
 
 from longline.inputs.files import read_lines
@@ -18,6 +19,26 @@ def with_tracking_known(plan: Plan) -> Plan:
     if plan.is_afresh and (plan.is_retry or not plan.is_tracked):
         raise LonglineError("--afresh goes with --track, and not with --retry.")
     return plan
+
+
+def follows_finished_run(plan: Plan) -> bool:
+    """Whether a tracked crawl's state has no leases to take back, so workers can start at once.
+
+    It reads the files of `state.py` without that module, which takes long to import.
+    """
+    if (
+        not (plan.state and plan.is_tracked)
+        or plan.is_retry
+        or (plan.state / "crawl.json").exists()
+    ):
+        return False
+    try:
+        finished = json.loads((plan.state / "finished.json").read_bytes())
+        return (
+            finished["format"] == 1 and finished["attempt"]["is_tracked"] and not finished["retry"]
+        )
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 def _has_tracked_command(lines: list[tuple[int, str]]) -> bool:
