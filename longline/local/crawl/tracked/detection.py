@@ -26,17 +26,12 @@ def follows_finished_run(plan: Plan) -> bool:
 
     It reads the files of `state.py` without that module, which takes long to import.
     """
-    if (
-        not (plan.state and plan.is_tracked)
-        or plan.is_retry
-        or (plan.state / "crawl.json").exists()
-    ):
+    if not (plan.state and plan.is_tracked) or plan.is_retry:
         return False
     try:
         finished = json.loads((plan.state / "finished.json").read_bytes())
-        return (
-            finished["format"] == 1 and finished["attempt"]["is_tracked"] and not finished["retry"]
-        )
+        is_interrupted = finished["retry"] or (plan.state / "crawl.json").exists()
+        return finished["attempt"]["is_tracked"] and not is_interrupted
     except (OSError, ValueError, LookupError, TypeError):
         return False
 
