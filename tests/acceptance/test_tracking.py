@@ -218,13 +218,12 @@ def test_a_dropped_seeds_pages_are_checked_while_another_seed_leads_to_them(trac
     pages |= {
         "/docs/": html("/docs/a"),
         "/docs/b": "b",
-        "/": Reply(html("/docs/a", "/c"), delay=0.2),
-        "/c": "",
+        "/": Reply(html("/docs/a"), delay=0.2),
     }
     crawl.run("/", "/docs/")
     pages["/docs/b"] = "edited"
     assert crawl.run("/") == {"/docs/b": "changed"}
-    assert (crawl.run("/"), crawl.same, crawl.site.sent_in_full()) == ({}, 4, [])
+    assert (crawl.run("/"), crawl.same, crawl.site.sent_in_full()) == ({}, 3, [])
     assert "/docs/" not in crawl.site.paths()
 
 
@@ -248,6 +247,12 @@ def test_a_cap_removes_nothing_and_a_later_run_gets_what_it_cut_off(track):
         assert (crawl.run(max_pages=6), crawl.same) == ({}, 6)
         asked += crawl.site.paths()
     assert {*asked} == {"/", *paths}
+
+
+def test_a_run_whose_seed_fills_its_cap_is_not_called_done(track):
+    crawl, _ = track(chain("/", "/a"))
+    crawl.run()
+    assert (crawl.run(max_pages=1), crawl.same, crawl.event["reason"]) == ({}, 1, "capped")
 
 
 def test_a_page_that_comes_after_a_stop_keeps_its_links_for_the_next_run(track):

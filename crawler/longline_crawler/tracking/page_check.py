@@ -28,7 +28,7 @@ class Terms(NamedTuple):
     basis: int
     """Of its hash."""
     stamp: bytes
-    """Names the seed and the rules by which its links were chosen."""
+    """Names the scope and the rules by which its links were chosen."""
     validator: bytes
     """Empty unless all of those links are in the memory."""
 
@@ -55,8 +55,10 @@ class PageCheck:
         self.known, self._entry, self._limit = known, entry, command.maxdepth or 0
         self.basis, self.url = basis_of(command.formats), url
         """`url` comes to be the spelling under which a change is published."""
-        lineage = to_json([options.seed_url or url, options.anchor or url])
-        self._stamp = digest(rules_digest(options.text) + lineage, _STAMP_SIZE)
+        if self._limit and not options.anchor:
+            options = options.with_lineage(url, url)
+        scope = options.scope if self._limit else ""
+        self._stamp = digest(rules_digest(options.text) + scope.encode(), _STAMP_SIZE)
         self._has_descendants = bool(self._limit or command.sitemaps)
         self.is_conditional = self.is_lost = False
         self.move: Response | None = None

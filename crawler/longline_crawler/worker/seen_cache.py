@@ -18,13 +18,19 @@ class SeenCache:
         self.clear()
 
     def clear(self) -> None:
-        self._by_seed: dict[tuple[str, float, float], dict[bytes, int]] = {}
+        self._by_seed: dict[tuple[object, ...], dict[bytes, int]] = {}
         self._size = 0
 
     def known(self, profile: Profile) -> dict[bytes, int]:
         """The fingerprints that are duplicates for requests of this profile, each with its
         `matters_below`: Redis must still hear of a request whose own is smaller."""
-        key = (profile.run, profile.seed_time, profile.timeout)
+        # A tracked crawl's memory must hear of each seed that has links.
+        key = (
+            profile.run,
+            profile.seed_time,
+            profile.timeout,
+            profile.remembered and profile.lineage,
+        )
         if (known := self._by_seed.get(key)) is None:
             known = self._by_seed[key] = {}
             self._size += _SET_COST

@@ -246,7 +246,9 @@ async def find_runs(
 async def find_crawl(store: Store, appid: str, crawlid: str, spiderid: str | None) -> list[str]:
     """The same for one crawl, whether it is live or archived."""
     live = await find_runs(store, appid, crawlid, spiderid)
-    return [*{*live, *await find_runs(store, appid, crawlid, spiderid, index="archive")}]
+    found = [*{*live, *await find_runs(store, appid, crawlid, spiderid, index="archive")}]
+    # A new run may have taken an archived one's place between the two readings.
+    return found or await find_runs(store, appid, crawlid, spiderid)
 
 
 async def newest_archived(store: Store, appid: str | None, limit: int) -> tuple[int, list[str]]:

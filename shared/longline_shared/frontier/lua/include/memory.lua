@@ -13,7 +13,7 @@
 local buckets, entry = require('buckets'), require('entry')
 local memory = {}
 
-local BUCKET_LOAD, FIELDS_AT = 16, FINGERPRINT_SIZE + 2
+local BUCKET_LOAD, FIELDS_AT, UNREAD = 16, FINGERPRINT_SIZE + 2, 2 ^ 50
 local byte, sub, find, read_number = string.byte, string.sub, string.find, struct.unpack
 local parts = memo(function(id) return read_record(P .. 'memory:' .. id) end)
 local resized, anchors = {}, {}
@@ -120,14 +120,15 @@ function memory.known(r)
   return r and {r.hash, r.pending ~= false, r.read_depth, r.terms, r.is_door, r.has_moved} or {}
 end
 
--- An owner that may be new comes with its `lineage`.
-local function anchor_of(run, owner, lineage)
+-- `owner` is that of a profile: see ../../entries.py. It is kept even if others have all of its links.
+function memory.add_owner(run, owner)
+  if owner.lineage and parts[run.memory] then call('HSETNX', P .. 'owners:' .. run.memory, owner.id, owner.lineage) end
+end
+
+local function anchor_of(run, owner)
   if owner == '' then return '' end
-  local name, key = run.memory .. owner, P .. 'owners:' .. run.memory
-  if not anchors[name] then
-    if lineage then call('HSETNX', key, owner, lineage) end
-    anchors[name] = cjson.decode(lineage or call('HGET', key, owner))[2]
-  end
+  local name = run.memory .. owner
+  anchors[name] = anchors[name] or cjson.decode(call('HGET', P .. 'owners:' .. run.memory, owner))[2]
   return anchors[name]
 end
 
@@ -135,26 +136,29 @@ function memory.url(run, record)
   return sub(anchor_of(run, record.owner), 1, record.shared) .. record.rest
 end
 
-function memory.set_url(run, record, url, lineage)
-  local shared, anchor = 0, anchor_of(run, record.owner, lineage)
+function memory.set_url(run, record, url)
+  local shared, anchor = 0, anchor_of(run, record.owner)
   while shared < #anchor and byte(url, shared + 1) == byte(anchor, shared + 1) do shared = shared + 1 end
   record.shared, record.rest = shared, sub(url, shared + 1)
 end
 
--- Note an entry that is being queued. `owner` is that of its profile: see ../../entries.py. Of a
--- URL's several spellings, the one that is known stays.
+-- Note an entry that is being queued. Its first owner in a run stands, and of a URL's several
+-- spellings, the one that is known.
 function memory.add(run, origin, data, owner)
   local part, depth, fingerprint = parts[run.memory], entry.depth(data), entry.fingerprint(data)
   if not part then return end
   local record, write = look_up(part, fingerprint)
-  if not record or record.owner ~= owner.id then
+  if not record or record.owner ~= owner.id and record.queued < run.number then
     local url = record and memory.url(run, record) or entry.url(data, origin)
     record = record or {
       fingerprint = fingerprint, depth = depth, queued = 0, checked = 0, read = 0, pending = false,
       hash = '', read_depth = 0, terms = '', is_door = false, has_moved = false,
     }
+    -- What it links to may be its earlier owner's. The last recall sees to that only before it has
+    -- run, and only for a page that has an owner.
+    if record.hash ~= '' and (run.is_recalled or owner.id == '') then record.read_depth = UNREAD end
     record.owner = owner.id
-    memory.set_url(run, record, url, owner.lineage)
+    memory.set_url(run, record, url)
   end
   record.depth, record.queued = min(record.depth, depth), max(record.queued, run.number)
   write(record)

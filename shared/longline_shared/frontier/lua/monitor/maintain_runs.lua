@@ -33,11 +33,20 @@ local function purge_lanes(run)
 end
 
 local function purge(run)
+  for _, shelf in ipairs({'recall', 'move'}) do
+    -- A page cap that cuts these off has left the run incomplete, even if nothing was queued.
+    if run.state ~= 'closed' and shelves.state(run, shelf) then
+      run_shards.count_admitted(run, 1)
+      run_shards.count_purged(run, 1)
+    end
+    shelves.drop(run, shelf)
+  end
   if not purge_lanes(run) then return false end
   for _, name in ipairs({'delayed', 'parked', 'options', 'holds', 'ages', 'caps', 'cookies', 'awaited', 'seeds'}) do
     call('UNLINK', P .. name .. ':' .. run.id)
   end
-  for _, shelf in ipairs({'retry', 'revisit', 'recall', 'move'}) do shelves.drop(run, shelf) end
+  shelves.drop(run, 'retry')
+  shelves.drop(run, 'revisit')
   call('ZREM', P .. 'alarms', 'run ' .. run.id)
   steps = steps - DISCARD_COST * seen.discard(run, max(steps, 0) / DISCARD_COST)
   return run.buckets == 0

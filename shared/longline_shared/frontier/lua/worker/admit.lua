@@ -108,6 +108,7 @@ local function admit(group)
     return (profile.owner and TURNED_AWAY or ADMITTED):rep(size)
   end
   run.keep = max(run.keep, profile.timeout == 0 and FOR_EVER or profile.timeout)
+  if profile.owner and run.memory and (profile.continues or not is_full) then require('memory').add_owner(run, profile.owner) end
   local results, entries = sift(run, group, profile)
   if entries[1] then enqueue(run, group.lane, profile, entries) end
   if parent and results == ADMITTED then

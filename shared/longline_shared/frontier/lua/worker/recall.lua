@@ -9,6 +9,7 @@ local BUCKETS_AT_ONCE = 25
 
 local run, rows = run_shards.load(args.run), {}
 if not run_shards.accepts(run) or args.which == 'doors' and memory.counts(run).doors == 0 then return commit({rows, 0}) end
+if args.which == 'unseen' then run.is_recalled = true end
 
 local function add_row(r)
   if args.which == 'doors' and not r.is_door or args.which == 'unseen' and r.queued >= run.number then return end
