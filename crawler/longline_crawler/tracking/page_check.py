@@ -77,9 +77,11 @@ class PageCheck:
 
     def add_condition(self, request: Request) -> None:
         known, entry, terms = self.known, self._entry, Terms.decode(self.known.terms)
-        # If it is merely nearer than it was, the frontier has it revisited where that matters.
-        has_links = known.read_depth < self._limit or entry.depth >= self._limit
-        needs_all = entry.is_revisit or known.is_pending or known.is_door or not has_links
+        if entry.is_revisit:
+            has_links = known.read_depth <= entry.depth
+        else:  # One that is merely nearer than it was is revisited later, where that matters.
+            has_links = known.read_depth < self._limit or entry.depth >= self._limit
+        needs_all = known.is_pending or known.is_door or not has_links
         if terms.validator and terms.stamp == self._stamp and not needs_all:
             name, value = condition_of(terms.validator)
             request.headers[name], self.is_conditional = value, True
@@ -102,7 +104,8 @@ class PageCheck:
                 self._result["has_moved"] = True
 
     def note_unmodified(self) -> None:
-        self._result["change"] = "same"
+        if not self._entry.is_revisit:
+            self._result["change"] = "same"
 
     def note_links_read(self) -> None:
         self._result.update({"was": self.known.hash, "read_depth": self._entry.depth})

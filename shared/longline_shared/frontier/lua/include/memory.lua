@@ -160,6 +160,7 @@ function memory.add(run, origin, data, owner)
     record.owner = owner.id
     memory.set_url(run, record, url)
   end
+  if entry.is_revisit(data) then record.read_depth = UNREAD end
   record.depth, record.queued = min(record.depth, depth), max(record.queued, run.number)
   write(record)
 end
