@@ -83,7 +83,7 @@ def plan_update(
         )
     if marker.may_grow and marker.run in by_number:
         update.runs.insert(0, by_number[marker.run])
-    elif marker.may_grow:
+    elif marker.may_grow and not (wanted and wanted[0].items_before == marker.items):
         update.gaps.append(
             f"Run {marker.run} is no longer kept. When {folder} was written, it was under way or "
             "could be retried, so it may have had more changes since."

@@ -98,6 +98,8 @@ class Run(BaseModel):
     epoch: int = 0
     """The last run that rid the memory of URLs that give no page. See series.lua."""
     tracked_since: int | None = None
+    items_before: int | None = None
+    """Those of the tracked run before, if that had finished when this one began."""
     differs: list[str] = []
     """The reading rules that are not those of the run before."""
 

@@ -17,7 +17,10 @@ local function move_on(run, record, finding)
   -- What was not published must not take the place of what another lease has published since.
   if is_published(finding) or record.hash == finding.was then
     record.hash, record.terms = finding.hash or record.hash, finding.terms or record.terms
-    if finding.read_depth then record.read_depth, record.read = finding.read_depth, run.number end
+    if finding.read_depth then
+      -- A revisit is of the page as it is known, so what was read from nearer still holds.
+      record.read_depth, record.read = min(finding.read_depth, finding.change and math.huge or record.read_depth), run.number
+    end
   end
   if is_published(finding) then record.pending = false end
   if finding.change then record.checked, record.has_moved = run.number, false end

@@ -144,7 +144,8 @@ end
 
 -- Note an entry that is being queued. Its first owner in a run stands, and of a URL's several
 -- spellings, the one that is known.
-function memory.add(run, origin, data, owner)
+function memory.add(run, origin, data, profile)
+  local owner = profile.owner
   local part, depth, fingerprint = parts[run.memory], entry.depth(data), entry.fingerprint(data)
   if not part then return end
   local record, write = look_up(part, fingerprint)
@@ -160,7 +161,7 @@ function memory.add(run, origin, data, owner)
     record.owner = owner.id
     memory.set_url(run, record, url)
   end
-  if entry.is_revisit(data) then record.read_depth = UNREAD end
+  if entry.is_revisit(data) and not profile.continues then record.read_depth = UNREAD end
   record.depth, record.queued = min(record.depth, depth), max(record.queued, run.number)
   write(record)
 end

@@ -45,6 +45,7 @@ function series.track(run, rules)
     if memory.rules[name] ~= value then table.insert(run.differs, name) end
   end
   memory.rules = rules
+  if own.finished_number == run.number - 1 then run.items_before = cjson.decode(own.finished).items end
 end
 
 function series.forget_memory(name)
