@@ -113,6 +113,8 @@ def test_a_retry_finds_the_change_that_an_error_hid(track):
     assert crawl.ask("retry")["total_retried"] == 1
     event = crawl.cluster.finished(crawl.crawlid, run=2, count=2)
     assert event["changes"] == {"new": 0, "changed": 1, "removed": 0, "same": 1}
+    crawl.run()
+    assert [run.get("items_before") for run in crawl.ask("runs")["runs"]] == [1, 2, None]
 
 
 @pytest.mark.parametrize(
