@@ -61,7 +61,9 @@ class Exporter:
         query = CrawlQuery(appid=crawl.appid, crawlid=crawl.crawlid)
         if since > (latest := max(kept, default=crawl.run or 0)):
             raise UnknownRun(query, since, latest)
-        numbers = range(since + 1, latest + 1)
+        if is_again := since in kept and kept[since].retries > 0:
+            note(f"Run {since} comes again, since a retry may have added to it.")
+        numbers = range(since + 1 - is_again, latest + 1)
         if gone := [number for number in numbers if number not in kept]:
             self._put_up_with(str(UnknownRun(query, gone[0], latest)), "--partial writes the rest.")
         wanted = (n for n in numbers if n in kept and self._may_have_results(kept[n]))

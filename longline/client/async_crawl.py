@@ -215,18 +215,26 @@ class AsyncCrawl:
         """This run, and each later one once it has begun, until the crawl has no schedule.
 
         None is left out, however slow the caller: one that is no longer kept raises UnknownRun.
+        A run comes once more if a `retry` has added to it since it was waited for.
         """
         crawl: AsyncCrawl | None = self
         while crawl:
             yield crawl
             crawl = await crawl._next_run()
 
+    async def _if_grown(self) -> "AsyncCrawl | None":
+        if (seen := self._watch.finished) and seen.retryable:
+            with suppress(UnknownRun):
+                again = await self._client.get(self.crawlid, spiderid=self.spiderid, run=self.run)
+                return again if (await again.wait()).items > seen.items else None
+        return None
+
     async def _next_run(self) -> "AsyncCrawl | None":
         pause = _SHORTEST_PAUSE
         while self.run:
             history = await self._client.history(self.crawlid, self.spiderid, limit=0)
             if history.latest > self.run:
-                return await self._client.get(
+                return await self._if_grown() or await self._client.get(
                     self.crawlid, spiderid=self.spiderid, run=self.run + 1
                 )
             if history.latest < self.run:  # All of it was gone, and its numbers have begun again.

@@ -132,6 +132,6 @@ def shortfall(target: str, given: int, written: int) -> str | None:
     from longline.writers.markdown.corpus import LEFT_OUT
 
     return (
-        f"{printable(target)} has {written:,} of {given:,} records. Error pages and documents "
-        f"without text are only listed, in its {LEFT_OUT}, and a URL has only its newest page."
+        f"{printable(target)} has {written:,} of {given:,} records. A URL has only its newest "
+        f"page. Any error pages and documents without text are only listed, in its {LEFT_OUT}."
     )

@@ -17,8 +17,6 @@ from longline_shared.status.snapshot import finished_message
 _CLOSED_LINGER = 3
 """In lease timeouts: a stop's reply needs the run's counts, even if a monitor dies holding it."""
 _OVERFLOW_POLL = 500
-_LEAD = 5_000
-"""How long a tracked run's doors wait for its seeds at most, and its other pages for the doors."""
 _MIN_ROUND, _MAX_ROUND = 2_000, 60_000
 _NOT_COUNTS = ("max", "memusage/", "elapsed_time")
 _QUOTA = {"granted", "returned", "used", "starved"}
@@ -54,20 +52,15 @@ def maintenance(run: Run, shards: list[RunShard], now: int, settings: Settings) 
         revisit = "overdue"
     elif _owes_revisits(shards):
         revisit = "now"
+    has_nothing_else = is_idle and now >= _end_of_seeds(run, settings)
     is_job = run.job and run.job.is_open  # `spider_idle` may yet queue anything that it has seen.
     return Maintenance(
         run.id,
         horizon=0 if is_job else horizon(shards, now),
         revisit=revisit,
         finished_at=run.finished_at,
-        recall=_recall_stage(run, is_idle, now, settings),
+        recall=RecallStage.LAST if has_nothing_else else RecallStage.FIRST,
     )
-
-
-def _recall_stage(run: Run, is_idle: bool, now: int, settings: Settings) -> int:
-    if not is_idle:
-        return min((now - run.opened) // _LEAD, RecallStage.OWN)
-    return RecallStage.LAST if now >= _end_of_seeds(run, settings) else RecallStage.OWN
 
 
 def _end_of_seeds(run: Run, settings: Settings) -> float:
@@ -111,8 +104,6 @@ def next_step(
         deadline = max(run.expires, run.fed_at + settings.lease_timeout * 1000 * bool(run.feeders))
         decision.expire = deadline <= now
         times.append(deadline)
-    if run.memory and (leads := (now - run.opened) // _LEAD) < RecallStage.OWN:
-        times.append(run.opened + (leads + 1) * _LEAD)
     if not quiet or decision.expire:
         return NextStep(decision, min(times))
     if _owes_revisits(shards) or any(shard.retrying for shard in shards):

@@ -74,7 +74,9 @@ def test_the_guide_leads_to_a_corpus_that_stays_fresh(site, tmp_path):
 
     (folder / "my-copy.md").write_text(stray)
     site.pages["/"] = html("/a")
-    run(afresh)
+    assert "will be deleted after a run with no cap" in run([*afresh, "--max-pages=1"], status=1)
+    assert texts_in(corpus).keys() == {"a", "d", "old", "my-copy"}
+    run(first)
     assert texts_in(corpus) == {"a": "edited", "my-copy": "/d"}
 
 

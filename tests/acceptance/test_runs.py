@@ -223,6 +223,21 @@ def test_export_writes_one_run_or_all_since_one(cluster, client, command, site):
             runs_in(flag)
 
 
+def test_what_a_retry_adds_to_a_run_reaches_those_who_have_read_it(client, command, site):
+    track(client, site, "grown")
+    site.pages["/a"] = Reply("odd", 501, delay=0.1)
+    second = track(client, site, "grown", patience=0)
+    assert changes_in(next(following := second.follow())) == {}
+    site.pages["/a"] = "<p>a2"
+    client.retry("grown").crawls[0].wait(30)
+    track(client, site, "grown")
+
+    assert [(run.run, changes_in(run)) for run in following] == [(2, {"a": "changed"}), (3, {})]
+    printed = command("export", "grown", "--since=2")
+    assert [json.loads(line)["change"] for line in printed.out.splitlines()] == ["changed"]
+    assert "Run 2 comes again" in printed.err
+
+
 def test_export_keeps_a_folder_in_step(cluster, client, command, site, tmp_path, monkeypatch):
     monkeypatch.setattr(folder_sync.os, "sync", lambda: None)  # Other tests' servers write a lot.
     folder = tmp_path / "corpus"

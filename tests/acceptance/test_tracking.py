@@ -193,6 +193,42 @@ def test_known_pages_wait_for_the_page_that_sets_their_cookie(track, door):
         assert (crawl.run(), crawl.same, crawl.site.sent_in_full()) == ({}, 3, [door])
 
 
+def behind_cookie(needed, body, given=None):
+    def answer(hit):
+        if needed and needed not in hit.headers.get("Cookie", ""):
+            return Reply("", 404)
+        return Reply(body, headers={"Set-Cookie": given} if given else {}, delay=0.1)
+
+    return answer
+
+
+def test_cookies_that_need_one_another_are_fetched_in_their_order(track):
+    crawl, pages = track({"/": html("/1"), "/1": behind_cookie("", html("/2"), "a=1")})
+    pages |= {"/2": behind_cookie("a=1", html("/p"), "b=1"), "/p": behind_cookie("b=1", "in")}
+    assert crawl.run() == all_new("/", "/1", "/2", "/p")
+    assert (crawl.run(), crawl.same) == ({}, 4)
+
+
+def test_a_404_removes_nothing_while_the_page_that_sets_the_cookie_is_down(track, make_site):
+    crawl, pages = track({"/p": behind_cookie("s=1", "in")})
+    door = behind_cookie("", html(crawl.site.url("/p")), "s=1")
+    login = make_site({"/in": door}, address=crawl.site.address)
+    pages["/"] = html(login.url("/in"))
+    assert "/p" in crawl.run()
+    login.pages["/in"] = Reply("", 501)
+    assert (crawl.run(patience=0), crawl.reasons["/p"]) == ({}, "http_status")
+    login.pages["/in"], pages["/p"] = door, Reply("", 404)
+    assert crawl.run() == {"/p": "removed"}
+
+
+def test_a_seed_can_be_replaced_by_the_page_that_it_redirected_to(track):
+    crawl, pages = track({"/old": redirect("/"), **chain("/", "/a", "/b")})
+    crawl.run("/old")
+    pages["/b"] = "edited"
+    assert crawl.run("/") == {"/b": "changed"}
+    assert (crawl.run("/"), crawl.same, crawl.site.sent_in_full()) == ({}, 3, [])
+
+
 def test_a_new_seed_takes_over_the_pages_of_the_one_that_it_replaces(track):
     crawl, pages = track(chain("/", "/a", "/b") | {"/start": html("/a")})
     crawl.run()

@@ -35,6 +35,9 @@ async def is_change(
         change = await check.compare(response, hashes, state.lease.permit.token, ask)
     if check.is_lost:
         state.writes.abandon()
+    if check.is_doubtful:
+        why = "that removes no page while one that sets its site's cookie has not answered"
+        state.ending.fail("http_status", f"status {response.status}: {why}")
     if not change:
         return False
     own = hashes[0] if hashes else check.known.hash

@@ -56,11 +56,13 @@ class PageCheck:
         self.basis, self.url = basis_of(command.formats), url
         """`url` comes to be the spelling under which a change is published."""
         if self._limit and not options.anchor:
-            options = options.with_lineage(url, url)
+            options = options.with_lineage(options.seed_url or url, url)
         scope = options.scope if self._limit else ""
+        if self._limit and options.anchor == url:  # A new seed must come to own some links.
+            scope += f" {options.seed_url}"
         self._stamp = digest(rules_digest(options.text) + scope.encode(), _STAMP_SIZE)
         self._has_descendants = bool(self._limit or command.sitemaps)
-        self.is_conditional = self.is_lost = False
+        self.is_conditional = self.is_doubtful = self.is_lost = False
         self.move: Response | None = None
         """The permanent redirect that shows that a known page is gone."""
         self._result = CheckResult()
@@ -117,13 +119,16 @@ class PageCheck:
 
         `hashes` are by this run's formats and by the earlier ones, or None for a page that is gone.
         """
+        is_missing = not hashes and not self.move
         while change := self._change_to(hashes):
-            verdict, url, known = await ask.announce_change(token, self.known.hash)
+            verdict, url, known = await ask.announce_change(
+                token, self.known.hash, is_missing=is_missing
+            )
             if verdict == "publish":
                 self.url = url
                 break
-            if verdict in ("said", "lost"):
-                self.is_lost = verdict == "lost"
+            if verdict in ("said", "doubtful", "lost"):
+                self.is_doubtful, self.is_lost = verdict == "doubtful", verdict == "lost"
                 return None
             self.known = known or self.known
             await asyncio.sleep(_PAUSE if verdict == "wait" else 0)

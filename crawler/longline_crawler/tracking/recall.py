@@ -5,6 +5,8 @@ whose seed is not in the run may still be linked from the pages of a seed that i
 have their links read again, unless that has been done since the URL was last queued.
 """
 
+import asyncio
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
@@ -17,17 +19,14 @@ from longline_crawler.requests.links import FoundLink
 from longline_crawler.requests.options import CrawlOptions, options_from
 from longline_crawler.tracking.page_check import rules_digest
 from longline_crawler.worker.lease_state import LeaseState
-from longline_shared.frontier import memory
+from longline_shared.frontier import memory, runs
 from longline_shared.frontier.entries import RecallStage
 from longline_shared.frontier.memory import KnownUrl, Selection
 from longline_shared.urls import Url, host_of, resolve, site_of
 
-_SELECTIONS: dict[int, Selection] = {
-    RecallStage.DOORS: "doors",
-    RecallStage.OWN: "all",
-    RecallStage.LAST: "unseen",
-}
 _MOST_RANKS = 100
+_LEAD, _SHORTEST_PAUSE = 5, 0.005
+"""Seconds for which URLs wait at most for those that may set their cookie."""
 
 
 class _Lineage(NamedTuple):
@@ -68,6 +67,14 @@ def _depth(known: KnownUrl, options: CrawlOptions) -> int:
     return max(known.depth, min(1, options.command.maxdepth or 0))
 
 
+def _rank(known: KnownUrl, options: CrawlOptions) -> int:
+    """Under a page cap, the pages that have gone unchecked for longest come first."""
+    command = options.command
+    if known.is_page and (command.max_pages or command.domain_max_pages):
+        return max(known.checked - (command.run or 0), -_MOST_RANKS)
+    return HOP_PENALTY * _depth(known, options)
+
+
 class Recall:
     """The work of one lease. If it is run again, the frontier drops what it has queued before."""
 
@@ -85,7 +92,11 @@ class Recall:
         try:
             with self._state.progress:
                 await self._state.context.process.persist(self._read_owners)
-                async for urls in self._read(_SELECTIONS[self._stage]):
+                if self._stage == RecallStage.FIRST:
+                    await self._open_doors()
+                async for urls in self._read(
+                    "all" if self._stage == RecallStage.FIRST else "unseen"
+                ):
                     self._queue(urls)
                 if self._left_since:
                     async for urls in self._read("all"):
@@ -94,6 +105,27 @@ class Recall:
             return False
         self._state.writes.counts.pop("duplicates", None)
         return True
+
+    async def _open_doors(self) -> None:
+        """After the seeds, and one depth at a time, since a door may need another's cookie."""
+        by_depth = defaultdict(list)
+        async for urls in self._read("doors"):
+            for known, url in urls:
+                by_depth[known.depth].append((known, url))
+        await self._wait_for_others()
+        for depth in sorted(by_depth):
+            self._queue(by_depth[depth], are_doors=True)
+            await self._state.settle()
+            await self._wait_for_others()
+
+    async def _wait_for_others(self) -> None:
+        context, began = self._state.context, time.monotonic()
+        read = partial(runs.read_run_shards, context.store, [self._state.lease.run])
+        while (waited := time.monotonic() - began) < _LEAD and not context.is_closing():
+            (first,), (second,) = [await context.process.persist(read) for _ in range(2)]
+            if sum(s.admitted for s in second) - sum(s.ended for s in first) <= 1:
+                return
+            await asyncio.sleep(_SHORTEST_PAUSE + waited / 10)
 
     async def _read_owners(self) -> None:
         store, command = self._state.context.store, self._state.options.command
@@ -132,26 +164,17 @@ class Recall:
         """A page on which a seed has landed has none of its own, but is the anchor of one."""
         return self._owners.get(known.owner) if known.owner else self._by_anchor.get(known.rest)
 
-    def _queue(self, urls: list[tuple[KnownUrl, Url]]) -> None:
+    def _queue(self, urls: list[tuple[KnownUrl, Url]], *, are_doors: bool = False) -> None:
         groups: dict[tuple[CrawlOptions, int, int], list[FoundLink]] = defaultdict(list)
         for known, url in urls:
             owner = self._owner_of(known)
             if not owner:
                 self._note_left(known, url)
             elif self._allows(options := owner.options, known, url):
-                place = options, _depth(known, options), self._rank(known, options)
-                groups[place].append(_link(known, url))
+                rank = -_MOST_RANKS - 1 if are_doors else _rank(known, options)
+                groups[options, _depth(known, options), rank].append(_link(known, url))
         for (options, depth, rank), links in groups.items():
             self._children.add_known(self._state, options, links, depth, rank)
-
-    def _rank(self, known: KnownUrl, options: CrawlOptions) -> int:
-        """Under a page cap, the pages that have gone unchecked for longest come first."""
-        command = options.command
-        if self._stage == RecallStage.DOORS:
-            return known.depth - 2 * _MOST_RANKS
-        if known.is_page and (command.max_pages or command.domain_max_pages):
-            return max(known.checked - (command.run or 0), -_MOST_RANKS)
-        return HOP_PENALTY * _depth(known, options)
 
     def _note_left(self, known: KnownUrl, url: Url) -> None:
         for scope in _scopes_of(url) if self._by_scope else ():

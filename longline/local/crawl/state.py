@@ -116,5 +116,6 @@ class KeptCorpus(_StateFile):
 
     def leave_folder(self) -> None:
         if self.folder:
-            self.folders_behind = [*self.folders_behind, self.folder][-_MOST_FOLDERS:]
+            others = [name for name in self.folders_behind if name != self.folder]
+            self.folders_behind = [*others, self.folder][-_MOST_FOLDERS:]
         self.folder = None

@@ -58,11 +58,9 @@ class Kind(IntEnum):
 class RecallStage(IntEnum):
     """A tracked run's recalls, in their order. Each is the tag of a START entry."""
 
-    DOORS = 1
-    """The URLs that set a cookie, which others may need."""
-    OWN = 2
+    FIRST = 1
     """All that descends from the run's seeds."""
-    LAST = 3
+    LAST = 2
     """What is left once the run has nothing else to do."""
 
 

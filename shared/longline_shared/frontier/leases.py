@@ -123,9 +123,10 @@ class Known(NamedTuple):
 class Announcement(NamedTuple):
     """The frontier's answer to a worker that has found a change."""
 
-    verdict: Literal["publish", "wait", "outdated", "said", "lost"]
+    verdict: Literal["publish", "wait", "outdated", "said", "doubtful", "lost"]
     """Publish it; wait, as another lease is publishing one; compare again, with `known`; the run
-    has counted the page already; or the lease, or the URL, is no longer this run's."""
+    has counted the page already; a door that it may need has not answered; or the lease, or the
+    URL, is no longer this run's."""
     url: str = ""
     """The spelling under which the page is known."""
     known: Known | None = None

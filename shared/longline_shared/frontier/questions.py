@@ -80,9 +80,11 @@ class Questions:
         turn = {"slot": slot, "delay": delay * 1000, "is_taken": is_taken}
         return float(await self._client.ask("worker/take_slot", **turn)) / 1000
 
-    async def announce_change(self, token: bytes, was: bytes) -> Announcement:
+    async def announce_change(self, token: bytes, was: bytes, *, is_missing: bool) -> Announcement:
         """See announce_change.lua."""
-        answer = await self._client.ask("worker/announce_change", token=token, was=was)
+        answer = await self._client.ask(
+            "worker/announce_change", token=token, was=was, is_missing=is_missing
+        )
         verdict, url, known = answer + [b""] * (3 - len(answer))
         return Announcement(verdict.decode(), url.decode(), Known(*known) if known else None)
 

@@ -53,6 +53,8 @@ class RunSummary(Counts):
     memory: str | None
     """The same for all tracked runs from one `reset` to the next, and for no others."""
     notice: str | None
+    retries: int = 0
+    """How many `retry` actions it has had."""
     items_before: int | None = None
     """How many the run before has had, which may no longer be kept."""
 
@@ -71,6 +73,7 @@ class RunSummary(Counts):
             finished_at=end.finished_at if end else None,
             tracked_since=run.tracked_since,
             memory=run.memory,
+            retries=run.retries,
             items_before=run.items_before,
             notice=notice_of(run.differs),
         )

@@ -94,18 +94,26 @@ class CorpusCopy(ChangeDelivery):
         """Deal with the files of pages that the memory does not know.
 
         No removal will ever come for them. But they may be another crawl's, or lie behind a page
-        that is down, so they go unasked only from this crawl's own folder, after a whole run.
+        that is down, so they go only after a whole run, and unasked only from the crawl's folder.
         """
         folder, sites = Path(self._target), {_site_of(name) for name in known}
         others = sorted(other_pages(folder, known))
         strays = [name for name in others if _site_of(name) in sites]
         if foreign := [name for name in others if _site_of(name) not in sites]:
             note(f"{self._having(foreign)} of other sites, which this crawl does not keep fresh.")
-        is_own = self._target in kept.folders_behind
-        if strays and not (ending.is_afresh or (is_own and ending.has_reached_all)):
+        is_own = ending.is_afresh or self._target in kept.folders_behind
+        if strays and not (is_own and ending.has_reached_all):
+            advice = "To fetch every page again and delete the others' files, add --afresh once."
+            if is_own:
+                advice = (
+                    "They will be deleted after a run with no cap reached and nothing retryable."
+                )
+                kept.folder = self._target
+                kept.leave_folder()
+                kept.save(self._directory)
             self.warning = (
                 f"{self._having(strays)} of pages that this crawl has not found, so they may be "
-                "stale. To fetch every page again and delete the others' files, add --afresh once."
+                f"stale. {advice}"
             )
             return
         remove_files(folder, strays)

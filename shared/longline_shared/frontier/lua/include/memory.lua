@@ -155,15 +155,15 @@ function memory.add(run, origin, data, profile)
       fingerprint = fingerprint, depth = depth, queued = 0, checked = 0, read = 0, pending = false,
       hash = '', read_depth = 0, terms = '', is_door = false, has_moved = false,
     }
-    -- What it links to may be its earlier owner's. The last recall sees to that only before it has
-    -- run, and only for a page that has an owner.
-    if record.hash ~= '' and (run.is_recalled or owner.id == '') then record.read_depth = UNREAD end
+    -- What it links to may be its earlier owner's. Only a last recall to come would see to that.
+    if record.hash ~= '' and run.is_recalled then record.read_depth = UNREAD end
     record.owner = owner.id
     memory.set_url(run, record, url)
   end
   if entry.is_revisit(data) and not profile.continues then record.read_depth = UNREAD end
   record.depth, record.queued = min(record.depth, depth), max(record.queued, run.number)
   write(record)
+  return record
 end
 
 -- Note a duplicate that has come by a shorter path.

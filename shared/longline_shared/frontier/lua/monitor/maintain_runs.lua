@@ -42,7 +42,7 @@ local function purge(run)
     shelves.drop(run, shelf)
   end
   if not purge_lanes(run) then return false end
-  for _, name in ipairs({'delayed', 'parked', 'options', 'holds', 'ages', 'caps', 'cookies', 'awaited', 'seeds'}) do
+  for _, name in ipairs({'delayed', 'parked', 'options', 'holds', 'ages', 'caps', 'cookies', 'awaited', 'seeds', 'doors'}) do
     call('UNLINK', P .. name .. ':' .. run.id)
   end
   shelves.drop(run, 'retry')

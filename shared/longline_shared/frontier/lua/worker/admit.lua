@@ -45,7 +45,8 @@ local function enqueue(run, lane, profile, entries)
   local _, _, domain, origin = names.parse_lane(lane)
   store_options(run, entry.options_id(profile.header))
   for i = 1, profile.owner and run.memory and #entries or 0 do
-    require('memory').add(run, origin, entries[i], profile)
+    local record = require('memory').add(run, origin, entries[i], profile)
+    if record and record.is_door then require('doors').set(run, lane, entries[i], record.depth) end
   end
   run.at_limit = run.at_limit or profile.at_limit or nil
   run_shards.count_admitted(run, #entries)
