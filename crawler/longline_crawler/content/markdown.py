@@ -27,7 +27,7 @@ _MARKUP = re.compile(
     r"[\\`*\[\]<~]|_(?:(?![^\W_])|(?<![^\W_]_))|&(?=#?\w+;)|!\Z|^ ?(?:[#>+=-]|\d{1,9}[.)](?!\S))"
 )
 """What could be read as markup. The library's own escaping also marks every hyphen in a word."""
-_STAND_INS = {"\\": "\ufdd0", "[": "\ufdd1", "]": "\ufdd2"}
+_STAND_INS = {"\\": "\ufdd0", "[": "\ufdd1", "]": "\ufdd2", "<": "\ufdd3"}
 """Noncharacters, for the signs that the library would escape once more."""
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0e-\x1f]+")
 """A browser shows none of them, and the library takes many for binary data."""
@@ -48,11 +48,22 @@ def _escaped(markup: re.Match[str]) -> str:
     return before + _STAND_INS["\\"] + _STAND_INS.get(sign, sign)
 
 
+def _without_stand_ins(text: str) -> str:
+    """A page's own would come out as markup."""
+    for stand_in in _STAND_INS.values():
+        text = text.replace(stand_in, "")
+    return text
+
+
+def _code_text(text: str) -> str:
+    return escape(_without_stand_ins(text), quote=False)
+
+
 def _plain_text(text: str) -> str:
     """A long one goes in slices, since `sub` keeps a list of all that it replaces."""
     if len(text) > _SLICE:
         return "".join([_plain_text(text[n : n + _SLICE]) for n in range(0, len(text), _SLICE)])
-    return escape(_MARKUP.sub(_escaped, text), quote=False)
+    return escape(_MARKUP.sub(_escaped, _without_stand_ins(text)), quote=False)
 
 
 def _is_grid(table: Element) -> bool:
@@ -93,7 +104,8 @@ class _PlainHtml:
                 add(_lines_of_code(child) if is_block else self._inline_code(child))
             elif tag == "img":
                 if source := get("src") and self._absolute(get("src", "")):
-                    add(f'<img src="{escape(source)}" alt="{escape(get("alt", ""))}">')
+                    alt = _without_stand_ins(get("alt", ""))
+                    add(f'<img src="{escape(source)}" alt="{escape(alt)}">')
             elif tag in ("br", "hr"):
                 add(f"<{tag}>")
             elif is_permalink(child):
@@ -111,7 +123,7 @@ class _PlainHtml:
 
     def _inline_code(self, code: Element) -> str:
         """Markdown has no link inside code, so one that is all of it goes around it."""
-        html = f"<code>{escape(single_spaced(verbatim(code)), quote=False)}</code>"
+        html = f"<code>{_code_text(single_spaced(verbatim(code)))}</code>"
         link = code.children[0] if len(code.children) == 1 else ""
         start = isinstance(link, Element) and link.tag == "a" and self._start_of(link, False)
         return f"{start}{html}</a>" if start else html
@@ -160,14 +172,14 @@ def _is_line_break(child: Element | str) -> bool:
 
 def _lines_of_code(code: Element) -> str:
     """Code that is broken into lines by `br` is a block in all but name."""
-    return f"<pre><code>{escape(text_of(code), quote=False)}</code></pre>"
+    return f"<pre><code>{_code_text(text_of(code))}</code></pre>"
 
 
 def _code_block(pre: Element, language: str) -> str:
     inner = (child for child in pre.children if isinstance(child, Element) and child.tag == "code")
     if named := _LANGUAGE.search(next(inner, pre).attributes.get("class", "")):
         language = named[1]
-    text = escape(verbatim(pre).strip("\n"), quote=False)
+    text = _code_text(verbatim(pre).strip("\n"))
     return f'<pre><code class="{language and "language-"}{language}">{text}</code></pre>'
 
 

@@ -64,6 +64,12 @@ def test_text_that_looks_like_markup_is_read_back_as_it_was(place):
         assert extraction.rendered(markdown).text_content().strip() == text
 
 
+@pytest.mark.parametrize("place", ["<p>{}", "<p>a<img src=/a alt='{}'>", "<pre>{}", "<code>{}"])
+def test_a_pages_noncharacters_never_become_markup(place):
+    odd = place.format("\ufdd0\ufdd2\ufdd3b>\ufdd1c")
+    assert fields_of(odd)["markdown"] == fields_of(place.format("b>c"))["markdown"]
+
+
 def test_a_tables_values_stay_under_their_headings_whatever_their_classes():
     body = """<p>Some words.<table><tr><th>Firm<th>Share<th>Staff
         <tr class=related><td>Acme<td class=market-share><span class=share>40%</span><td>12
