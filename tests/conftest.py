@@ -1,6 +1,7 @@
 """Fixtures: one Kafka for the whole run, and a Redis, a cluster and sites for each test."""
 
 import os
+import signal
 import subprocess
 import tempfile
 from collections import defaultdict
@@ -26,6 +27,8 @@ def _start_kafka(stack):
 
 def pytest_configure(config):
     """Parallel test processes share one broker, which their parent starts for them."""
+    # A shell's background job ignores Ctrl-C, and the commands that tests start would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     paths = [config.invocation_params.dir / path.partition("::")[0] for path in config.args]
     needs_servers = not all(path.resolve().is_relative_to(_UNIT) for path in paths)
     if needs_servers and config.getoption("numprocesses", None) and _SHARED_KAFKA not in os.environ:

@@ -286,10 +286,11 @@ def on_a_terminal(arguments, settings, until):
             while until not in screen:
                 assert select.select([ours], [], [], 30)[0], screen
                 screen += os.read(ours, 65_536)
-        finally:
             p.send_signal(signal.SIGINT)
-        while p.poll() is None:
-            screen += os.read(ours, 65_536) if select.select([ours], [], [], 0.05)[0] else b""
+            while p.poll() is None:
+                screen += os.read(ours, 65_536) if select.select([ours], [], [], 0.05)[0] else b""
+        finally:
+            p.kill()
     os.close(ours)
     os.close(theirs)
     return screen

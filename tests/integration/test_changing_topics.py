@@ -63,5 +63,5 @@ def test_a_client_gets_a_reply_from_a_partition_that_was_added(shared, client):
 
 async def _expect(tracker, uuid):
     """A reply that only the test will send."""
-    tracker._await({"appid": APP, "uuid": uuid}, outstanding := Outstanding())
+    tracker._await(b"", {"appid": APP, "uuid": uuid}, outstanding := Outstanding())
     return outstanding.replies[0]

@@ -95,7 +95,10 @@ def test_info_describes_a_series_and_leaves_other_crawls_as_they_were(redis_url)
             assert 3500 < said.next_run_at - time.time() <= 3600
         assert (app.total_schedules, app.memories, list(crawl.domains)) == (1, [], ["idle.test"])
 
-        await own.apply(SEED | {"track": True, "expires": int(time.time()) + 600})
+        ending = SEED | {"track": True, "expires": int(time.time()) + 600}
+        await own.apply(ending)  # That ends one run, and not the schedule.
+        assert (await info(own, "c"))["next_run_at"] == crawl.next_run_at
+        await own.apply(ending | {"schedule": 3600})
         assert "next_run_at" not in await info(own, "c")
         await own.apply(action("stop"), SEED | {"track": True, "maxdepth": 2})
         crawl = Info(**await info(own, "c"))
