@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any, Self
 
 from longline.client.async_crawl import AsyncCrawl, Retried
-from longline.client.replies import Expected, Outstanding, Watch, key_of, log
+from longline.client.replies import log
 from longline.client.session import Session
+from longline.client.watches import Expected, Outstanding, Watch, key_of
 from longline.inputs.command_spool import CommandSpool, encode
 from longline.results.history import checked_history
 from longline.results.pager import checked

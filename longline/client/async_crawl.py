@@ -9,8 +9,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic import ValidationError
 
-from longline.client.replies import Expected, Watch, log
+from longline.client.replies import log
 from longline.client.session import Session
+from longline.client.watches import Expected, Watch
 from longline.results.history import UnknownRun
 from longline.results.pager import Pager, ResultCursor, require_kafka
 from longline.results.readers import ResultBatch

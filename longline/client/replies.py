@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from longline.client.watches import Expected, Outstanding, Watch, has_totals_of, is_final, key_of
 from longline.inputs.command_spool import encode
 from longline.transport.base import Transport, object_in
 from longline_shared.errors import LonglineError, Rejected, Unreachable
@@ -23,49 +24,10 @@ from longline_shared.service.tasks import Alarm, keeping_cancellation
 
 log = logging.getLogger("longline")
 
-_FIRST_PROBE, _PROBE_INTERVAL = 3, 15
+_PROBE_INTERVAL = 15
 _CLOSED = ("stopped", "expired")
 _SLOWEST_INTAKE = 200_000
 """Bytes a second. A reply may take this much longer behind a long run of commands."""
-
-Expected = asyncio.Future[dict[str, Any]]
-
-
-@dataclass(eq=False)
-class Watch:
-    """A crawl that is waited for, or one run of a tracked or scheduled crawl."""
-
-    key: CrawlKey
-    run: int | None = None
-    notice: str | None = None
-    unanswered: int = 0
-    """How many replies are still to come that may name its run."""
-    early: list[Finished] = field(default_factory=list)
-    """The ends of numbered runs that came before those."""
-    next_probe: float = field(default_factory=lambda: time.monotonic() + _FIRST_PROBE)
-    probe: str | None = None
-    """The `uuid` of a question about it that is not answered yet."""
-    latest: Finished | None = None
-    finished: Finished | None = None
-    error: LonglineError | None = None
-    has_warned: bool = False
-    was_unknown: bool = False
-    asked: Expected | None = None
-    """The reply that names its run, among those that have had the crawl's ids."""
-
-    @property
-    def started_at(self) -> float | None:
-        return self.asked.result().get("started_at") if self.asked and self.asked.done() else None
-
-
-@dataclass
-class Outstanding:
-    """What some commands will bring: a reply for each `uuid`, and the end of each crawl."""
-
-    replies: list[Expected] = field(default_factory=list)
-    watches: dict[CrawlKey, Watch] = field(default_factory=dict)
-    unasked: set[Expected] = field(default_factory=set)
-    """The replies to commands that got their `uuid` here, and not from their author."""
 
 
 @dataclass
@@ -77,26 +39,10 @@ class _UnansweredRetry:
     """With several monitors, a `finished` can overtake that reply."""
 
 
-def key_of(message: dict[str, Any]) -> CrawlKey:
-    ids = message.get("appid"), message.get("crawlid"), message.get("spiderid") or "link"
-    return CrawlKey(*map(str, ids))
-
-
 def _needs_reply(message: dict[str, Any]) -> bool:
     """Whether it has a numbered run, or is a part of a list that could be rejected by itself."""
     is_part = message.get("more") and message.get("urls")
     return bool(message.get("track") or message.get("schedule") or is_part)
-
-
-def _has_totals_of(event: Finished, other: Finished | Info) -> bool:
-    counts = ("pages", "failed", "skipped")
-    return all(getattr(event, name) == getattr(other, name) for name in counts)
-
-
-def is_final(event: Finished, info: Info) -> bool:
-    """Whether the event describes the crawl as it now is, and not as earlier seeds left it."""
-    is_idle = info.state != "running" and not (info.total_pending or info.in_flight)
-    return info.state == "unknown" or (is_idle and _has_totals_of(event, info))
 
 
 class ReplyTracker:
@@ -364,5 +310,5 @@ class ReplyTracker:
             self._probe(watch)
         elif event := watch.latest:
             end = reply.get("finished")
-            if "run_id" not in reply or (end and _has_totals_of(event, Finished(**end))):
+            if "run_id" not in reply or (end and has_totals_of(event, Finished(**end))):
                 self.settle(watch, event)

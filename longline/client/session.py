@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from longline.client.replies import Expected, Outstanding, ReplyTracker
+from longline.client.replies import ReplyTracker
+from longline.client.watches import Expected, Outstanding
 from longline.inputs.command_spool import encode
 from longline.results.readers import ReaderPool
 from longline.transport.base import Transport

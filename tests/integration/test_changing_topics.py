@@ -7,7 +7,7 @@ import pytest
 
 from longline import Client
 from longline.cli.topic_dump import Dump, Format
-from longline.client.replies import Outstanding
+from longline.client.watches import Outstanding
 from tests.support.cluster import APP
 from tests.support.monitors import monitored_cluster
 from tests.support.topics import ChangingTopic
