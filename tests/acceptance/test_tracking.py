@@ -229,6 +229,35 @@ def test_a_seed_can_be_replaced_by_the_page_that_it_redirected_to(track):
     assert (crawl.run("/"), crawl.same, crawl.site.sent_in_full()) == ({}, 3, [])
 
 
+def test_a_known_page_can_become_the_only_seed(track):
+    crawl, pages = track(chain("/", "/a", "/b", "/c"))
+    crawl.run()
+    pages["/c"] = "edited"
+    assert crawl.run("/a") == {"/c": "changed"}
+    assert (crawl.run("/a"), crawl.same, crawl.site.sent_in_full()) == ({}, 3, [])
+
+
+def test_a_known_page_that_becomes_a_seed_brings_deeper_pages_within_the_limit(track):
+    crawl, _ = track(chain("/", "/a", "/b", "/c", "/d"), maxdepth=2)
+    assert crawl.run() == all_new("/", "/a", "/b")
+    assert crawl.run("/", "/a") == all_new("/c")
+    assert (crawl.run("/", "/a"), crawl.same, crawl.site.sent_in_full()) == ({}, 4, [])
+
+
+def test_a_seed_can_be_replaced_by_another_spelling_of_it(track):
+    crawl, pages = track(dict.fromkeys(("/?a=1&b=2", "/?b=2&a=1"), html("/a")) | chain("/a", "/b"))
+    crawl.run("/?a=1&b=2")
+    pages["/b"] = "edited"
+    assert (crawl.run("/?b=2&a=1"), crawl.same) == ({"/b": "changed"}, 2)
+
+
+def test_a_seed_that_another_seeds_link_redirects_to_is_not_sent_again(track):
+    crawl, _ = track(chain("/x", "/away") | {"/away": redirect("/y", 302)} | chain("/y", "/a"))
+    assert crawl.run("/x", "/y") == all_new("/x", "/y", "/a")
+    for _ in range(2):
+        assert (crawl.run("/x", "/y"), crawl.same, crawl.site.sent_in_full()) == ({}, 3, [])
+
+
 def test_a_new_seed_takes_over_the_pages_of_the_one_that_it_replaces(track):
     crawl, pages = track(chain("/", "/a", "/b") | {"/start": html("/a")})
     crawl.run()

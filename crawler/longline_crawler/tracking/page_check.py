@@ -11,7 +11,7 @@ from scrapy.http import Response
 from longline_crawler.requests.options import CrawlOptions, options_from
 from longline_crawler.tracking.hashes import basis_of
 from longline_crawler.tracking.validators import CONDITIONS, condition_of, validator_in
-from longline_shared.frontier.entries import Entry
+from longline_shared.frontier.entries import Entry, owner_arguments
 from longline_shared.frontier.leases import CheckResult, Known
 from longline_shared.frontier.questions import Questions
 from longline_shared.protocol.messages import Change
@@ -55,11 +55,12 @@ class PageCheck:
         self.known, self._entry, self._limit = known, entry, command.maxdepth or 0
         self.basis, self.url = basis_of(command.formats), url
         """`url` comes to be the spelling under which a change is published."""
+        self._seed_lineage = b""
+        """That of its links, if it is a seed or where one has led."""
         if self._limit and not options.anchor:
             options = options.with_lineage(options.seed_url or url, url)
+            self._seed_lineage = options.lineage
         scope = options.scope if self._limit else ""
-        if self._limit and options.anchor == url:  # A new seed must come to own some links.
-            scope += f" {options.seed_url}"
         self._stamp = digest(rules_digest(options.text) + scope.encode(), _STAMP_SIZE)
         self._has_descendants = bool(self._limit or command.sitemaps)
         self.is_conditional = self.is_doubtful = self.is_lost = False
@@ -79,7 +80,7 @@ class PageCheck:
 
     def add_condition(self, request: Request) -> None:
         known, entry, terms = self.known, self._entry, Terms.decode(self.known.terms)
-        if entry.is_revisit:
+        if entry.is_revisit or self._seed_lineage:
             has_links = known.read_depth <= entry.depth
         else:  # One that is merely nearer than it was is revisited later, where that matters.
             has_links = known.read_depth < self._limit or entry.depth >= self._limit
@@ -108,6 +109,8 @@ class PageCheck:
     def note_unmodified(self) -> None:
         if not self._entry.is_revisit:
             self._result["change"] = "same"
+        if self._seed_lineage:
+            self._result["owner"] = owner_arguments(self._seed_lineage)
 
     def note_links_read(self) -> None:
         self._result.update({"was": self.known.hash, "read_depth": self._entry.depth})

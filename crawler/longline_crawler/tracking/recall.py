@@ -22,7 +22,7 @@ from longline_crawler.worker.lease_state import LeaseState
 from longline_shared.frontier import memory, runs
 from longline_shared.frontier.entries import RecallStage
 from longline_shared.frontier.memory import KnownUrl, Selection
-from longline_shared.urls import Url, host_of, resolve, site_of
+from longline_shared.urls import Url, fingerprint, host_of, resolve, site_of
 
 _MOST_RANKS = 100
 _LEAD, _SHORTEST_PAUSE = 5, 0.005
@@ -140,7 +140,8 @@ class Recall:
                 owner = self._owners[name] = _Lineage(text, lineage)
                 if self._stage == RecallStage.LAST:
                     scope, rules = owner.reach
-                    self._by_scope[scope][rules] = self._by_anchor[self._anchors[name]] = owner
+                    anchor = fingerprint(owner.options.anchor_url)
+                    self._by_scope[scope][rules] = self._by_anchor[anchor] = owner
 
     async def _read(self, which: Selection) -> AsyncIterator[list[tuple[KnownUrl, Url]]]:
         """An owner that is not known here is one that this run has just queued the URL for."""
@@ -160,14 +161,16 @@ class Recall:
                 if not start:
                     break
 
-    def _owner_of(self, known: KnownUrl) -> _Lineage | None:
+    def _owner_of(self, known: KnownUrl, url: Url) -> _Lineage | None:
         """A page on which a seed has landed has none of its own, but is the anchor of one."""
-        return self._owners.get(known.owner) if known.owner else self._by_anchor.get(known.rest)
+        if known.owner:
+            return self._owners.get(known.owner)
+        return self._by_anchor.get(fingerprint(url))
 
     def _queue(self, urls: list[tuple[KnownUrl, Url]], *, are_doors: bool = False) -> None:
         groups: dict[tuple[CrawlOptions, int, int], list[FoundLink]] = defaultdict(list)
         for known, url in urls:
-            owner = self._owner_of(known)
+            owner = self._owner_of(known, url)
             if not owner:
                 self._note_left(known, url)
             elif self._allows(options := owner.options, known, url):
@@ -186,7 +189,7 @@ class Recall:
     def _queue_revisits(self, urls: list[tuple[KnownUrl, Url]]) -> None:
         groups: dict[tuple[CrawlOptions, int], list[FoundLink]] = defaultdict(list)
         for known, url in urls:
-            owner = self._owner_of(known)
+            owner = self._owner_of(known, url)
             if owner and known.is_page and known.read <= self._left_since.get(owner.reach, -1):
                 is_in_run = known.queued == owner.options.command.run
                 if is_in_run and known.depth < (owner.options.command.maxdepth or 0):

@@ -302,11 +302,11 @@ def _profile_arguments(profile: Profile, options: dict[bytes, bytes]) -> dict[st
         "continues": profile.continues,
         "limited": profile.limited,
         "at_limit": profile.at_limit,
-        "owner": _owner_arguments(profile.lineage) if profile.remembered else None,
+        "owner": owner_arguments(profile.lineage) if profile.remembered else None,
     }
 
 
-def _owner_arguments(lineage: bytes) -> dict[str, bytes]:
+def owner_arguments(lineage: bytes) -> dict[str, bytes]:
     """Under which a URL is remembered. A seed and its redirects have no anchor, and no owner."""
     if not (lineage and from_json(lineage)[1]):
         return {"id": b""}

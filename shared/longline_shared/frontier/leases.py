@@ -250,6 +250,8 @@ class CheckResult(TypedDict, total=False):
     terms: bytes
     is_door: bool
     has_moved: bool
+    owner: dict[str, bytes]
+    """Of a seed that has shown no links, so that it can take over the known pages below it."""
 
 
 Places = list[tuple[str, bytes]]
