@@ -176,6 +176,21 @@ def test_a_write_waits_for_the_replica_but_only_once_for_one_that_hangs(master, 
     asyncio.run(check())
 
 
+def test_one_cancel_ends_a_listener_at_any_step_of_its_start(master):
+    async def check():
+        async with opened(REDIS_URL=master.url) as store:
+            for steps in range(80):
+                listening = asyncio.create_task(wakeups.listen(store, {"a": print}, lambda: None))
+                for _ in range(steps):
+                    await asyncio.sleep(0)
+                    time.sleep(0.001)
+                listening.cancel()
+                await asyncio.wait([listening], timeout=10)
+                assert listening.cancelled(), steps
+
+    asyncio.run(check())
+
+
 def test_writes_and_wake_ups_follow_a_sentinel_failover(master, replica, tmp_path):
     async def check(sentinel):
         addresses = f"127.0.0.1:{sentinel.port}"

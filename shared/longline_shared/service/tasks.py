@@ -26,9 +26,11 @@ async def run_together(*loops: Coroutine[Any, Any, Any]) -> None:
         for task in done:
             task.result()
     finally:
-        while pending := [task for task in tasks if task.cancel()]:
-            await asyncio.wait(pending, timeout=3)  # Then again, in case it was swallowed.
-        await asyncio.gather(*tasks, return_exceptions=True)
+        with keeping_cancellation():  # A cancel that comes now must leave no task behind.
+            while pending := [task for task in tasks if task.cancel()]:
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.wait(pending, timeout=3)  # Then again, in case it was swallowed.
+            await asyncio.gather(*tasks, return_exceptions=True)
 
 
 class Alarm:

@@ -8,6 +8,7 @@ from longline_shared.frontier.entries import spider_key
 from longline_shared.frontier.redis import connection
 from longline_shared.frontier.scripts import JOBS_CHANNEL_PREFIX, WORKER_CHANNEL_PREFIX
 from longline_shared.frontier.store import Store
+from longline_shared.service.tasks import keeping_cancellation
 
 
 def worker_channel(worker: str) -> str:
@@ -34,9 +35,10 @@ async def listen(
     `catch_up` is called on each subscription, for the messages that were missed before it.
     """
     while True:
-        with contextlib.suppress(*connection.OUTAGES):
+        with keeping_cancellation(), contextlib.suppress(*connection.OUTAGES):
             async with connection.subscriber(store.redis) as channels:
-                await channels.subscribe(*handlers)
+                with keeping_cancellation():
+                    await channels.subscribe(*handlers)
                 silences = 0
                 while silences < 2:  # The second means that a ping went unanswered.
                     message = await channels.get_message(
@@ -44,7 +46,8 @@ async def listen(
                     )
                     silences = 0 if message else silences + 1
                     if message is None:
-                        await channels.ping()
+                        with keeping_cancellation():
+                            await channels.ping()
                     elif message["type"] == "message":
                         handlers[message["channel"].decode()](message["data"])
                     elif message["type"] == "subscribe":
