@@ -266,6 +266,45 @@ def test_a_new_seed_takes_over_the_pages_of_the_one_that_it_replaces(track):
     assert (crawl.run("/start"), crawl.same, crawl.site.sent_in_full()) == ({}, 3, [])
 
 
+@pytest.mark.parametrize("delay", [0, 5.5])
+def test_a_seed_that_lands_deeper_for_one_run_narrows_only_that_run(track, delay):
+    crawl, pages = track(chain("/d/", "/d/in/", "/d/in/a"), scope="prefix")
+    crawl.run("/d/")
+    pages |= {"/d/": redirect("/d/in/", 302), "/d/in/a": html("/d/y"), "/d/y": "y"}
+    assert crawl.run("/d/") == {"/d/in/a": "changed"}
+    pages["/d/"] = Reply(html("/d/in/"), delay=delay)
+    assert crawl.run("/d/") == all_new("/d/y")
+    pages["/d/"] = html("/d/in/")
+    assert (crawl.run("/d/"), crawl.same, crawl.site.sent_in_full()) == ({}, 4, [])
+
+
+@pytest.mark.parametrize("status", [301, 302])
+def test_a_seed_that_lands_higher_for_one_run_widens_only_that_run(track, status):
+    crawl, pages = track(chain("/d/", "/d/a") | chain("/notice", "/shop/"), scope="prefix")
+    crawl.run("/d/")
+    pages["/d/"] = redirect("/notice", status)
+    assert crawl.run("/d/")["/shop/"] == "new"
+    pages |= {"/d/": html("/d/a"), "/d/a": "edited"}
+    assert crawl.run("/d/")["/d/a"] == "changed"
+    assert sorted(crawl.site.paths()) == ["/d/", "/d/a"]
+
+
+def test_a_seed_that_is_sent_to_the_latest_version_leaves_the_earlier_one(track):
+    crawl, pages = track(chain("/1/", "/1/a") | chain("/2/", "/2/a"), scope="prefix")
+    for version in ("/1/", "/2/"):
+        pages["/latest"] = redirect(version, 302)
+        assert crawl.run("/latest") == all_new(version, version + "a")
+    assert sorted(crawl.site.paths()) == ["/2/", "/2/a", "/latest"]
+
+
+def test_the_old_pages_of_a_site_that_has_moved_out_of_their_scope_are_removed(track):
+    crawl, pages = track(chain("/old/", "/old/a") | chain("/new/", "/new/a"), scope="prefix")
+    crawl.run("/old/")
+    pages |= {"/old/": redirect("/new/", 301), "/old/a": redirect("/new/a", 301)}
+    removed = dict.fromkeys(("/old/", "/old/a"), "removed")
+    assert crawl.run("/old/") == removed | all_new("/new/", "/new/a")
+
+
 def test_a_seed_that_redirects_lands_once(track):
     crawl, _ = track({"/": redirect("/home", 302), **chain("/home", "/a")})
     assert crawl.run() == all_new("/home", "/a")

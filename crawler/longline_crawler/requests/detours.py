@@ -5,7 +5,8 @@ moment, so what waits, is retried or is owed is the URL that was asked for, and 
 """
 
 import random
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from scrapy import Request
 
@@ -41,6 +42,10 @@ def is_move(redirect: Request) -> bool:
     chain = {fingerprint(resolve(url)) for url in meta["redirect_urls"]}
     is_new = fingerprint(resolve(redirect.url)) not in chain
     return is_new and meta["redirect_reasons"][-1] in _PERMANENT
+
+
+def has_temporary_hop(meta: Mapping[str, Any]) -> bool:
+    return any(reason not in _PERMANENT for reason in meta.get("redirect_reasons", ()))
 
 
 def begins_detour(request: Request, result: Request) -> bool:

@@ -130,7 +130,8 @@ class LinkSpider(SitemapFollowing):
     async def _parse_with_waits(
         self, state: LeaseState, response: Response, wants_sitemaps: bool
     ) -> AsyncIterator[PageItem | Request]:
-        check = state.check
+        if check := state.check:
+            check.note_answer(response)
         if check and response is check.move:
             state.ending.drop_page()
             pages, wants_sitemaps = [self.page(state, response, [])], False

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from scrapy import Request
 from scrapy.http import Response
 
+from longline_crawler.requests.detours import has_temporary_hop
 from longline_crawler.requests.options import CrawlOptions, options_from
 from longline_crawler.tracking.hashes import basis_of
 from longline_crawler.tracking.validators import CONDITIONS, condition_of, validator_in
@@ -57,12 +58,12 @@ class PageCheck:
         """`url` comes to be the spelling under which a change is published."""
         self._seed_lineage = b""
         """That of its links, if it is a seed or where one has led."""
-        if self._limit and not options.anchor:
+        self._has_descendants = bool(self._limit or command.sitemaps)
+        if self._has_descendants and not options.anchor:
             options = options.with_lineage(options.seed_url or url, url)
             self._seed_lineage = options.lineage
         scope = options.scope if self._limit else ""
         self._stamp = digest(rules_digest(options.text) + scope.encode(), _STAMP_SIZE)
-        self._has_descendants = bool(self._limit or command.sitemaps)
         self.is_conditional = self.is_doubtful = self.is_lost = False
         self.move: Response | None = None
         """The permanent redirect that shows that a known page is gone."""
@@ -109,8 +110,12 @@ class PageCheck:
     def note_unmodified(self) -> None:
         if not self._entry.is_revisit:
             self._result["change"] = "same"
-        if self._seed_lineage:
-            self._result["owner"] = owner_arguments(self._seed_lineage)
+
+    def note_answer(self, response: Response) -> None:
+        """The pages below a seed follow it to where it lands, even if that shows no links."""
+        if self._seed_lineage and (response.status < 300 or response.status == 304):
+            is_temporary = has_temporary_hop(response.meta)
+            self._result["landing"] = owner_arguments(self._seed_lineage), is_temporary
 
     def note_links_read(self) -> None:
         self._result.update({"was": self.known.hash, "read_depth": self._entry.depth})

@@ -10,39 +10,20 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
-from typing import NamedTuple
-
-from pydantic_core import from_json
 
 from longline_crawler.requests.children import HOP_PENALTY, Children
 from longline_crawler.requests.links import FoundLink
-from longline_crawler.requests.options import CrawlOptions, options_from
-from longline_crawler.tracking.page_check import rules_digest
+from longline_crawler.requests.options import CrawlOptions
+from longline_crawler.tracking.owners import Owner, Owners
 from longline_crawler.worker.lease_state import LeaseState
 from longline_shared.frontier import memory, runs
 from longline_shared.frontier.entries import RecallStage
 from longline_shared.frontier.memory import KnownUrl, Selection
-from longline_shared.urls import Url, fingerprint, host_of, resolve, site_of
+from longline_shared.urls import Url, host_of, site_of
 
 _MOST_RANKS = 100
 _LEAD, _SHORTEST_PAUSE = 5, 0.005
 """Seconds for which URLs wait at most for those that may set their cookie."""
-
-
-class _Lineage(NamedTuple):
-    """A seed of this run, and a place where it has landed."""
-
-    text: bytes
-    lineage: bytes
-
-    @property
-    def options(self) -> CrawlOptions:
-        return options_from(*self)
-
-    @property
-    def reach(self) -> tuple[str, bytes]:
-        """The same for owners that allow the same links."""
-        return self.options.scope, rules_digest(self.text)
 
 
 class _WorkerClosing(Exception):
@@ -80,10 +61,8 @@ class Recall:
 
     def __init__(self, state: LeaseState, children: Children) -> None:
         self._state, self._children, self._stage = state, children, state.entry.payload[-1]
-        self._anchors: dict[bytes, bytes] = {b"": b""}
-        self._owners: dict[bytes, _Lineage] = {}
-        self._by_anchor: dict[bytes, _Lineage] = {}
-        self._by_scope: dict[str, dict[bytes, _Lineage]] = defaultdict(dict)
+        self._owners = Owners({})
+        self._by_scope: dict[str, dict[bytes, Owner]] = defaultdict(dict)
         self._left_since: dict[tuple[str, bytes], int] = {}
         """By reach, the last run that queued a URL in it for a seed that this run does not have."""
 
@@ -91,6 +70,8 @@ class Recall:
         """Returns False if the worker is closing, and another must do it."""
         try:
             with self._state.progress:
+                if self._stage == RecallStage.FIRST:
+                    await self._wait_for_others()
                 await self._state.context.process.persist(self._read_owners)
                 if self._stage == RecallStage.FIRST:
                     await self._open_doors()
@@ -112,7 +93,6 @@ class Recall:
         async for urls in self._read("doors"):
             for known, url in urls:
                 by_depth[known.depth].append((known, url))
-        await self._wait_for_others()
         for depth in sorted(by_depth):
             self._queue(by_depth[depth], are_doors=True)
             await self._state.settle()
@@ -128,54 +108,43 @@ class Recall:
             await asyncio.sleep(_SHORTEST_PAUSE + waited / 10)
 
     async def _read_owners(self) -> None:
-        store, command = self._state.context.store, self._state.options.command
-        lineages = await memory.read_owners(store, str(command.memory))
-        seed_urls = {}
-        for name, lineage in lineages.items():
-            seed_urls[name], anchor = from_json(lineage)
-            self._anchors[name] = anchor.encode()
-        seeds = await memory.read_seed_options(store, self._state.lease.run, [*seed_urls.values()])
-        for name, lineage in lineages.items():
-            if text := seeds.get(seed_urls[name]):
-                owner = self._owners[name] = _Lineage(text, lineage)
-                if self._stage == RecallStage.LAST:
-                    scope, rules = owner.reach
-                    anchor = fingerprint(owner.options.anchor_url)
-                    self._by_scope[scope][rules] = self._by_anchor[anchor] = owner
+        state, is_last = self._state, self._stage == RecallStage.LAST
+        self._owners = await Owners.read(
+            state.context.store, state.lease.run, state.options, is_last=is_last
+        )
+        for owner in self._owners.active if is_last else ():
+            scope, rules = owner.reach
+            self._by_scope[scope][rules] = owner
 
     async def _read(self, which: Selection) -> AsyncIterator[list[tuple[KnownUrl, Url]]]:
-        """An owner that is not known here is one that this run has just queued the URL for."""
-        state, context, anchors = self._state, self._state.context, self._anchors
+        state, context = self._state, self._state.context
         for shard in context.store.shards:
             read, start = partial(memory.read_urls, context.store, shard, state.lease.run, which), 0
             while True:
                 if context.is_closing():
                     raise _WorkerClosing
                 found, start = await context.process.persist(partial(read, start))
-                yield [
-                    (known, resolve((anchors[known.owner][: known.shared] + known.rest).decode()))
-                    for known in found
-                    if known.owner in anchors
-                ]
+                yield [(known, url) for known in found if (url := self._owners.url_of(known))]
                 await state.settle()
                 if not start:
                     break
 
-    def _owner_of(self, known: KnownUrl, url: Url) -> _Lineage | None:
-        """A page on which a seed has landed has none of its own, but is the anchor of one."""
-        if known.owner:
-            return self._owners.get(known.owner)
-        return self._by_anchor.get(fingerprint(url))
+    def _owner_of(self, known: KnownUrl, url: Url) -> Owner | None:
+        heirs = self._owners.heirs_of(known, url)
+        for owner in heirs:
+            if owner is heirs[-1] or self._allows(owner.options, known, url):
+                return owner
+        return None
 
     def _queue(self, urls: list[tuple[KnownUrl, Url]], *, are_doors: bool = False) -> None:
         groups: dict[tuple[CrawlOptions, int, int], list[FoundLink]] = defaultdict(list)
         for known, url in urls:
             owner = self._owner_of(known, url)
-            if not owner:
-                self._note_left(known, url)
-            elif self._allows(options := owner.options, known, url):
+            if owner and self._allows(options := owner.options, known, url):
                 rank = -_MOST_RANKS - 1 if are_doors else _rank(known, options)
                 groups[options, _depth(known, options), rank].append(_link(known, url))
+            elif not (owner and self._owners.has_kept(known, owner)):
+                self._note_left(known, url)
         for (options, depth, rank), links in groups.items():
             self._children.add_known(self._state, options, links, depth, rank)
 

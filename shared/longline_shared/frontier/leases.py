@@ -250,8 +250,8 @@ class CheckResult(TypedDict, total=False):
     terms: bytes
     is_door: bool
     has_moved: bool
-    owner: dict[str, bytes]
-    """Of a seed that has shown no links, so that it can take over the known pages below it."""
+    landing: tuple[dict[str, bytes], bool]
+    """If a seed has led to it, the owner of its links, and whether by a temporary redirect."""
 
 
 Places = list[tuple[str, bytes]]

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+import msgpack
+
 from longline_shared.frontier.cursors import Cursor, run_at
 from longline_shared.frontier.entries import (
     NO_ORIGIN,
@@ -38,6 +40,16 @@ class KnownUrl(NamedTuple):
     """These three are the last runs that queued it, counted it and read its links."""
 
 
+class Landing(NamedTuple):
+    """A place that a seed has led to."""
+
+    lineage: bytes
+    run: int
+    """The last in which it did, or 0."""
+    is_temporary: bool
+    """A temporary redirect was on the way."""
+
+
 async def plan_recalls(
     store: Store, cursor: Cursor, like: Profile, seeds: Mapping[str, bytes]
 ) -> None:
@@ -54,15 +66,16 @@ async def plan_recalls(
         await run_at(store, cursor, "intake/plan_recalls", run=like.run, seeds=flat, **last)
 
 
-async def read_owners(store: Store, memory: str) -> dict[bytes, bytes]:
-    """Each owner's lineage."""
-    return {
-        owner: lineage
+async def read_owners(store: Store, memory: str) -> dict[bytes, Landing]:
+    """Several shards may know an owner, but only that of its anchor sees it land."""
+    landings = [
+        (owner, Landing(*msgpack.unpackb(stored, raw=True)))
         for prefix in store.prefixes
-        async for owner, lineage in store.redis.hscan_iter(
+        async for owner, stored in store.redis.hscan_iter(
             f"{prefix}owners:{memory}", count=_AT_ONCE
         )
-    }
+    ]
+    return dict(sorted(landings, key=lambda pair: pair[1].run))
 
 
 async def read_seed_options(store: Store, run: str, urls: Sequence[str]) -> dict[str, bytes]:

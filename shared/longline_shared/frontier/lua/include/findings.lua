@@ -48,7 +48,7 @@ function findings.note(run, lane, data, finding)
   if not record or record.queued > run.number then return end -- A later run has taken the URL over.
   move_on(run, record, finding)
   save()
-  if finding.owner then memory.add_owner(run, finding.owner) end
+  if finding.landing then memory.land(run, unpack(finding.landing)) end
   if run_shards.accepts(run) then shelve_what_follows(run, lane, data, record, finding) end
 end
 

@@ -122,13 +122,20 @@ end
 
 -- `owner` is that of a profile: see ../../entries.py. It is kept even if others have all of its links.
 function memory.add_owner(run, owner)
-  if owner.lineage and parts[run.memory] then call('HSETNX', P .. 'owners:' .. run.memory, owner.id, owner.lineage) end
+  if owner.lineage and parts[run.memory] then
+    call('HSETNX', P .. 'owners:' .. run.memory, owner.id, pack({owner.lineage, 0, false}))
+  end
+end
+
+-- Note that the owner's seed has led to its anchor in this run.
+function memory.land(run, owner, is_temporary)
+  call('HSET', P .. 'owners:' .. run.memory, owner.id, pack({owner.lineage, run.number, is_temporary}))
 end
 
 local function anchor_of(run, owner)
   if owner == '' then return '' end
   local name = run.memory .. owner
-  anchors[name] = anchors[name] or cjson.decode(call('HGET', P .. 'owners:' .. run.memory, owner))[2]
+  anchors[name] = anchors[name] or cjson.decode(unpacked(call('HGET', P .. 'owners:' .. run.memory, owner))[1])[2]
   return anchors[name]
 end
 
