@@ -9,7 +9,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from longline.terminal import counted, printable
+from longline.terminal import counted, note, printable
+from longline.writers.markdown.folder import other_pages
 from longline.writers.rewriting import replacing
 from longline_shared.errors import LonglineError
 from longline_shared.protocol.commands import CrawlKey
@@ -29,6 +30,8 @@ class FolderMarker(BaseModel):
     items: int = 0
     may_grow: bool = False
     """That run was under way, or a `retry` could add to it."""
+    files: int = 0
+    """How many pages' files it has at least."""
 
 
 @dataclass
@@ -91,6 +94,27 @@ def plan_update(
     return update
 
 
+def count_files(folder: Path) -> int:
+    try:
+        return sum(1 for _ in other_pages(folder, ()))
+    except OSError as error:
+        raise LonglineError(f"Cannot read {folder}: {error.strerror}.") from None
+
+
+def plan_repair(
+    folder: Path, update: FolderUpdate, lost: int, kept: Sequence[RunSummary]
+) -> FolderUpdate:
+    """For a folder that has lost files. `kept` has all of the crawl's runs."""
+    lack = f"{folder} has lost {counted(lost, 'file')} since the last export"
+    if any(run.memory for run in kept):
+        anew = plan_update(folder, None, update.marker.crawl, kept)
+        if not anew.gaps:
+            note(f"{printable(lack)}, so all runs are applied again.")
+            return anew
+    update.gaps.append(f"{lack}, and the cluster no longer keeps all runs.")
+    return update
+
+
 def kept_for_another(folder: Path, marker: FolderMarker) -> LonglineError:
     appid, crawlid, _ = map(printable, marker.crawl)
     return LonglineError(
@@ -107,7 +131,9 @@ def apply_update(
     The marker moves on only after the files, and applying a run again does no harm. So whatever
     ends this early, the next update leaves the folder right.
     """
-    marker, has_written = update.marker, False
+    marker, has_written = update.marker.model_copy(update={"files": 0}), False
+    if update.runs and (folder / MARKER).exists():
+        _save(folder, marker)  # A run may delete files.
     try:
         for run in update.runs:
             items = marker.items if run.run == marker.run else 0
@@ -122,12 +148,17 @@ def apply_update(
             if not end:
                 break
     finally:
-        if marker != update.marker:
+        marker.files = count_files(folder)
+        if marker != update.marker or (update.runs and (folder / MARKER).exists()):
             if has_written:
                 os.sync()  # A power cut must not leave the marker ahead of the files.
-            with replacing(folder / MARKER) as file:
-                file.write(marker.model_dump_json().encode() + b"\n")
+            _save(folder, marker)
     return marker
+
+
+def _save(folder: Path, marker: FolderMarker) -> None:
+    with replacing(folder / MARKER) as file:
+        file.write(marker.model_dump_json().encode() + b"\n")
 
 
 @contextmanager

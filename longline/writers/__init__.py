@@ -133,5 +133,6 @@ def shortfall(target: str, given: int, written: int) -> str | None:
 
     return (
         f"{printable(target)} has {written:,} of {given:,} records. A URL has only its newest "
-        f"page. Any error pages and documents without text are only listed, in its {LEFT_OUT}."
+        "page, or none if that was removed. If there are error pages or documents without text, "
+        f"its {LEFT_OUT} lists them."
     )

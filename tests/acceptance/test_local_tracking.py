@@ -60,6 +60,8 @@ def test_the_guide_leads_to_a_corpus_that_stays_fresh(site, tmp_path):
     (folder,) = corpus.iterdir()
     untouched = (folder / "d.md").stat().st_ino
     (folder / "index.md").unlink()
+    for saved in (folder / "a.md", folder / "b" / "c.md"):
+        saved.write_text(saved.read_text(), "utf-8-sig", newline="\r\n")
     stray = (folder / "d.md").read_text().replace('/d"', '/old"')
     (folder / "old.md").write_text(stray)
     site.pages |= {"/a": article("edited"), "/b/c": Reply(status=410), "/d": Reply(status=403)}
@@ -73,6 +75,7 @@ def test_the_guide_leads_to_a_corpus_that_stays_fresh(site, tmp_path):
     assert not (folder / "b").exists()
 
     (folder / "my-copy.md").write_text(stray)
+    assert "and no failure" in run(afresh, status=1)
     site.pages["/"] = html("/a")
     assert "will be deleted after a run with no cap" in run([*afresh, "--max-pages=1"], status=1)
     assert texts_in(corpus).keys() == {"a", "d", "old", "my-copy"}
@@ -103,6 +106,16 @@ def test_a_file_has_each_runs_changes_and_a_folder_that_missed_them_catches_up(
     assert texts_in(tmp_path / "corpus") == {"a": "/a", "d": "/d"}
 
 
+def test_a_summary_has_no_failure_of_an_earlier_run(crawl, site):
+    command = site.url(), "--track", "--state", "state", "-o", "changes.jsonl"
+    many = [f"/p{number}" for number in range(60)]
+    site.pages |= {"/": html("/a", *many), "/a": Reply(status=403)}
+    assert "status 403" in crawl(*command, ROBOTSTXT_CACHE_TIME=1).stderr
+    site.pages |= {"/a": "well", "/robots.txt": "User-agent: *\nDisallow: /p"}
+    said = crawl(*command, ROBOTSTXT_CACHE_TIME=1).stderr
+    assert ("0 failed, 60 skipped" in said, "status 403" in said) == (True, False)
+
+
 def test_changes_outlast_a_kill_other_options_and_a_failed_write(begin, crawl, site, tmp_path):
     site.pages |= {"/d": (last := Held(article("/d"))), "/missing": redirect("/a", 302)}
     (tmp_path / "seeds").write_text(json.dumps({"url": site.url(), "track": True}))
@@ -119,5 +132,6 @@ def test_changes_outlast_a_kill_other_options_and_a_failed_write(begin, crawl, s
     assert (ended.status, "No change is lost" in ended.stderr) == (1, True)
     shutil.rmtree(tmp_path / "corpus")
     site.hits.clear()
-    assert (crawl(*command, "--depth", 2).status, site.fetches()) == (0, [])
-    assert texts_in(tmp_path / "corpus") == {"a": "/a", "b/c": "/b/c", "d": "/d"}
+    site.pages["/d"] = article("edited")
+    assert (crawl(*command, "--depth", 2).status, site.sent_in_full()) == (0, ["/d"])
+    assert texts_in(tmp_path / "corpus") == {"a": "/a", "b/c": "/b/c", "d": "edited"}

@@ -264,6 +264,8 @@ def test_export_keeps_a_folder_in_step(cluster, client, command, site, tmp_path,
     assert export() == ["a3"]
     (folder / folder_sync.MARKER).write_bytes(before)  # As a killed export leaves it.
     assert export() == ["a3"]
+    next(folder.glob("*/a.md")).unlink()
+    assert export() == ["a3"]
     with pytest.raises(LonglineError, match="is kept in step"):
         export("--run=1")
     with folder_sync.locked(folder), pytest.raises(LonglineError, match="Another export"):
@@ -274,6 +276,10 @@ def test_export_keeps_a_folder_in_step(cluster, client, command, site, tmp_path,
     with pytest.raises(LonglineError, match="needs 1 run that the cluster no longer keeps"):
         export(to=tmp_path / "late")
     assert export("--partial", to=tmp_path / "late") == ["a3"]
+    next(folder.glob("*/a.md")).unlink()
+    with pytest.raises(LonglineError, match="has lost 1 file since the last export"):
+        export()
+    assert export("--partial") == export() == []
 
     crawl.reset()
     track(client, site, "folder")

@@ -16,7 +16,7 @@ from longline.local.crawl.state import Attempt, FinishedCrawl, RetryAttempt, sig
 from longline.local.crawl.tally import counts_by_run, counts_since, read_statuses
 from longline.terminal import counted, forgotten, note, printable
 from longline_shared.errors import LonglineError
-from longline_shared.frontier import runs
+from longline_shared.frontier import processes, runs
 from longline_shared.frontier.entries import id_of
 from longline_shared.frontier.store import Store
 from longline_shared.protocol.commands import CrawlKey, default_crawl
@@ -102,6 +102,7 @@ class SeedPass(CrawlPass):
         if self._is_incremental and (finished := FinishedCrawl.load(self._directory)):
             self.may_repeat = finished.retry is not None
         FinishedCrawl.remove(self._directory)
+        await processes.forget_failures(store)
         statuses = await read_statuses(store)
         self.before.update(counts_by_run(statuses))
         for run, _, _ in statuses:
@@ -184,6 +185,7 @@ class RetryPass(CrawlPass):
         statuses = await read_statuses(store, self.keys)
         if len(statuses) < len(self.keys):
             raise LonglineError(f"The Redis in {self._directory} has lost the crawl. Run it anew.")
+        await processes.forget_failures(store)
         retry = RetryAttempt(before=counts_by_run(statuses))
         for run, _, _ in statuses:
             async for entry in read_retryable(store, run):

@@ -274,6 +274,7 @@ class LocalCrawl:
         """Each step is safe to repeat, until the pass is complete."""
         store, output, statuses = self._process.store, self._output, await self._statuses()
         counts = tally.counts_since(self._pass.before, statuses)
+        whole = tally.counts_since(self._pass.attempt.before, statuses)
         is_over = bool(self._reason or self._has_worker_left)
         is_good = self._is_good(statuses, is_over=is_over)
         output.drop_half_lines()
@@ -284,21 +285,19 @@ class LocalCrawl:
         if self._reason:
             self._pass.drop_superseded(counts)
         if (delivery := self._delivery) and is_good:
-            has_reached_all = self._reason == "done" and not counts.retryable
+            has_reached_all = self._reason == "done" and not (whole.retryable or whole.failed)
             ending = RunEnding(is_over, has_reached_all, self._pass.attempt.is_afresh)
-            await asyncio.to_thread(delivery.deliver, ending, stop.is_set)
+            await self._deliver_changes(delivery, ending, stop)
         is_delivered = is_good if delivery else await output.deliver(is_good, stop)
         if self._reason:
-            self._pass.complete()
-            await cursors.forget_source(store, self._pass.source)
+            await self._complete_pass()
         failures = await processes.recent_failures(store)
         note(summary.describe(counts, seconds, self._reason or self._why_unfinished(), failures))
         if self._seeds.bad.causes:
             note(self._seeds.bad.summary)
-        if delivery and self._reason:
-            whole = tally.counts_since(self._pass.attempt.before, statuses)
-            if count := await tally.count_unchecked(store, self._pass.keys, whole):
-                note(summary.unchecked(count))
+        is_checked = delivery and self._reason
+        if is_checked and (count := await tally.count_unchecked(store, self._pass.keys, whole)):
+            note(summary.unchecked(count))
         if is_over and not is_good:
             is_kept = not is_delivered and self._plan.output != "-"
             kept = f" {printable(self._plan.output)} is unchanged." * is_kept
@@ -316,6 +315,21 @@ class LocalCrawl:
         if not is_over:
             return INTERRUPTED
         return 0 if is_good and not (self._pass.forgotten or warning) else 1
+
+    async def _deliver_changes(
+        self, delivery: ChangeDelivery, ending: RunEnding, stop: asyncio.Event
+    ) -> None:
+        try:
+            await asyncio.to_thread(delivery.deliver, ending, stop.is_set)
+        except LonglineError:
+            # The changes stay pending. Resuming this run tomorrow would report today's site.
+            if self._reason and not self._plan.is_retry:
+                await self._complete_pass()
+            raise
+
+    async def _complete_pass(self) -> None:
+        self._pass.complete()
+        await cursors.forget_source(self._process.store, self._pass.source)
 
     def _why_unfinished(self) -> str:
         reason = "closed by the spider" if self._has_worker_left else "interrupted"

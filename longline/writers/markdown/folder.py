@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from longline.terminal import counted
 from longline.writers.markdown.corpus import write_corpus
-from longline.writers.markdown.front_matter import MARK
+from longline.writers.markdown.front_matter import read_mark
 from longline.writers.markdown.names import page_name
 from longline_shared.errors import LonglineError
 
@@ -47,7 +47,7 @@ def other_pages(path: Path, known: Container[str]) -> Iterator[str]:
                 with suppress(FileExistsError, ValueError):
                     if _own_mode(descriptor, leaf) is not None:
                         with _opened(descriptor, leaf) as file:
-                            file.seek(len(MARK))
+                            read_mark(file)
                             url = json.loads(file.readline().removeprefix(b"url: "))
                         if page_name(str(url)) == name:
                             yield name
@@ -100,7 +100,7 @@ class _CorpusFolder:
         with suppress(FileExistsError):
             if _own_mode(root := self._enter([]), name) is not None:
                 with _opened(root, name) as file:
-                    yield from file
+                    yield from (line.rstrip(b"\r\n") + b"\n" for line in file)
 
     def _enter(self, parents: list[str], *, make: bool = False) -> int:
         for depth, name in enumerate(parents, 1):
@@ -134,7 +134,7 @@ def _own_mode(parent: int, name: str) -> int | None:
         return None
     if stat.S_ISREG(mode):
         with suppress(PermissionError), _opened(parent, name) as file:
-            if file.read(len(MARK)) == MARK:
+            if read_mark(file):
                 return stat.S_IMODE(mode)
     raise FileExistsError(errno.EEXIST, name)
 

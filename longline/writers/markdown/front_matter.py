@@ -1,8 +1,9 @@
 """YAML in which every string is quoted and on one line, so that no reader takes it for more."""
 
+import codecs
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, BinaryIO
 
 from pydantic_core import to_json
 
@@ -17,6 +18,12 @@ _NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 """JSON leaves these as they are. YAML refuses them, or reads them as line breaks."""
 _MAX_KEY = 1_000
 """A longer one must be announced by a question mark."""
+
+
+def read_mark(file: BinaryIO) -> bool:
+    """Whether a file starts with it, even after git or an editor has saved it for Windows."""
+    start = file.readline(len(MARK)) + file.readline(len(MARK))
+    return start.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n") == MARK
 
 
 def front_matter(fields: Fields) -> bytes:

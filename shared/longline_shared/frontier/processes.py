@@ -84,6 +84,10 @@ async def read_counters(store: Store) -> dict[CounterName, WindowedCount]:
     return counters
 
 
+async def forget_failures(store: Store) -> None:
+    await store.redis.delete(store.home + "failures")
+
+
 async def recent_failures(store: Store) -> list[dict[str, Any]]:
     """Up to a hundred failure records without their `attrs`, the newest first."""
     return [orjson.loads(row) for row in await store.redis.lrange(store.home + "failures", 0, -1)]

@@ -106,7 +106,8 @@ class CorpusCopy(ChangeDelivery):
             advice = "To fetch every page again and delete the others' files, add --afresh once."
             if is_own:
                 advice = (
-                    "They will be deleted after a run with no cap reached and nothing retryable."
+                    "They will be deleted after a run with no cap reached and no failure. To be "
+                    "rid of them now, delete them or the whole folder, which is written anew."
                 )
                 kept.folder = self._target
                 kept.leave_folder()

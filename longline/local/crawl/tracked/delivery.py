@@ -26,7 +26,7 @@ class RunEnding(NamedTuple):
 
     is_over: bool
     has_reached_all: bool
-    """No cap, stop or outage can have kept it from a page."""
+    """No cap, stop or failure can have kept it from a page."""
     is_afresh: bool
 
 
