@@ -278,6 +278,14 @@ def test_a_seed_that_lands_deeper_for_one_run_narrows_only_that_run(track, delay
     assert (crawl.run("/d/"), crawl.same, crawl.site.sent_in_full()) == ({}, 4, [])
 
 
+def test_known_pages_wait_for_a_slow_seed_that_may_land_elsewhere(track):
+    crawl, pages = track(chain("/d/", "/d/a", "/z") | {"/": html("/d/a")}, scope="prefix")
+    pages["/go"] = redirect("/d/", 302)
+    crawl.run("/go")
+    pages["/go"] = Reply(status=302, headers={"Location": "/"}, delay=5.5)
+    assert crawl.run("/go") == all_new("/", "/z")
+
+
 @pytest.mark.parametrize("status", [301, 302])
 def test_a_seed_that_lands_higher_for_one_run_widens_only_that_run(track, status):
     crawl, pages = track(chain("/d/", "/d/a") | chain("/notice", "/shop/"), scope="prefix")

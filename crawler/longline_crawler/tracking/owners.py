@@ -4,7 +4,6 @@ A URL's owner is the seed that it descends from, with the place where that seed 
 A seed may land elsewhere in a later run, and its URLs then pass to the new anchor.
 """
 
-from collections import Counter
 from typing import NamedTuple, Self
 
 from pydantic_core import from_json
@@ -55,14 +54,14 @@ class Owners:
         return self
 
     def _find_heirs(self, seeds: dict[str, bytes], awaited_run: int) -> None:
-        landings, places = self._landings, Counter(self._seed_urls.values())
+        landings = self._landings
         in_order = sorted(landings, key=lambda name: landings[name].run)
         latest = {self._seed_urls[name]: name for name in in_order}
         for name in in_order:
             if not (text := seeds.get(seed_url := self._seed_urls[name])):
                 continue
             own, last = landings[name], landings[latest[seed_url]]
-            if places[seed_url] > 1 and last.is_temporary and last.run < awaited_run:
+            if last.is_temporary and last.run < awaited_run:
                 continue
             heirs = self._heirs[name] = [Owner(text, last.lineage)]
             # A site that has moved leaves its old pages outside the scope, still to be removed.

@@ -70,11 +70,9 @@ class Recall:
         """Returns False if the worker is closing, and another must do it."""
         try:
             with self._state.progress:
-                if self._stage == RecallStage.FIRST:
-                    await self._wait_for_others()
+                await self._wait_for_others()
                 await self._state.context.process.persist(self._read_owners)
-                if self._stage == RecallStage.FIRST:
-                    await self._open_doors()
+                await self._open_doors()
                 async for urls in self._read(
                     "all" if self._stage == RecallStage.FIRST else "unseen"
                 ):
