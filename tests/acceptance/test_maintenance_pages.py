@@ -104,6 +104,26 @@ def test_a_retry_asks_for_the_urls_and_not_for_the_maintenance_page(case):
 
 
 @side_by_side
+def test_a_site_that_comes_back_with_its_pages_redirecting_is_up_again(case):
+    sites = {patience: case.site(default="page") for patience in (0, 60)}
+    for patience, site in sites.items():
+        case.crawl(site.url("/0"), name=f"before {patience}")
+    yield
+    for patience, site in sites.items():
+        case.finished(f"before {patience}")
+        site.default = DOWN
+        case.crawl(*numbered(site.origin, 9), name=f"during {patience}", patience=0)
+    for patience, site in sites.items():
+        assert case.finished(f"during {patience}")["retryable"] == 9
+        site.pages |= {path: redirect(f"/en{path}", 302) for path in numbered("", 9)}
+        site.default = "page"
+        case.crawl(*numbered(site.origin, 9), name=f"after {patience}", patience=patience)
+    for patience, site in sites.items():
+        moved = {site.url(path): (site.url(f"/en{path}"), 200) for path in numbered("", 9)}
+        assert landings(case, f"after {patience}") == moved
+
+
+@side_by_side
 def test_a_seed_that_always_redirects_outlasts_its_targets_trouble(case):
     site = case.site({"/": redirect("/en", 302), "/en": Outage("page", DOWN, 10)})
     case.crawl(site.url())

@@ -10,7 +10,7 @@ from longline_crawler.requests.detours import TEMPORARY
 from longline_shared.frontier.leases import Permit, Report, Setback
 from longline_shared.urls import Url
 
-REDIRECTING = Setback("host_down", "a page that was good now redirects", 1)
+REDIRECTING = Setback("host_down", "a page that was good now redirects", 1, redirects=True)
 
 _CACHE_HEADERS = frozenset(
     {b"Age", b"X-Cache", b"X-Cache-Status", b"X-Proxy-Cache", b"Cf-Cache-Status", b"Cache-Status"}

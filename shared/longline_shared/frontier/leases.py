@@ -190,6 +190,8 @@ class Setback(NamedTuple):
     """Of an origin that has never given a page, it suggests that nothing is there."""
     final: bool = False
     """Waiting cannot help."""
+    redirects: bool = False
+    """It is only a temporary redirect, which may lead to a good page."""
 
 
 FetchResult = Literal["page", "answered", "detour", "setback", "unused", "excused"]

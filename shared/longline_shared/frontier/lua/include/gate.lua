@@ -87,6 +87,7 @@ local function start_probe(fetch, origin, permit, terms)
   if not witness then return end
   local round = health.is_shaky(origin) and 3 or 2
   terms.witness_first = t.probes % round == round - 1 or (fetch.deadline <= now and not witness.weak)
+  if trouble.owes_hops(t, fetch.deadline) then terms.witness_first = false end
   if terms.witness_first or not witness.weak then terms.witness = witness.path end
 end
 

@@ -4,7 +4,8 @@
 -- (the start of the latest failed fetch that speaks for the whole origin), `probes` (how many have
 -- failed), `next` (the next probe), `asked` (the end of a Retry-After), `backlog`, and the latest
 -- setback's `reason` and `detail`. It is `hopeless` or `final` if every setback was, and `begun` if
--- the latest had begun to answer.
+-- the latest had begun to answer. It `redirects` if the witness does, and `earlier` has the ends of
+-- the failures before the latest, newest first.
 
 local waiters = require('waiters')
 local trouble = {}
@@ -12,10 +13,11 @@ local trouble = {}
 local FIRST_WAIT, LONGEST_WAIT, NEWCOMER_WAIT = 1000, 30000, 5000
 local STRANGER_PATIENCE, HOPELESS_PATIENCE, PATIENCE_PER_URL = 60000, 10000, 1000
 local FEWEST_PROBES, SHORTEST_TROUBLE = 2, 5000
-local EVIDENCE_LIFE = 60000
+local EVIDENCE_LIFE, LAST_HOPS = 60000, 3
 
 -- After a probe that has not shown the origin to be well.
 function trouble.put_off(t, jitter)
+  t.earlier = t.redirects and {t.ended, unpack(t.earlier or {}, 1, min(#(t.earlier or {}), LAST_HOPS))} or nil
   t.ended, t.probes, t.probing = now, t.probes + 1, nil
   t.next = now + min(FIRST_WAIT * 2 ^ t.probes, LONGEST_WAIT) * jitter
 end
@@ -26,6 +28,7 @@ function trouble.note(known, name, origin, setback, started, is_conclusive)
     since = origin.served and now or started, began = now, failed = 0, probes = -1, backlog = 0,
     hopeless = true, final = true,
   }
+  if is_conclusive then t.redirects = setback.redirects or nil end
   trouble.put_off(t, setback.jitter)
   -- A trouble that was only presumed may have been one URL's, and uses up no patience.
   if is_conclusive and t.failed == 0 and origin.served then t.since = now end
@@ -48,12 +51,23 @@ function trouble.deadline(t, origin, run, arrival, backlog)
   return max(t.since, arrival, run and run.retried_at or 0) + patience
 end
 
+local function has_failed_since(t, deadline, times)
+  return ((t.earlier or {})[times] or 0) >= deadline
+end
+
+-- The site may have moved its pages. So before a run gives up on a witness that redirects, its own
+-- URLs get a few probes, in which a redirect can be followed.
+function trouble.owes_hops(t, deadline)
+  return t.redirects and t.failed >= deadline and not has_failed_since(t, deadline, LAST_HOPS)
+end
+
 -- It takes a recent failure, of a fetch that began after the deadline, and more than one failure.
 -- A run with a patience of its own also takes the site's word for it.
 function trouble.has_outlasted(t, deadline, run)
   if run and run.patience and deadline <= now and (t.asked or 0) > now + FIRST_WAIT then return true end
   if t.ended < now - EVIDENCE_LIFE then return false end
   if t.final then return true end
+  if t.redirects and not has_failed_since(t, deadline, LAST_HOPS + 1) then return false end
   return t.failed >= deadline and (t.probes >= FEWEST_PROBES or t.failed - t.since >= SHORTEST_TROUBLE)
 end
 
