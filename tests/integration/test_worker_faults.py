@@ -1,10 +1,14 @@
 """Workers that die, freeze or hang, and requests that go wrong."""
 
+import asyncio
 import signal
 from collections import Counter
 
 import pytest
 
+from longline_shared.frontier import reviews
+from longline_shared.frontier.store import Store
+from longline_shared.settings import Settings
 from tests.support.faults import Held, counts, distinct_urls, totals
 from tests.support.outages import Outage
 from tests.support.side_by_side import own_cluster
@@ -153,3 +157,30 @@ def test_a_suspect_that_waits_for_its_site_is_not_condemned_for_that(
         cluster.add_worker()
 
     assert cluster.finished()["statuses"]["2xx"] == 1
+
+
+def test_a_suspect_that_is_handed_back_in_its_trials_is_not_condemned_for_that(
+    make_cluster, kafka_hosts, redis_url, make_site
+):
+    cluster = make_cluster(kafka_hosts, redis_url)
+    site = make_site(default=(held := Held()))
+    cluster.start(LEASE_TIMEOUT=1).crawl(site.url("/suspect"))
+
+    async def hand_back():
+        """As a worker does when it leaves, and a local crawl when it resumes."""
+        store = await Store.open(Settings.parse(cluster.settings))
+        await reviews.reclaim(store, all_dead=True, blame=False)
+        await store.close()
+
+    for tries in range(1, 5):
+        wait_for(lambda tries=tries: len(site.fetches("/suspect")) == tries, 60)
+        if tries == 3:
+            cluster.running("redis-monitor")[0].stop()
+        cluster.running("crawler")[0].kill()
+        if tries >= 3:
+            asyncio.run(hand_back())
+        cluster.add_worker()
+    cluster.spawn("redis-monitor")
+    held.release()
+
+    assert counts(cluster.finished()) == totals(seeds=1, pages=1)

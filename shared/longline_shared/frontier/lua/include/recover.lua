@@ -25,6 +25,7 @@ function recover.lease(stored, how)
     data = entry.with_strikes(data, entry.strikes(data) + 1)
   end
   -- A suspect's strike is for a run that does not come back, and this one has.
+  if lease.strikes and not how.blame then data = entry.with_strikes(data, lease.strikes) end
   if how.postponed and entry.is_whole(data) then data = entry.with_strikes(data, 0) end
   local _, _, domain = names.parse_lane(lease.lane)
   run_shards.count_queued(run, domain, 1)

@@ -8,5 +8,6 @@ local entry = require('entry')
 local stored = call('HGET', P .. 'leases:' .. args.worker, args.token)
 if not stored then return commit(false) end
 local lease, data = unpacked(stored)
+lease.strikes = lease.strikes or entry.strikes(data) -- For if it is handed back instead.
 call('HSET', P .. 'leases:' .. args.worker, args.token, pack(lease, entry.with_strikes(data, args.strikes)))
 return commit(true)
