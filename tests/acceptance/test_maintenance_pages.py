@@ -105,7 +105,7 @@ def test_a_retry_asks_for_the_urls_and_not_for_the_maintenance_page(case):
 
 @side_by_side
 def test_a_site_that_comes_back_with_its_pages_redirecting_is_up_again(case):
-    sites = {patience: case.site(default="page") for patience in (0, 60)}
+    sites = {patience: case.site(default="page") for patience in (0, 15)}
     for patience, site in sites.items():
         case.crawl(site.url("/0"), name=f"before {patience}")
     yield

@@ -131,7 +131,7 @@ function health.note(permit, report)
   if is_answer then
     note_answer(origin, permit, report)
   elseif is_open then
-    require('trouble').put_off(origin.trouble, 1)
+    require('trouble').note_detour(origin.trouble)
   elseif report.setback then
     note_setback(name, origin, permit, report)
   elseif report.by_witness then

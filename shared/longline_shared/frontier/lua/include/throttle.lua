@@ -59,7 +59,7 @@ function throttle.lease(turn, lease, room)
   local length = lanes.length(turn.lane)
   if count > 1 then count = min(count, worth_starting(turn, length)) end
   if limits.interval > 0 then count = min(count, floor((now - start) / limits.interval) + 1) end
-  if turn.probes then lanes.bring_any_forward(turn.lane) end
+  if turn.probes and not turn.probes.is_following then lanes.bring_any_forward(turn.lane) end
   local entries, has_lost_claim = lanes.pop(turn.lane, turn.budget, count, length)
   run_shards.count_queued(run, turn.domain, -#entries)
   local permit, terms = gate.pass(turn, spider, state, limits, start, #entries)

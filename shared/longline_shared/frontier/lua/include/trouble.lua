@@ -16,10 +16,18 @@ local FEWEST_PROBES, SHORTEST_TROUBLE = 2, 5000
 local EVIDENCE_LIFE, LAST_HOPS = 60000, 3
 
 -- After a probe that has not shown the origin to be well.
-function trouble.put_off(t, jitter)
+local function put_off(t, jitter)
   t.earlier = t.redirects and {t.ended, unpack(t.earlier or {}, 1, min(#(t.earlier or {}), LAST_HOPS))} or nil
-  t.ended, t.probes, t.probing = now, t.probes + 1, nil
+  t.ended, t.probes, t.probing, t.is_following = now, t.probes + 1, nil, nil
   t.next = now + min(FIRST_WAIT * 2 ^ t.probes, LONGEST_WAIT) * jitter
+end
+
+-- After a probe that was redirected. Its target, which is now first in its lane, shares its turn.
+function trouble.note_detour(t)
+  local is_first_hop = not t.is_following
+  if is_first_hop then t.probes = t.probes - 1 end
+  put_off(t, 1)
+  if is_first_hop then t.is_following, t.next = true, now + FIRST_WAIT end
 end
 
 -- Count a failure whose fetch began at `started`. Returns the trouble, which is new if `known` is nil.
@@ -29,7 +37,7 @@ function trouble.note(known, name, origin, setback, started, is_conclusive)
     hopeless = true, final = true,
   }
   if is_conclusive then t.redirects = setback.redirects or nil end
-  trouble.put_off(t, setback.jitter)
+  put_off(t, setback.jitter)
   -- A trouble that was only presumed may have been one URL's, and uses up no patience.
   if is_conclusive and t.failed == 0 and origin.served then t.since = now end
   t.failed = is_conclusive and started or t.failed
