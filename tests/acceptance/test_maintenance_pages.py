@@ -161,6 +161,7 @@ def test_a_page_that_a_cache_serves_does_not_vouch_for_the_site_behind_it(case):
 @side_by_side
 def test_patience_is_not_outlasted_by_a_retry_after(case):
     site = case.site(default=Outage("page", Reply("", 503, {"Retry-After": "600"}), 999, after=1))
+    case.rule(site.address, hits=10, window=1, concurrency=1)
     case.crawl(*numbered(site.origin, 5), patience=3)
     yield
     finished = case.finished()
