@@ -49,7 +49,7 @@ def _escaped(markup: re.Match[str]) -> str:
 
 
 def _without_stand_ins(text: str) -> str:
-    """A page's own would come out as markup."""
+    """If a page has these noncharacters itself, they would come out as markup."""
     for stand_in in _STAND_INS.values():
         text = text.replace(stand_in, "")
     return text

@@ -54,6 +54,7 @@ class Owners:
         return self
 
     def _find_heirs(self, seeds: dict[str, bytes], awaited_run: int) -> None:
+        """A seed whose last redirect was temporary has none until it lands in `awaited_run`."""
         landings = self._landings
         in_order = sorted(landings, key=lambda name: landings[name].run)
         latest = {self._seed_urls[name]: name for name in in_order}
@@ -88,4 +89,5 @@ class Owners:
         return self._by_anchor.get(fingerprint(url), [])
 
     def has_kept(self, known: KnownUrl, owner: Owner) -> bool:
+        """Whether `owner` is the one that the URL is remembered under, and not an heir to it."""
         return not known.owner or self._landings[known.owner].lineage == owner.lineage

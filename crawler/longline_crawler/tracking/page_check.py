@@ -57,7 +57,7 @@ class PageCheck:
         self.basis, self.url = basis_of(command.formats), url
         """`url` comes to be the spelling under which a change is published."""
         self._seed_lineage = b""
-        """That of its links, if it is a seed or where one has led."""
+        """The lineage of its links, if it is a seed or a seed has redirected to it."""
         self._has_descendants = bool(self._limit or command.sitemaps)
         if self._has_descendants and not options.anchor:
             options = options.with_lineage(options.seed_url or url, url)

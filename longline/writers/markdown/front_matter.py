@@ -21,7 +21,7 @@ _MAX_KEY = 1_000
 
 
 def read_mark(file: BinaryIO) -> bool:
-    """Whether a file starts with it, even after git or an editor has saved it for Windows."""
+    """Whether a file starts with MARK, even after git or an editor has saved it for Windows."""
     start = file.readline(len(MARK)) + file.readline(len(MARK))
     return start.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n") == MARK
 

@@ -43,7 +43,7 @@ On every shard:
     memory:ID             record  the size of a tracked crawl's memory
     memory:ID:N           string  one bucket of the URLs that it knows
     doors:RUN             hash    by domain, the URLs that set a cookie and have yet to answer
-    owners:ID             hash    the lineages that they descend from: see Landing in memory.py
+    owners:ID             hash    where that memory's seeds have landed: see Landing in memory.py
     egress:SPIDER         zset    live egress names, each with its own `ready`, `tracks` and `turns`
     workers               zset    workers by the time their heartbeat runs out
     hungry:SPIDER         zset    workers with room for more, by load

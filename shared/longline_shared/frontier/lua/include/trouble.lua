@@ -5,7 +5,8 @@
 -- failed), `next` (the next probe), `asked` (the end of a Retry-After), `backlog`, and the latest
 -- setback's `reason` and `detail`. It is `hopeless` or `final` if every setback was, and `begun` if
 -- the latest had begun to answer. It `redirects` if the witness does, and `earlier` has the ends of
--- the failures before the latest, newest first.
+-- the failures before the latest, newest first. It `is_following` if the next probe is for a
+-- redirect's target.
 
 local waiters = require('waiters')
 local trouble = {}
