@@ -1,4 +1,4 @@
-"""A crawl on one machine, from its start or resumption to its summary."""
+"""A crawl on one machine, from its start or resumption until its workers have stopped."""
 
 import asyncio
 import signal
@@ -13,17 +13,18 @@ from pydantic_core import from_json, to_json
 from redis.exceptions import RedisError
 
 from longline.local.crawl import summary, tally
+from longline.local.crawl.conclusion import Conclusion, CrawlEnd
 from longline.local.crawl.conversion import INTERRUPTED
 from longline.local.crawl.output import Output
 from longline.local.crawl.passes import CrawlPass, RetryPass, SeedPass
 from longline.local.crawl.plan import Plan
 from longline.local.crawl.seeds import LocalSeeds
 from longline.local.crawl.tracked.corpus_copy import CorpusCopy
-from longline.local.crawl.tracked.delivery import ChangeDelivery, ChangeFile, RunEnding
+from longline.local.crawl.tracked.delivery import ChangeDelivery, ChangeFile
 from longline.local.crawl.tracked.passes import TrackedPass, TrackedRetry
 from longline.local.processes.group import ProcessGroup
 from longline.local.servers.redis import RedisServer
-from longline.terminal import forgotten, note, printable
+from longline.terminal import note
 from longline.transport.redis import RedisTransport
 from longline.writers import KINDS
 from longline_redis_monitor.service import monitor
@@ -38,7 +39,6 @@ from longline_shared.service.tasks import run_together
 from longline_shared.settings import Settings
 from longline_shared.sinks import open_sink
 from longline_shared.sinks.file import OUTPUT_FAILED
-from longline_shared.status.retryable import can_retry
 from longline_shared.status.snapshot import RunStatus
 
 _MAX_IDLE_DEATHS = 3
@@ -77,6 +77,7 @@ class LocalCrawl:
             kind = CorpusCopy if KINDS[plan.kind].needs == "markdown" else ChangeFile
             self._delivery = kind(plan, directory)
         self._pass = self._new_pass(directory)
+        self._conclusion = Conclusion(plan, self._pass, self._seeds, output, self._delivery)
         self._reason: str | None = None
         self._has_begun = self._has_restarted = self._has_worker_left = False
 
@@ -124,7 +125,10 @@ class LocalCrawl:
                 return INTERRUPTED
             await run_together(asyncio.to_thread(self._workers.stop), self._kill_on(stop))
             stop.clear()  # What was fetched is still written, unless Ctrl-C comes once more.
-            return await self._conclude(time.monotonic() - started, stop)
+            end = CrawlEnd(self._reason, self._has_worker_left, self._has_restarted)
+            return await self._conclusion.draw(
+                self._process.store, end, time.monotonic() - started, stop
+            )
         finally:
             await self._process.close()
 
@@ -239,20 +243,13 @@ class LocalCrawl:
     async def _statuses(self) -> list[RunStatus]:
         return await tally.read_statuses(self._process.store, self._pass.keys)
 
-    def _is_good(self, statuses: list[RunStatus], *, is_over: bool) -> bool:
-        """Whether the crawl has a good page. Items alone tell only once nothing can fail."""
-        counts = tally.counts_since(self._pass.attempt.before, statuses)
-        if is_over or self._delivery:
-            return counts.has_good_result(is_built_in=self._plan.is_built_in)
-        return counts.statuses["2xx"] > 0 and counts.items > 0
-
     async def _follow(self) -> None:
         """Show the progress, and replace an earlier result as soon as there is a good page."""
         progress, took = summary.ProgressLine(self._plan.output), 0.0
 
         async def look() -> None:
             statuses = await self._statuses()
-            if self._output.is_holding and self._is_good(statuses, is_over=False):
+            if self._output.is_holding and self._conclusion.is_good(statuses, is_over=False):
                 self._output.release()
             progress.show(
                 tally.counts_since(self._pass.before, statuses),
@@ -269,70 +266,3 @@ class LocalCrawl:
                     took = time.monotonic() - started
         finally:
             progress.clear()
-
-    async def _conclude(self, seconds: float, stop: asyncio.Event) -> int:
-        """Each step is safe to repeat, until the pass is complete."""
-        store, output, statuses = self._process.store, self._output, await self._statuses()
-        counts = tally.counts_since(self._pass.before, statuses)
-        whole = tally.counts_since(self._pass.attempt.before, statuses)
-        is_over = bool(self._reason or self._has_worker_left)
-        is_good = self._is_good(statuses, is_over=is_over)
-        output.drop_half_lines()
-        if self._pass.may_repeat or self._has_restarted:
-            output.drop_repeats()
-        if is_good and output.is_holding:
-            output.release()
-        if self._reason:
-            self._pass.drop_superseded(counts)
-        if (delivery := self._delivery) and is_good:
-            has_reached_all = self._reason == "done" and not (whole.retryable or whole.failed)
-            ending = RunEnding(is_over, has_reached_all, self._pass.attempt.is_afresh)
-            await self._deliver_changes(delivery, ending, stop)
-        is_delivered = is_good if delivery else await output.deliver(is_good, stop)
-        if self._reason:
-            await self._complete_pass()
-        failures = await processes.recent_failures(store)
-        note(summary.describe(counts, seconds, self._reason or self._why_unfinished(), failures))
-        if self._seeds.bad.causes:
-            note(self._seeds.bad.summary)
-        is_checked = delivery and self._reason
-        if is_checked and (count := await tally.count_unchecked(store, self._pass.keys, whole)):
-            note(summary.unchecked(count))
-        if is_over and not is_good:
-            is_kept = not is_delivered and self._plan.output != "-"
-            kept = f" {printable(self._plan.output)} is unchanged." * is_kept
-            note(f"The crawl got no good page.{kept}")
-        if self._reason and (
-            count := sum(s.totals.retryable for s in statuses if can_retry(s.run))
-        ):
-            note(summary.how_to_retry(count, self._plan.state))
-        if self._pass.forgotten:
-            note(forgotten(self._pass.forgotten))
-        if warning := delivery and delivery.warning:
-            note(warning)
-        if delivery and self._reason and is_good:
-            delivery.settle()  # Last: after a kill before this, the next run has the changes too.
-        if not is_over:
-            return INTERRUPTED
-        return 0 if is_good and not (self._pass.forgotten or warning) else 1
-
-    async def _deliver_changes(
-        self, delivery: ChangeDelivery, ending: RunEnding, stop: asyncio.Event
-    ) -> None:
-        try:
-            await asyncio.to_thread(delivery.deliver, ending, stop.is_set)
-        except LonglineError:
-            # The changes stay pending. Resuming this run tomorrow would report today's site.
-            if self._reason and not self._plan.is_retry:
-                await self._complete_pass()
-            raise
-
-    async def _complete_pass(self) -> None:
-        self._pass.complete()
-        await cursors.forget_source(self._process.store, self._pass.source)
-
-    def _why_unfinished(self) -> str:
-        reason = "closed by the spider" if self._has_worker_left else "interrupted"
-        if self._plan.state:
-            return f"{reason}. Run the same command to resume."
-        return reason if self._has_worker_left else f"{reason}. With --state it could resume."
