@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 from collections import Counter
 
 import pytest
@@ -54,6 +55,26 @@ def test_a_killed_workers_downloads_are_made_again_and_its_keys_go(cluster, make
     assert cluster.redis.keys(b"*" + name) == []
     for key in cluster.redis.keys("*:workers") + cluster.redis.keys("*:hungry:*"):
         assert cluster.redis.zscore(key, name) is None
+
+
+def test_a_silent_site_gets_no_third_full_round_from_workers_that_keep_dying(cluster, make_site):
+    site = make_site(default=(held := Held()))
+    cluster.crawl(*(site.url(f"/{n}") for n in range(60)), crawlid="silent")
+    for rounds in (1, 2):
+        wait_for(lambda count=20 * rounds: len(site.fetches()) == count)
+        (victim,) = cluster.running("crawler")
+        cluster.add_worker()
+        victim.kill()
+
+    wait_for(lambda: len(site.fetches()) > 40)
+    time.sleep(1)
+    assert len(site.fetches()) == 42
+
+    site.default = again = Held()
+    held.release()
+    wait_for(lambda: len(site.fetches()) == 62)
+    again.release()
+    assert counts(cluster.finished("silent")) == totals(seeds=60, pages=60)
 
 
 def test_a_frozen_worker_that_wakes_repeats_its_records_and_changes_no_total(cluster, make_site):

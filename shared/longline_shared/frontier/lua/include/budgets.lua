@@ -1,14 +1,16 @@
 -- The throttle: when a budget allows its next fetch, and how many it has under way.
 --
 -- A budget's record has `due` (the rate's next turn), `hold` (the end of a back-off), `active`
--- (permits out), `blocked` (the spiders to schedule when one comes back) and `no_hits` (the last
--- worker to ask allows none). A host with a delay of its own also has a pace, a record of this kind.
+-- (permits out), `blocked` (the spiders to schedule when one comes back), `no_hits` (the last
+-- worker to ask allows none) and `deaths` ({count, last}: the workers that died with its permits since
+-- the site last answered). A host with a delay of its own also has a pace, a record of this kind.
 
 local names, rules = require('names'), require('rules')
 local budgets = {}
 
 local RIVAL_WAIT, BACKOFF_MEMORY = 25, 120000
 local FIRST_BACKOFF, MAX_BACKOFF, IDLE_AFTER = 1000, 30000, 1000
+local WARY_CONCURRENCY = 2
 local records = {} -- By key.
 local loaded = memo(function(split)
   return memo(function(budget)
@@ -62,6 +64,7 @@ function budgets.limits(budget, state, origin, policy)
     state.rule = rate.interval
   end
   local concurrency = min(rule.concurrency or policy.concurrency, own.concurrency)
+  if state.deaths and state.deaths.count > 1 then concurrency = min(concurrency, WARY_CONCURRENCY) end
   return {interval = interval, slack = slack, concurrency = concurrency}
 end
 
@@ -104,6 +107,13 @@ function budgets.release(permit, count)
   return state
 end
 
+-- A worker that dies takes with it the news that a site has fallen silent. Without this count, each
+-- death would send such a site another full round.
+function budgets.note_death(state, worker)
+  local deaths = state.deaths or {count = 0}
+  if deaths.last ~= worker then state.deaths = {count = deaths.count + 1, last = worker} end
+end
+
 -- Give back the turn of a permit that was not used, unless a later one has been charged. Returns
 -- true if that has brought its host's pace forward.
 function budgets.refund(state, permit)
@@ -134,7 +144,7 @@ end
 on_commit(function()
   local in_use = {}
   for key, state in pairs(records) do
-    local memory = (state.level or state.pace or state.no_hits) and BACKOFF_MEMORY or IDLE_AFTER
+    local memory = (state.level or state.pace or state.no_hits or state.deaths) and BACKOFF_MEMORY or IDLE_AFTER
     if state.active > 0 then
       in_use[#in_use + 1] = key
       in_use[#in_use + 1] = pack(state)

@@ -38,9 +38,10 @@ function recover.lease(stored, how)
   if run.capping then run.review = true end
 end
 
-local function return_permit(stored)
+local function return_permit(stored, dead_worker)
   local permit = unpacked(stored)
-  budgets.release(permit)
+  local state = budgets.release(permit)
+  if dead_worker then budgets.note_death(state, dead_worker) end
   if permit.robots then robots.end_fetch(permit.origin) else health.note(permit, {}) end
 end
 
@@ -66,7 +67,7 @@ end
 -- Take back all but the tokens in `held.permits` and `held.leases`, or a part if they are many.
 -- Returns how many leases, and whether to call again.
 function recover.all_but(worker, held, blame)
-  local _, has_more = take_back(P .. 'slots:' .. worker, held.permits, return_permit)
+  local _, has_more = take_back(P .. 'slots:' .. worker, held.permits, return_permit, blame and worker)
   if has_more then return 0, true end
   return take_back(P .. 'leases:' .. worker, held.leases, recover.lease, {blame = blame})
 end

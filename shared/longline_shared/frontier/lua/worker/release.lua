@@ -15,7 +15,7 @@ local function release(permit, report, count)
   elseif report.setback then
     budgets.back_off(state, permit, report.setback)
   elseif report.result ~= 'excused' then
-    state.level = nil
+    state.level, state.deaths = nil, nil
   end
   state.pace = report.pace or state.pace
   if report.delay then
