@@ -99,12 +99,13 @@ class Exporter:
         if not any(run.memory for run in kept):
             kept = self._runs(after=0)
         update, changes = folder_sync.plan_update(folder, marker, key, kept), list[int]()
-        if marker and (lost := marker.files - folder_sync.count_files(folder)) > 0:
+        files = folder_sync.count_files(folder)
+        if marker and (lost := marker.files - files) > 0:
             update = folder_sync.plan_repair(folder, update, lost, self._runs(after=0))
         if update.gaps:
             advice = f"To have every page, {folder_sync.AFRESH}. --partial goes on with the gap."
             self._put_up_with(" ".join(update.gaps), advice)
-        marker = folder_sync.apply_update(folder, update, write)
+        marker = folder_sync.apply_update(folder, update, files, write)
         applied = f"Applied {counted(sum(changes), 'change')}"
         note(f"{applied} to {printable(self._output)}, which is at run {marker.run}.")
         return self._run(marker.run) if update.runs else self._crawl

@@ -124,12 +124,16 @@ def kept_for_another(folder: Path, marker: FolderMarker) -> LonglineError:
 
 
 def apply_update(
-    folder: Path, update: FolderUpdate, write: Callable[[int], tuple[int, Counts | None]]
+    folder: Path,
+    update: FolderUpdate,
+    files: int,
+    write: Callable[[int], tuple[int, Counts | None]],
 ) -> FolderMarker:
-    """`write` applies a run, and returns how many records that had and how it has ended.
+    """Apply the update's runs to a folder that now has this many `files`.
 
-    The marker moves on only after the files, and applying a run again does no harm. So whatever
-    ends this early, the next update leaves the folder right.
+    `write` applies one run, and returns how many records that had and how it has ended. The marker
+    moves on only after the files, and applying a run again does no harm. So whatever ends this
+    early, the next update leaves the folder right.
     """
     marker, has_written = update.marker.model_copy(update={"files": 0}), False
     if update.runs and (folder / MARKER).exists():
@@ -148,7 +152,7 @@ def apply_update(
             if not end:
                 break
     finally:
-        marker.files = count_files(folder)
+        marker.files = count_files(folder) if has_written else files
         if marker != update.marker or (update.runs and (folder / MARKER).exists()):
             if has_written:
                 os.sync()  # A power cut must not leave the marker ahead of the files.
