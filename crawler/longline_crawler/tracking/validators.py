@@ -16,21 +16,21 @@ _RECODED = re.compile(rb'-(gzip|br)"$')
 
 def validator_in(headers: Headers) -> bytes:
     """Empty if the response has none that can be relied on."""
+    date = headers.get(b"Last-Modified") or b""
+    modified, sent = _seconds(date), _seconds(headers.get(b"Date") or b"")
+    # It may change again within that second, and nginx makes its tag from the second and the size.
+    if modified is not None and sent is not None and modified >= sent:
+        return b""
     tag = headers.get(b"ETag") or b""
     if not tag.isascii() or not tag.decode().isprintable() or len(tag) > _LONGEST:
         tag = b""
     if not tag or _RECODED.search(tag):
-        return _date_in(headers) or (tag and _TAG + tag)
+        return (tag and _TAG + tag) if modified is None else _by_date(date, modified)
     as_hex = _HEX.fullmatch(tag)
     return _HEX_TAG + bytes.fromhex(as_hex[1].decode()) if as_hex else _TAG + tag
 
 
-def _date_in(headers: Headers) -> bytes:
-    """A page that was last changed in the second of its fetch may change again in that second."""
-    text = headers.get(b"Last-Modified") or b""
-    modified, sent = _seconds(text), _seconds(headers.get(b"Date") or b"")
-    if modified is None or (sent is not None and modified >= sent):
-        return b""
+def _by_date(text: bytes, modified: int) -> bytes:
     # nginx compares the text, so that must come back as it was.
     is_standard = 0 <= modified < 2**32 and text == _as_text(modified)
     return _SECONDS + modified.to_bytes(4) if is_standard else _DATE + text

@@ -24,3 +24,9 @@ def test_a_date_takes_the_place_of_a_tag_that_would_not_work(tag):
 )
 def test_a_date_that_is_unreadable_or_not_past_is_no_validator(modified):
     assert validator_in(Headers({"Last-Modified": modified, "Date": DATE})) == b""
+
+
+def test_a_tag_from_the_second_of_the_last_change_is_no_validator():
+    headers = {"ETag": '"3b9aca00-2a"', "Last-Modified": DATE}
+    assert validator_in(Headers(headers | {"Date": DATE})) == b""
+    assert validator_in(Headers(headers | {"Date": DATE.replace(":40", ":41")}))
