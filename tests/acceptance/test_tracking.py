@@ -363,6 +363,23 @@ def test_a_cap_removes_nothing_and_a_later_run_gets_what_it_cut_off(track):
     assert {*asked} == {"/", *paths}
 
 
+def test_capped_runs_get_round_to_every_url_whatever_it_answers(track):
+    paths = [f"/{n}" for n in range(8)]
+    crawl, _ = track({"/": html(*paths), **{path: path for path in paths}})
+    crawl.run()
+    pages = crawl.site.pages
+    del pages["/0"]
+    assert crawl.run() == {"/0": "removed"}
+    pages |= {"/0": "back", "/7": "edited"} | dict.fromkeys(paths[1:6], Reply(status=403))
+
+    changes = [crawl.run(max_pages=3) for _ in range(4)]
+
+    assert sorted(item for run in changes for item in run.items()) == [
+        ("/0", "new"),
+        ("/7", "changed"),
+    ]
+
+
 def test_a_run_whose_seed_fills_its_cap_is_not_called_done(track):
     crawl, _ = track(chain("/", "/a"))
     crawl.run()

@@ -49,10 +49,10 @@ def _depth(known: KnownUrl, options: CrawlOptions) -> int:
 
 
 def _rank(known: KnownUrl, options: CrawlOptions) -> int:
-    """Under a page cap, the pages that have gone unchecked for longest come first."""
+    """Under a page cap, the URLs that have been asked for take turns, whatever they answered."""
     command = options.command
-    if known.is_page and (command.max_pages or command.domain_max_pages):
-        return max(known.checked - (command.run or 0), -_MOST_RANKS)
+    if known.asked and (command.max_pages or command.domain_max_pages):
+        return max(known.asked - (command.run or 0), -_MOST_RANKS)
     return HOP_PENALTY * _depth(known, options)
 
 

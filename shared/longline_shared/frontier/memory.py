@@ -35,9 +35,9 @@ class KnownUrl(NamedTuple):
     """How many bytes of its owner's anchor come before `rest`."""
     rest: bytes
     queued: int
-    checked: int
+    asked: int
     read: int
-    """These three are the last runs that queued it, counted it and read its links."""
+    """These three are the last runs that queued it, asked for it and read its links."""
 
 
 class Landing(NamedTuple):

@@ -23,7 +23,7 @@ local function move_on(run, record, finding)
     end
   end
   if is_published(finding) then record.pending = false end
-  if finding.change then record.checked, record.has_moved = run.number, false end
+  if finding.change then record.checked, record.has_moved = run.number, false else record.asked = run.number end
   if finding.is_door ~= nil then record.is_door = finding.is_door end
   record.has_moved = record.has_moved or finding.has_moved or false
 end

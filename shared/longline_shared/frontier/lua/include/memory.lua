@@ -7,6 +7,7 @@
 --   depth                 the smallest at which it has been found
 --   owner, shared, rest   its lineage, and the URL as so many bytes of that one's anchor and the rest
 --   queued, checked, read the numbers of the last runs that queued it, counted it and read its links
+--   asked                 the last run that asked for it and did not count it, as for a dead link
 --   pending               the lease that may have published a change of it, and is not acknowledged
 --   hash, read_depth, terms, is_door, has_moved    see Known in ../../leases.py
 
@@ -29,14 +30,14 @@ end
 local function decode(text)
   local r = {fingerprint = sub(text, 1, FINGERPRINT_SIZE)}
   r.depth, r.owner, r.shared, r.rest, r.queued, r.checked, r.read, r.pending,
-    r.hash, r.read_depth, r.terms, r.is_door, r.has_moved = unpacked(sub(text, FIELDS_AT + 1))
+    r.hash, r.read_depth, r.terms, r.is_door, r.has_moved, r.asked = unpacked(sub(text, FIELDS_AT + 1))
   return r
 end
 
 local function encode(r)
   local fields = pack(
     r.depth, r.owner, r.shared, r.rest, r.queued, r.checked, r.read, r.pending,
-    r.hash, r.read_depth, r.terms, r.is_door, r.has_moved
+    r.hash, r.read_depth, r.terms, r.is_door, r.has_moved, r.asked
   )
   return r.fingerprint .. struct.pack('>I2', #fields) .. fields
 end
@@ -160,7 +161,7 @@ function memory.add(run, origin, data, profile)
     local url = record and memory.url(run, record) or entry.url(data, origin)
     record = record or {
       fingerprint = fingerprint, depth = depth, queued = 0, checked = 0, read = 0, pending = false,
-      hash = '', read_depth = 0, terms = '', is_door = false, has_moved = false,
+      hash = '', read_depth = 0, terms = '', is_door = false, has_moved = false, asked = 0,
     }
     -- What it links to may be its earlier owner's. Only a last recall to come would see to that.
     if record.hash ~= '' and run.is_recalled then record.read_depth = UNREAD end

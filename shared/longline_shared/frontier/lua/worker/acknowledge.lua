@@ -50,7 +50,7 @@ local function acknowledge(held, first, last, outcome)
     elseif held[i] then
       local data = read(held[i])
       if run then
-        if outcome.finding and run.memory then require('findings').note(run, lease.lane, data, outcome.finding) end
+        if run.memory then require('findings').note(run, lease.lane, data, outcome.finding or {}) end
         end_request(data, outcome)
         ended[run], ended_runs[i] = (ended[run] or 0) + 1, run
       end

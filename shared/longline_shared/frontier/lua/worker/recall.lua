@@ -13,7 +13,7 @@ if args.which == 'unseen' then run.is_recalled = true end
 
 local function add_row(r)
   if args.which == 'doors' and not r.is_door or args.which == 'unseen' and r.queued >= run.number then return end
-  rows[#rows + 1] = {r.fingerprint, r.depth, r.hash ~= '', r.owner, r.shared, r.rest, r.queued, r.checked, r.read}
+  rows[#rows + 1] = {r.fingerprint, r.depth, r.hash ~= '', r.owner, r.shared, r.rest, r.queued, max(r.checked, r.asked), r.read}
 end
 
 for index = args.start, args.start + BUCKETS_AT_ONCE - 1 do
