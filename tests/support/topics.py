@@ -29,12 +29,12 @@ class ChangingTopic:
 
     def recreate(self, partitions):
         def create():
+            admin.delete_topics([self.name])  # Again, if a service's producer has made it first.
             with suppress(errors.TopicAlreadyExistsError):
                 wanted = {"num_partitions": partitions, "replication_factor": 1}
                 return admin.create_topics({self.name: wanted})
 
         with closing(clients.open_admin(self.settings)) as admin:
-            admin.delete_topics([self.name])
             wait_for(create)
             admin.wait_for_topics([self.name])
 
