@@ -39,7 +39,8 @@ def export(
     It waits for a crawl that is running.
     """
     from longline import writers
-    from longline.cli.exporter import Exporter
+    from longline.cli.exports.exporter import Exporter
+    from longline.cli.exports.runs import export_runs
     from longline.client.client import Client
 
     if run is not None and since is not None:
@@ -48,9 +49,10 @@ def export(
     if failures and kind.needs:
         raise LonglineError("Failure records go in .jsonl, .jsonl.gz, .csv or .parquet.")
     with Client(appid, settings=settings_from(overrides), timeout=timeout) as client:
-        crawl = client.get(crawlid, spiderid=spider, run=run)
-        exporter = Exporter(client, crawl, output, kind, failures=failures, partial=partial)
-        last = exporter.write(is_one_run=run is not None, since=since)
+        exporter = Exporter(
+            client, crawlid, spider, run, output, kind, "failed" if failures else "crawled", partial
+        )
+        last = export_runs(exporter, since)
         finished = None if partial or failures or not last else last.wait()
     if finished:
         if finished.reason != "done" or finished.failed or finished.retryable:

@@ -145,7 +145,9 @@ class AsyncClient:
                 return found
             limit = min(before - after - 1, MOST_RUNS_AT_ONCE)
 
-    async def history(self, crawlid: str, spiderid: str | None, **page: int | None) -> RunHistory:
+    async def history(
+        self, /, crawlid: str, spiderid: str | None, **page: int | None
+    ) -> RunHistory:
         """One page of `runs`."""
         reply = await self.ask("runs", crawlid=crawlid, spiderid=spiderid, **page)
         return checked_history(RunHistory(**reply), CrawlQuery(appid=self.appid, crawlid=crawlid))

@@ -60,6 +60,7 @@ class Client:
         return self._thread.iterate(outcomes) if wait else iter(())
 
     runs = blocking(AsyncClient.runs)
+    history = blocking(AsyncClient.history)
     info = blocking(AsyncClient.info)
     stats = blocking(AsyncClient.stats)
     spiders = blocking(AsyncClient.spiders)

@@ -12,6 +12,7 @@ from longline import AsyncClient, Client, LonglineError, Rejected, UnknownRun
 from longline.cli.application import app
 from longline.inputs import command_spool
 from longline.results import folder_sync
+from longline.writers.markdown.corpus import LEFT_OUT
 from tests.support.cluster import APP
 from tests.support.faults import Held
 from tests.support.rest import Rest
@@ -276,8 +277,9 @@ def test_export_keeps_a_folder_in_step(cluster, client, command, site, tmp_path,
     with pytest.raises(LonglineError, match="needs 1 run that the cluster no longer keeps"):
         export(to=tmp_path / "late")
     assert export("--partial", to=tmp_path / "late") == ["a3"]
+    forget_run(cluster, "folder", 4)
     next(folder.glob("*/a.md")).unlink()
-    with pytest.raises(LonglineError, match="has lost 1 file since the last export"):
+    with pytest.raises(LonglineError, match=r"has lost 1 page, such as \S+/a.md"):
         export()
     assert export("--partial") == export() == []
 
@@ -311,3 +313,81 @@ def test_a_folder_gets_the_rest_of_a_run_or_is_refused(cluster, client, command,
     for _ in range(2):
         with pytest.raises(LonglineError, match="Run 2: A Markdown corpus needs"):
             command("export", "rest-of", "-o", tmp_path / "one")
+
+
+@pytest.fixture
+def export(command, tmp_path, monkeypatch):
+    """Exports a crawl to one folder, and returns that folder's texts."""
+    monkeypatch.setattr(folder_sync.os, "sync", lambda: None)
+
+    def run(crawlid, *flags):
+        command("export", crawlid, "-o", f"{tmp_path}/", *flags)
+        return texts_in(tmp_path)
+
+    return run
+
+
+def test_lost_pages_are_restored_and_no_other_file_is_touched(client, export, site, tmp_path):
+    pdf = Reply(b"%PDF-", headers={"Content-Type": "application/pdf"})
+    site.pages |= {"/": html("/a", "/b", "/c", "/d", "/e"), "/c": "<p>c1", "/d": "<p>d1", "/e": pdf}
+    track(client, site, "lost")
+    site.pages |= {"/a": "<p>a2", "/b": "<p>b2", "/d": Reply(status=410)}
+    track(client, site, "lost")
+    export("lost")
+    (folder,), listed = tmp_path.glob("127.*"), (left_out := tmp_path / LEFT_OUT).read_text()
+    (folder / "d.md").write_text("my")
+    (folder / "b.md").write_text((folder / "b.md").read_text().replace("\nb2", "\nb9"))
+    for path in (folder / "a.md", folder / "c.md", left_out):
+        path.unlink()
+
+    assert export("lost") == ["a2", "b9", "c1", "my"]
+    assert left_out.read_text() == listed
+
+
+def test_a_loss_is_found_after_a_killed_export_and_beside_new_files(client, export, site, tmp_path):
+    track(client, site, "killed")
+    export("killed")
+    before = (marker := tmp_path / folder_sync.MARKER).read_bytes()
+    site.pages |= {"/": html("/a", "/b", "/c"), "/c": "<p>c1"}
+    track(client, site, "killed")
+    export("killed")
+    marker.write_bytes(before)
+    next(tmp_path.glob("*/a.md")).unlink()
+
+    assert export("killed") == ["a1", "b1", "c1"]
+
+
+def test_files_of_pages_that_the_crawl_never_had_are_reported(client, export, site):
+    plain = client.crawl(site.url(), maxdepth=1, formats=["markdown"])
+    export(plain.crawlid)
+    del site.pages["/b"]
+    track(client, site, "strays")
+
+    for _ in range(2):
+        with pytest.raises(LonglineError, match=r"1 file, such as \S+/b.md, .* may be stale"):
+            export("strays")
+    assert export("strays", "--partial") == export("strays") == ["a1", "b1"]
+
+
+@pytest.mark.parametrize("other", [{"run": 2}, {"started_at": 1.0}], ids=["ahead", "reused"])
+def test_a_folder_with_runs_that_redis_has_lost_is_refused(client, export, site, tmp_path, other):
+    track(client, site, crawlid := f"back-{min(other)}")
+    export(crawlid)
+    marker = tmp_path / folder_sync.MARKER
+    marker.write_text(json.dumps(json.loads(marker.read_text()) | other))
+
+    with pytest.raises(LonglineError, match="has gone back"):
+        export(crawlid)
+
+
+def test_a_folder_is_in_step_though_no_run_is_kept(cluster, client, export, site):
+    site.pages["/b"] = Reply("odd", 501, delay=0.1)
+    assert track(client, site, "rare", patience=0).wait().retryable
+    export("rare")
+    forget_run(cluster, "rare", 1)
+    assert export("rare") == ["a1"]
+
+    track(client, site, "rare", patience=0)
+    forget_run(cluster, "rare", 2)
+    with pytest.raises(LonglineError, match="needs 1 run that the cluster no longer keeps"):
+        export("rare")

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from longline.terminal import counted
-from longline.writers.markdown.corpus import write_corpus
+from longline.writers.markdown.corpus import LEFT_OUT, write_corpus
 from longline.writers.markdown.front_matter import read_mark
 from longline.writers.markdown.names import page_name
+from longline.writers.markdown.page_list import entries_in
 from longline_shared.errors import LonglineError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
@@ -51,6 +52,12 @@ def other_pages(path: Path, known: Container[str]) -> Iterator[str]:
                             url = json.loads(file.readline().removeprefix(b"url: "))
                         if page_name(str(url)) == name:
                             yield name
+
+
+def left_out_pages(path: Path) -> set[str]:
+    """The names of the pages that the folder lists as having no file."""
+    with closing(_CorpusFolder(path)) as folder:
+        return {name for name, _ in entries_in(folder.earlier_lines(LEFT_OUT))}
 
 
 def remove_files(path: Path, names: Iterable[str]) -> None:

@@ -11,6 +11,13 @@ from longline.writers.spools import DiskMap
 _ENTRY = re.compile(rb'- (\{url: ("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*"), .*\})\s*')
 
 
+def entries_in(lines: Iterable[bytes]) -> Iterator[tuple[str, str]]:
+    """The name of each page in a list's file, and what is said of it."""
+    for match in filter(None, map(_ENTRY.fullmatch, lines)):
+        url = json.loads(match[2].decode(errors="replace"), strict=False)
+        yield page_name(url), match[1].decode(errors="replace")
+
+
 class PageList:
     """A YAML file with a line for each of some pages. Iterating gives its content, in pieces."""
 
@@ -25,10 +32,9 @@ class PageList:
 
     def inherit(self, earlier: Iterable[bytes], settled: DiskMap) -> None:
         """Take over the lines of an earlier file, but for the pages whose names are `settled`."""
-        for match in filter(None, map(_ENTRY.fullmatch, earlier)):
-            name = page_name(json.loads(match[2].decode(errors="replace"), strict=False))
+        for name, entry in entries_in(earlier):
             if settled.get(name) is None:
-                self._lines.put(name, match[1].decode(errors="replace"))
+                self._lines.put(name, entry)
 
     def __bool__(self) -> bool:
         return next(self._lines.items(), None) is not None

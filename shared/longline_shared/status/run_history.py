@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from longline_shared.frontier.series import Series, find_series, read_history, read_series
 from longline_shared.frontier.store import Store
 from longline_shared.protocol.commands import AppId, ShortId, SpiderId
-from longline_shared.protocol.messages import Counts
+from longline_shared.protocol.messages import Counts, Finished
 from longline_shared.protocol.tracking import notice_of
 from longline_shared.status.snapshot import RunStatus, read_snapshot
 
@@ -88,6 +88,8 @@ class RunHistory(BaseModel):
     """Those that have numbered runs with these ids. The rest is there only if that is one."""
     latest: int = 0
     is_scheduled: bool = False
+    finished: Finished | None = None
+    """Of the latest run that has, even if that is no longer kept."""
     runs: list[RunSummary] = []
     before: int | None = None
     """For the next page. None if there are no earlier runs."""
@@ -100,6 +102,7 @@ async def read_run_history(store: Store, query: HistoryQuery) -> RunHistory:
         return history
     (series,) = found
     history.latest, history.is_scheduled = series.latest, series.schedule is not None
+    history.finished = series.finished
     stop = min(query.before or series.latest + 1, series.latest + 1)
     first = max(stop - query.limit, 1)
     if first < stop:
