@@ -209,6 +209,15 @@ def test_cookies_that_need_one_another_are_fetched_in_their_order(track):
     assert (crawl.run(), crawl.same) == ({}, 4)
 
 
+def test_known_pages_wait_for_their_cookie_though_the_seed_now_links_to_them(track):
+    paths = [f"/{n}" for n in range(4)]
+    crawl, pages = track({"/": html("/in"), "/in": behind_cookie("", html(*paths), "s=1")})
+    pages |= dict.fromkeys(paths, behind_cookie("s=1", "in"))
+    crawl.run()
+    pages["/"] = html(*paths, "/in")
+    assert (crawl.run(), crawl.same) == ({"/": "changed"}, 5)
+
+
 def test_a_404_removes_nothing_while_the_page_that_sets_the_cookie_is_down(track, make_site):
     crawl, pages = track({"/p": behind_cookie("s=1", "in")})
     door = behind_cookie("", html(crawl.site.url("/p")), "s=1")
@@ -378,6 +387,19 @@ def test_capped_runs_get_round_to_every_url_whatever_it_answers(track):
         ("/0", "new"),
         ("/7", "changed"),
     ]
+
+
+@pytest.mark.parametrize("cap", ["max_pages", "domain_max_pages"])
+def test_capped_runs_get_round_below_a_seed_that_changes_each_time(track, cap):
+    paths = [f"/{n}" for n in range(9)]
+    crawl, pages = track({"/": html(*paths), **dict.fromkeys(paths, "old")})
+    crawl.run()
+    pages |= dict.fromkeys(paths, "edited")
+    changes = {}
+    for number in range(3):
+        pages["/"] = html(*paths, f"#{number}")
+        changes |= crawl.run(**{cap: 4})
+    assert changes == dict.fromkeys(["/", *paths], "changed")
 
 
 def test_a_run_whose_seed_fills_its_cap_is_not_called_done(track):

@@ -120,6 +120,8 @@ class Children:
             return add_unfiltered_links(state, profile, links)
         if self._fingerprinter:
             links = [refingerprinted(link, self._fingerprinter) for link in links]
+        if profile.remembered:
+            profile = profile._replace(is_found=True)
         return add_new_links(state, profile, links)
 
     def add_known(
@@ -130,9 +132,11 @@ class Children:
         depth: int,
         rank: int,
     ) -> None:
-        """For URLs from a tracked crawl's memory."""
+        """For URLs from a tracked crawl's memory. The seen cache may have those left to it."""
         profile = _profile(state, options, Kind.LINK, depth, rank)
-        add_new_links(state, profile._replace(priority=options.command.priority), links)
+        profile = profile._replace(priority=options.command.priority)
+        for link in links:
+            state.writes.add_child(profile, link.origin, link.payload, None)
 
     def add_revisits(
         self, state: LeaseState, options: CrawlOptions, links: list[FoundLink], depth: int

@@ -238,6 +238,8 @@ class Profile(NamedTuple):
     is_revisit: bool = False
     remembered: bool = False
     """Its URL goes into its tracked crawl's memory."""
+    is_found: bool = False
+    """A tracked crawl's link, which may be left to a recall if the memory has its URL."""
 
 
 @dataclass(slots=True)
@@ -302,6 +304,7 @@ def _profile_arguments(profile: Profile, options: dict[bytes, bytes]) -> dict[st
         "continues": profile.continues,
         "limited": profile.limited,
         "at_limit": profile.at_limit,
+        "is_found": profile.is_found,
         "owner": owner_arguments(profile.lineage) if profile.remembered else None,
     }
 

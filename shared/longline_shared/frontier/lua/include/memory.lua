@@ -183,6 +183,21 @@ function memory.lower_depth(run, data)
   end
 end
 
+local function is_kept(run, record)
+  return record.hash ~= '' or record.pending or record.is_door or record.queued >= run.epoch
+end
+
+-- Whether a link's URL is one that a recall of this run will queue anyway, under the same owner. It
+-- must be left to that, or it would go before the doors and out of its turn under a cap.
+function memory.leave_to_recall(run, data, owner)
+  if run.is_recalled then return false end
+  local record, save = memory.open(run, data)
+  if not (record and record.owner == owner.id and record.queued < run.number and is_kept(run, record)) then return false end
+  record.depth = min(record.depth, entry.depth(data))
+  save()
+  return true
+end
+
 -- Give `visit` each record of one bucket. URLs that give no page, and have not been queued in this
 -- epoch, are dropped instead. Returns whether there are more buckets. A URL only moves to a later one.
 function memory.scan(run, index, visit)
@@ -191,7 +206,7 @@ function memory.scan(run, index, visit)
   local texts, kept = members(key_of(part, index)), {}
   for _, text in ipairs(texts) do
     local record = decode(text)
-    if record.hash ~= '' or record.pending or record.is_door or record.queued >= run.epoch then
+    if is_kept(run, record) then
       kept[#kept + 1] = text
       visit(record)
     end

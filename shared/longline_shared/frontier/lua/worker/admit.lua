@@ -64,18 +64,23 @@ local function sift(run, group, profile)
   local header, seed_time = profile.header, entry.seed_time(profile.header)
   local is_tracked, has_no_room = entry.is_tracked(header), is_full and not profile.continues
   local depth = entry.depth(header)
+  -- In a memory's first run there is nothing to recall.
+  local may_leave = profile.is_found and run.memory and run.memory ~= run.id
   local waiting = seen.waiting_value(run, depth)
   local once, results, entries, count = group.once or {}, {}, {}, 0
   for i, payload in ipairs(group.payloads) do
     local fingerprint, key = payload:sub(1, FINGERPRINT_SIZE), once[i]
     local is_replay = key and seen.has(run, key)
-    local is_new = is_tracked and not (is_replay or has_no_room) and seen.add_if_new(run, fingerprint, waiting)
+    local is_left = may_leave and require('memory').leave_to_recall(run, header .. payload, profile.owner)
+    local is_new = is_tracked and not (is_replay or is_left or has_no_room) and seen.add_if_new(run, fingerprint, waiting)
     local is_duplicate, known_depth
-    if profile.filtered and not (is_new or is_replay) then
+    if profile.filtered and not (is_new or is_replay or is_left) then
       is_duplicate, known_depth = seen.is_duplicate(run, fingerprint, seed_time, profile.timeout)
     end
     if is_replay then
       results[i] = ADMITTED
+    elseif is_left then
+      results[i] = DUPLICATE
     elseif is_duplicate then
       results[i] = DUPLICATE
       if source then run.duplicates = run.duplicates + 1 end
