@@ -69,14 +69,15 @@ def plan_update(
         assert newest.memory
         marker = FolderMarker(crawl=key, memory=newest.memory, run=(newest.tracked_since or 1) - 1)
     elif newest and newest.memory != marker.memory:
-        raise _parted(folder, "The crawl has been reset")
+        raise _parted(folder)
     if ended and ended.run != marker.run:
         ended = None
     by_number = {run.run: run for run in kept}
-    own = by_number.get(marker.run) or ended
-    is_another = own and marker.started_at not in (None, own.started_at)
+    own, following = by_number.get(marker.run) or ended, by_number.get(marker.run + 1)
+    started_at = own.started_at if own else following and following.started_before
+    is_another = started_at and marker.started_at not in (None, started_at)
     if is_another or history.latest < marker.run:
-        raise _parted(folder, "The cluster has gone back to an earlier state")
+        raise _parted(folder)
     later = range(marker.run + 1, history.latest + 1)
     wanted = [by_number[number] for number in later if number in by_number]
     update = FolderUpdate(marker, [run for run in wanted if run.memory == marker.memory])
@@ -93,13 +94,18 @@ def plan_update(
             f"Run {marker.run} is no longer kept. When {folder} was written, it was under way or "
             "could be retried, so it may have had more changes since."
         )
+    if update.gaps and marker.run not in by_number:  # Once put up with, they must not come again.
+        last_gone = min((number for number in later if number in by_number), default=later.stop) - 1
+        moved = {"run": last_gone, "items": 0, "may_grow": False, "started_at": None}
+        update.marker = marker.model_copy(update=moved)
     return update
 
 
-def _parted(folder: Path, cause: str) -> LonglineError:
+def _parted(folder: Path) -> LonglineError:
     return LonglineError(
-        f"{cause} since {folder} was written, so its runs do not say what has become of those "
-        f"pages. Name an empty folder, or delete {folder / MARKER} to write over this one."
+        f"Since {folder} was written, the crawl has been reset or Redis has gone back, so no run "
+        f"says what has become of those pages. Name an empty folder, or delete {folder / MARKER} "
+        "to write over this one."
     )
 
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from longline.results.folder_sync import MARKER, FolderMarker
+from longline.results.folder_sync import MARKER, FolderMarker, read_marker
 from longline.writers.markdown.folder import left_out_pages, other_pages
 from longline.writers.markdown.names import page_name
-from longline.writers.records import fields_of
+from longline.writers.records import change_of, fields_of
 from longline.writers.rewriting import replacing
 from longline_shared.errors import LonglineError
 from longline_shared.protocol.messages import Counts
@@ -26,9 +26,9 @@ class SyncedFolder:
 
     def __init__(self, path: Path, marker: FolderMarker, write: WriteRun) -> None:
         self._path, self._write = path, write
-        self.marker, self._saved = marker.model_copy(), marker
-        self._written: set[str] = set()
-        """The pages whose records have been applied since the last survey."""
+        self.marker, self._saved = marker.model_copy(), read_marker(path) or marker
+        self._written: dict[str, tuple[int, str, bool]] = {}
+        """By page, the run and time of the newest record since the last survey, and if it stays."""
         self.lost: set[str] = set()
         """The pages that the marker has and the folder lacks."""
         self.strays: set[str] = set()
@@ -42,7 +42,7 @@ class SyncedFolder:
                 items = marker.items if run.run == marker.run else 0
                 end: Counts | None = run
                 if run.items > items or not run.finished_at:
-                    items, end = self._write(run.run, self._choosing(None))
+                    items, end = self._write(run.run, self._choosing(run.run, None))
                 is_last = run is runs[-1]  # No other can be retried.
                 marker.may_grow = not end or (is_last and bool(end.retryable or end.items > items))
                 marker.run, marker.items, marker.started_at = run.run, items, run.started_at
@@ -61,10 +61,10 @@ class SyncedFolder:
         while wanted and (run := by_number.get(number)):
             if run.memory == self.marker.memory:
                 if run.items:
-                    self._write(number, self._choosing(wanted))
-                    wanted -= self._written
+                    self._write(number, self._choosing(number, wanted))
+                    wanted -= self._written.keys()
                 if number == run.tracked_since:
-                    self._written |= wanted  # They were never this crawl's.
+                    self._written |= dict.fromkeys(wanted, (0, "", False))  # It never had them.
                     break
             number -= 1
         self._survey()
@@ -75,12 +75,13 @@ class SyncedFolder:
         self.marker.pages = sorted({*self.marker.pages, *self.strays} - self.lost)
         self._save()
 
-    def _choosing(self, wanted: set[str] | None) -> RecordFilter:
+    def _choosing(self, run: int, wanted: set[str] | None) -> RecordFilter:
         def is_chosen(record: bytes) -> bool:
-            name = page_name(fields_of(record)["url"])
+            name = page_name((page := fields_of(record))["url"])
             if wanted is not None and name not in wanted:
                 return False
-            self._written.add(name)
+            own = run, page["timestamp"], change_of(page) != "removed"
+            self._written[name] = max(own, self._written.get(name, own))
             return True
 
         return is_chosen
@@ -91,7 +92,8 @@ class SyncedFolder:
             present = files | left_out_pages(self._path)
         except OSError as error:
             raise LonglineError(f"Cannot read {self._path}: {error.strerror}.") from None
-        pages = (set(self.marker.pages) - self._written) | (present & self._written)
+        staying = {name for name, (_, _, stays) in self._written.items() if stays}
+        pages = set(self.marker.pages) - self._written.keys() | staying
         self.lost, self.strays, self.marker.pages = pages - present, files - pages, sorted(pages)
         if self._written:
             os.sync()  # A power cut must not leave the marker ahead of the files.

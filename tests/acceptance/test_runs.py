@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from longline import AsyncClient, Client, LonglineError, Rejected, UnknownRun
+from longline import AsyncClient, Client, LonglineError, Rejected, UnknownRun, writers
 from longline.cli.application import app
 from longline.inputs import command_spool
 from longline.results import folder_sync
@@ -357,6 +357,21 @@ def test_a_loss_is_found_after_a_killed_export_and_beside_new_files(client, expo
     assert export("killed") == ["a1", "b1", "c1"]
 
 
+def test_a_file_that_goes_during_an_export_is_restored(client, export, site, tmp_path, monkeypatch):
+    track(client, site, "during")
+    write_target = writers.write_target
+
+    def write_and_lose(*arguments):
+        count = write_target(*arguments)
+        monkeypatch.setattr(writers, "write_target", write_target)
+        next(tmp_path.glob("*/a.md")).unlink()
+        return count
+
+    monkeypatch.setattr(writers, "write_target", write_and_lose)
+
+    assert export("during") == ["a1", "b1"]
+
+
 def test_files_of_pages_that_the_crawl_never_had_are_reported(client, export, site):
     plain = client.crawl(site.url(), maxdepth=1, formats=["markdown"])
     export(plain.crawlid)
@@ -370,12 +385,18 @@ def test_files_of_pages_that_the_crawl_never_had_are_reported(client, export, si
 
 
 @pytest.mark.parametrize("other", [{"run": 2}, {"started_at": 1.0}], ids=["ahead", "reused"])
-def test_a_folder_with_runs_that_redis_has_lost_is_refused(client, export, site, tmp_path, other):
+def test_a_folder_with_runs_that_redis_has_lost_is_refused(
+    cluster, client, export, site, tmp_path, other
+):
     track(client, site, crawlid := f"back-{min(other)}")
     export(crawlid)
     marker = tmp_path / folder_sync.MARKER
     marker.write_text(json.dumps(json.loads(marker.read_text()) | other))
 
+    with pytest.raises(LonglineError, match="has gone back"):
+        export(crawlid)
+    track(client, site, crawlid)
+    forget_run(cluster, crawlid, 1)
     with pytest.raises(LonglineError, match="has gone back"):
         export(crawlid)
 
@@ -391,3 +412,4 @@ def test_a_folder_is_in_step_though_no_run_is_kept(cluster, client, export, site
     forget_run(cluster, "rare", 2)
     with pytest.raises(LonglineError, match="needs 1 run that the cluster no longer keeps"):
         export("rare")
+    assert export("rare", "--partial") == export("rare") == ["a1"]

@@ -99,6 +99,7 @@ class Run(BaseModel):
     """The last run that rid the memory of URLs that give no page. See series.lua."""
     tracked_since: int | None = None
     items_before: int | None = None
+    started_before: float | None = None
     """Those of the tracked run before, if that had finished when this one began."""
     differs: list[str] = []
     """The reading rules that are not those of the run before."""

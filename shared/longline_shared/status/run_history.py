@@ -56,7 +56,8 @@ class RunSummary(Counts):
     retries: int = 0
     """How many `retry` actions it has had."""
     items_before: int | None = None
-    """How many the run before has had, which may no longer be kept."""
+    started_before: float | None = None
+    """The `items` and `started_at` of the run before, which may no longer be kept."""
 
     @classmethod
     def of(cls, status: RunStatus) -> Self:
@@ -75,6 +76,7 @@ class RunSummary(Counts):
             memory=run.memory,
             retries=run.retries,
             items_before=run.items_before,
+            started_before=run.started_before,
             notice=notice_of(run.differs),
         )
 

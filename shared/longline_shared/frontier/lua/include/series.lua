@@ -45,7 +45,10 @@ function series.track(run, rules)
     if memory.rules[name] ~= value then table.insert(run.differs, name) end
   end
   memory.rules = rules
-  if own.finished_number == run.number - 1 then run.items_before = cjson.decode(own.finished).items end
+  if own.finished_number == run.number - 1 then
+    local before = cjson.decode(own.finished)
+    run.items_before, run.started_before = before.items, before.started_at
+  end
 end
 
 function series.forget_memory(name)
