@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from longline.results.folder_sync import MARKER, FolderMarker, read_marker
-from longline.writers.markdown.folder import left_out_pages, other_pages
+from longline.writers.markdown.folder import other_pages, prune_left_out
 from longline.writers.markdown.names import page_name
 from longline.writers.records import change_of, fields_of
 from longline.writers.rewriting import replacing
@@ -87,13 +87,13 @@ class SyncedFolder:
         return is_chosen
 
     def _survey(self) -> None:
-        try:
-            files = set(other_pages(self._path, ()))
-            present = files | left_out_pages(self._path)
-        except OSError as error:
-            raise LonglineError(f"Cannot read {self._path}: {error.strerror}.") from None
         staying = {name for name, (_, _, stays) in self._written.items() if stays}
         pages = set(self.marker.pages) - self._written.keys() | staying
+        try:
+            files = set(other_pages(self._path, ()))
+            present = files | prune_left_out(self._path, pages)
+        except OSError as error:
+            raise LonglineError(f"Cannot check {self._path}: {error.strerror}.") from None
         self.lost, self.strays, self.marker.pages = pages - present, files - pages, sorted(pages)
         if self._written:
             os.sync()  # A power cut must not leave the marker ahead of the files.

@@ -372,9 +372,11 @@ def test_a_file_that_goes_during_an_export_is_restored(client, export, site, tmp
     assert export("during") == ["a1", "b1"]
 
 
-def test_files_of_pages_that_the_crawl_never_had_are_reported(client, export, site):
+def test_files_of_pages_that_the_crawl_never_had_are_reported(client, export, site, tmp_path):
+    site.pages["/"] = html("/a", "/b", "/dead")
     plain = client.crawl(site.url(), maxdepth=1, formats=["markdown"])
     export(plain.crawlid)
+    assert (tmp_path / LEFT_OUT).exists()
     del site.pages["/b"]
     track(client, site, "strays")
 
@@ -382,6 +384,7 @@ def test_files_of_pages_that_the_crawl_never_had_are_reported(client, export, si
         with pytest.raises(LonglineError, match=r"1 file, such as \S+/b.md, .* may be stale"):
             export("strays")
     assert export("strays", "--partial") == export("strays") == ["a1", "b1"]
+    assert not (tmp_path / LEFT_OUT).exists()
 
 
 @pytest.mark.parametrize("other", [{"run": 2}, {"started_at": 1.0}], ids=["ahead", "reused"])

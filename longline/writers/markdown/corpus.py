@@ -54,6 +54,14 @@ def write_corpus(records: Iterable[bytes], files: CorpusFiles) -> int:
         return items + pages.finish(is_amendment=is_amendment)
 
 
+def drop_left_out(names: Iterable[str], files: CorpusFiles) -> None:
+    """Take these pages off the list of those left out."""
+    with closing(_Pages(files)) as pages:
+        for name in names:
+            pages.settle(name)
+        pages.finish(is_amendment=True)
+
+
 class _Pages:
     """Gives each URL the file, or the line in a list, that its newest record calls for."""
 
@@ -89,6 +97,10 @@ class _Pages:
             self._left_out.remove(name)
         if change and not self._files.is_lasting:
             self._changes.put(name, url, change=change, file=name)
+
+    def settle(self, name: str) -> None:
+        """What an earlier list says of this page no longer holds."""
+        self._settled.put(name, "-")
 
     def finish(self, *, is_amendment: bool) -> int:
         """Write the lists, and return how many of the records count."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from longline.terminal import counted
-from longline.writers.markdown.corpus import LEFT_OUT, write_corpus
+from longline.writers.markdown.corpus import LEFT_OUT, drop_left_out, write_corpus
 from longline.writers.markdown.front_matter import read_mark
 from longline.writers.markdown.names import page_name
 from longline.writers.markdown.page_list import entries_in
@@ -54,10 +54,13 @@ def other_pages(path: Path, known: Container[str]) -> Iterator[str]:
                             yield name
 
 
-def left_out_pages(path: Path) -> set[str]:
-    """The names of the pages that the folder lists as having no file."""
+def prune_left_out(path: Path, known: set[str]) -> set[str]:
+    """Keep only `known` pages in the list of those that have no file, and return the ones in it."""
     with closing(_CorpusFolder(path)) as folder:
-        return {name for name, _ in entries_in(folder.earlier_lines(LEFT_OUT))}
+        listed = {name for name, _ in entries_in(folder.earlier_lines(LEFT_OUT))}
+        if others := listed - known:
+            drop_left_out(others, folder)
+    return listed & known
 
 
 def remove_files(path: Path, names: Iterable[str]) -> None:
