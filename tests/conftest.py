@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from longline.local.processes import child
 from tests.support import servers
 from tests.support.cluster import LONGLINE, Cluster, clean_environment
 from tests.support.local import run_crawl
@@ -29,6 +30,9 @@ def pytest_configure(config):
     """Parallel test processes share one broker, which their parent starts for them."""
     # A shell's background job ignores Ctrl-C, and the commands that tests start would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if worker := getattr(config, "workerinput", None):
+        # Or one process could take the port of another's server while that is down.
+        child._PORTS = child._PORTS[int(worker["workerid"][2:]) :: worker["workercount"]]
     paths = [config.invocation_params.dir / path.partition("::")[0] for path in config.args]
     needs_servers = not all(path.resolve().is_relative_to(_UNIT) for path in paths)
     if needs_servers and config.getoption("numprocesses", None) and _SHARED_KAFKA not in os.environ:
