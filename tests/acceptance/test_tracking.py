@@ -151,6 +151,22 @@ def test_other_formats_give_a_notice_and_only_real_changes(track, first, second)
     assert (crawl.run(formats=[second]), crawl.site.sent_in_full()) == ({}, [])
 
 
+@pytest.mark.parametrize("last", [["markdown"], ["markdown", "text"]])
+def test_runs_in_other_formats_hide_no_change_from_a_later_one(track, last):
+    def linking(target):
+        return article(f"Read <a href='{target}'>this</a>.")
+
+    crawl, pages = track({"/": html("/a", "/b", "/c"), "/a": linking("/b")})
+    pages |= {"/b": linking("/a"), "/c": article("C.")}
+    crawl.run(formats=["markdown"])
+    assert crawl.run(formats=["text"]) == {}
+    pages |= {"/a": linking("/c"), "/c": article("Edited.")}
+    assert crawl.run(formats=["text"]) == {"/c": "changed"}
+    assert crawl.run(formats=last) == {"/a": "changed"}
+    assert "/c)" in crawl.records[0]["markdown"]
+    assert crawl.run(formats=["text"]) == crawl.run(formats=last) == {}
+
+
 def test_another_depth_or_scope_removes_nothing_and_misses_nothing(track):
     crawl, pages = track(chain("/in/", "/in/a", "/in/b", "/out", "/far"))
     assert crawl.run("/in/", maxdepth=1) == all_new("/in/", "/in/a")

@@ -29,7 +29,8 @@ async def is_change(
         return False
     if state.options.has_formats:
         await add_formats(page, state, response, is_private=is_private)
-    hashes = await _hashes(page, state, check, response) if is_good else None
+    bases = check.bases if is_good else ()
+    hashes = {basis: await _hash(basis, page, state, response) for basis in bases} or None
     with state.progress:
         ask = state.context.ask_about(state.lease.origin)
         change = await check.compare(response, hashes, state.lease.permit.token, ask)
@@ -40,7 +41,7 @@ async def is_change(
         state.ending.fail("http_status", f"status {response.status}: {why}")
     if not change:
         return False
-    own = hashes[0] if hashes else check.known.hash
+    own = hashes[check.basis] if hashes else check.known.hash
     page["url"], page["change"], page["content_hash"] = check.url, change, own.hex() or None
     # Another try may find other content, and another request the same change.
     place = state.lease.run.encode() + state.entry.payload[:FINGERPRINT_SIZE]
@@ -48,13 +49,8 @@ async def is_change(
     return True
 
 
-async def _hashes(
-    page: PageItem, state: LeaseState, check: PageCheck, response: Response
-) -> tuple[bytes, bytes]:
-    own = content_hash(check.basis, page, response.body)
-    if (basis := check.earlier_basis) == check.basis:
-        return own, own
-    earlier = PageItem(timestamp=page["timestamp"])
-    if texts := texts_of(basis):
-        await add_formats(earlier, state, response, is_private=True, instead=texts)
-    return own, content_hash(basis, earlier, response.body)
+async def _hash(basis: int, page: PageItem, state: LeaseState, response: Response) -> bytes:
+    if not all(name in page for name in texts_of(basis)):
+        page = PageItem(timestamp=page["timestamp"])
+        await add_formats(page, state, response, is_private=True, instead=texts_of(basis))
+    return content_hash(basis, page, response.body)

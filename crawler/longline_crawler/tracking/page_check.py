@@ -10,7 +10,7 @@ from scrapy.http import Response
 
 from longline_crawler.requests.detours import has_temporary_hop
 from longline_crawler.requests.options import CrawlOptions, options_from
-from longline_crawler.tracking.hashes import basis_of
+from longline_crawler.tracking.hashes import HASH_SIZE, basis_of
 from longline_crawler.tracking.validators import CONDITIONS, condition_of, validator_in
 from longline_shared.frontier.entries import Entry, owner_arguments
 from longline_shared.frontier.leases import CheckResult, Known
@@ -19,8 +19,15 @@ from longline_shared.protocol.messages import Change
 from longline_shared.protocol.tracking import reading_rules
 from longline_shared.urls import digest
 
-_STAMP_SIZE = 4
+_STAMP_SIZE, _BASES = 4, 16
 _PAUSE = 0.05
+
+
+class Published(NamedTuple):
+    """The hash in a page's latest record."""
+
+    basis: int = 0
+    hash: bytes = b""
 
 
 class Terms(NamedTuple):
@@ -32,13 +39,19 @@ class Terms(NamedTuple):
     """Names the scope and the rules by which its links were chosen."""
     validator: bytes
     """Empty unless all of those links are in the memory."""
+    published: Published
+    """Kept only while that has another basis: an edit may show in it alone."""
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
-        return cls(data[0] if data else 0, data[1 : 1 + _STAMP_SIZE], data[1 + _STAMP_SIZE :])
+        published_basis, basis = divmod(data[0] if data else 0, _BASES)
+        stamp, rest = data[1 : 1 + _STAMP_SIZE], data[1 + _STAMP_SIZE :]
+        size = HASH_SIZE if published_basis else 0
+        return cls(basis, stamp, rest[size:], Published(published_basis, rest[:size]))
 
     def encode(self) -> bytes:
-        return bytes([self.basis]) + self.stamp + self.validator
+        bases = self.published.basis * _BASES + self.basis
+        return bytes([bases]) + self.stamp + self.published.hash + self.validator
 
 
 @lru_cache(maxsize=256)
@@ -69,10 +82,19 @@ class PageCheck:
         """The permanent redirect that shows that a known page is gone."""
         self._result = CheckResult()
         self._validator: bytes | None = None
+        self._published = Published()
 
     @property
-    def earlier_basis(self) -> int:
-        return Terms.decode(self.known.terms).basis or self.basis
+    def bases(self) -> set[int]:
+        """Those by which the page must be hashed: this run's, and any that it is compared in."""
+        return {self.basis, *self._earlier_hashes()}
+
+    def _earlier_hashes(self) -> dict[int, bytes]:
+        terms = Terms.decode(self.known.terms)
+        hashes = {terms.basis or self.basis: self.known.hash}
+        if terms.published.basis & self.basis and terms.basis != self.basis:
+            hashes[terms.published.basis] = terms.published.hash
+        return hashes
 
     @property
     def may_be_held(self) -> bool:
@@ -121,11 +143,11 @@ class PageCheck:
         self._result.update({"was": self.known.hash, "read_depth": self._entry.depth})
 
     async def compare(
-        self, response: Response, hashes: tuple[bytes, bytes] | None, token: bytes, ask: Questions
+        self, response: Response, hashes: dict[int, bytes] | None, token: bytes, ask: Questions
     ) -> Change | None:
         """Returns the change to publish.
 
-        `hashes` are by this run's formats and by the earlier ones, or None for a page that is gone.
+        `hashes` has one for each of `bases`, or is None for a page that is gone.
         """
         is_missing = not hashes and not self.move
         while change := self._change_to(hashes):
@@ -143,18 +165,25 @@ class PageCheck:
         if hashes:
             self._validator = validator_in(response.headers)
             self.note_links_read()
-            self._result.update({"change": change or "same", "hash": hashes[0]})
+            self._published = Published() if change else self._still_published()
+            self._result.update({"change": change or "same", "hash": hashes[self.basis]})
             self._result.setdefault("is_door", False)
         elif change:
             self._result.update({"change": change, "hash": b"", "terms": b""})
         return change
 
-    def _change_to(self, hashes: tuple[bytes, bytes] | None) -> Change | None:
+    def _still_published(self) -> Published:
+        terms = Terms.decode(self.known.terms)
+        last = terms.published if terms.published.basis else Published(terms.basis, self.known.hash)
+        return Published() if last.basis in (0, self.basis) else last
+
+    def _change_to(self, hashes: dict[int, bytes] | None) -> Change | None:
         if not hashes:
             return "removed" if self.may_be_held else None
         if not self.known.hash:
             return "new"
-        return "changed" if self.known.is_pending or self.known.hash not in hashes else None
+        is_same = self._earlier_hashes().items() <= hashes.items()
+        return None if is_same and not self.known.is_pending else "changed"
 
     def result(self, *, is_published: bool, has_all_links: bool) -> CheckResult | None:
         """What the memory is to move on to, now that the lease's writes are confirmed."""
@@ -163,5 +192,6 @@ class PageCheck:
             return None
         if self._validator is not None:
             validator = self._validator if has_all_links else b""
-            self._result["terms"] = Terms(self.basis, self._stamp, validator).encode()
+            terms = Terms(self.basis, self._stamp, validator, self._published)
+            self._result["terms"] = terms.encode()
         return self._result
