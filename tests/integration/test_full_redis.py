@@ -74,7 +74,8 @@ def test_without_kafka_what_has_no_room_fails_as_frontier_full(crawl, make_site)
     pages = {hub: html(*leaves) for hub, leaves in hubs.items()}
     site = make_site({"/": html(*hubs), **pages}, default="leaf")
 
-    result = crawl(site.url(), "--depth", 2, REDIS_HIGH_WATER=3_600_000)
+    # One hub at a time: links on their way in take Redis's memory too, and many could fill it.
+    result = crawl(site.url(), "--depth", 2, REDIS_HIGH_WATER=3_600_000, DOMAIN_CONCURRENCY=1)
 
     assert {failure["reason"] for failure in result.failures} == {"frontier_full"}
     assert len(result.pages) > 1 + len(hubs)
