@@ -18,6 +18,7 @@ from longline_crawler.requests.own_meta import MANNER
 from longline_crawler.worker.context import WorkerContext
 from longline_crawler.worker.lease_state import LeaseState
 from longline_shared.frontier.leases import Judgement, Permit, Report, Setback
+from longline_shared.urls import resolve
 
 _WITNESS_BYTES = 1_000_000
 _OWN_ROUTE = ("proxy", "bindaddress", "download_handler")
@@ -76,6 +77,7 @@ class Judge:
                 run=state.lease.run or None if state else None,
                 arrival=state.entry.seed_time if state and waited is None else None,
                 waited=waited,
+                path=resolve(request.url).path,
                 needed=needed,
                 is_hunch=is_hunch,
                 since=since,

@@ -1,7 +1,8 @@
 -- What an origin's fetches say of its health, and whose fault a setback is.
 --
 -- In an origin's record: `served` (it has given a page); `witness` ({path, time, weak}: a page that
--- was good, and `weak` if that was for no GET, or a temporary redirect); `checking` (the witness is being fetched);
+-- was good, and `weak` if that was for no GET, or a temporary redirect); `spare` (the path of the one
+-- before); `checking` (the witness is being fetched);
 -- `goods` (when the latest good fetches began, kept until `watched`); `setbacks` (in a row) and
 -- `breaks` (the same, of answers that had begun); `pause`
 -- and `hold` (no fetch before then but the witness's, and none at all); `recoveries`; `shaky` (until
@@ -24,11 +25,19 @@ end
 function health.wants_witness(origin)
   -- A home page is the likeliest to be served while the rest is down.
   if not origin.witness or origin.witness.path == '/' then return true end
+  if (origin.spare or origin.witness.path) == origin.witness.path then return true end
   return origin.witness.time < now - min(WITNESS_LIFE, origin.memory / 4)
 end
 
 function health.has_witness(origin)
   return origin.witness and not origin.witness.weak
+end
+
+-- A page that has failed cannot speak for its origin: it may have broken by itself.
+function health.dismiss_witness(origin, path)
+  if origin.spare and origin.witness and origin.witness.path:gsub('#$', '') == path then
+    origin.witness, origin.spare = {path = origin.spare, time = origin.witness.time}, nil
+  end
 end
 
 function health.is_shaky(origin)
@@ -83,6 +92,8 @@ end
 
 local function note_answer(origin, permit, report)
   if report.witness and not (report.weak and origin.witness and not origin.witness.weak) then
+    local old = health.has_witness(origin) and origin.witness.path
+    if old and old ~= report.witness and not old:find('^/#?$') then origin.spare = old end
     origin.witness = {path = report.witness, weak = report.weak or nil}
   end
   if report.witness then origin.served, origin.witness.time = true, now end

@@ -1,7 +1,7 @@
 -- Decide whether a setback is its URL's own or the site's, by whether the origin has given good
 -- pages since. If no ordinary fetch shows that, have the worker fetch the witness.
 --
--- args: worker; policy; origin; domain; run (if it has one); arrival (of the request's seed) or
+-- args: worker; policy; origin; path; domain; run (if it has one); arrival (of the request's seed) or
 --   waited; setback; started (when the failed fetch began); needed (how many good pages it takes);
 --   is_hunch (nothing has failed, so only the witness can show trouble);
 --   since (from the last answer, if this is not the first call)
@@ -40,6 +40,7 @@ local function presume_trouble(doubts)
 end
 
 if args.run and not run_shards.accepts(run) then return verdict(args.arrival and 'site' or 'final') end
+health.dismiss_witness(origin, args.path)
 if args.is_hunch and not health.has_witness(origin) then return verdict('own') end
 if origin.trouble then
   local is_over = trouble.has_outlasted(origin.trouble, gate.deadline(fetch, origin, origin.trouble), fetch.run)
