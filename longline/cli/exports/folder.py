@@ -61,8 +61,8 @@ class FolderExport:
             )
         if folder.strays:
             self._exporter.put_up_with(
-                f"{self._name} has {_some(folder.strays, 'file')} of pages that none of the runs "
-                "applied to it has had, so they may be stale.",
+                f"{self._name} has {_some(folder.strays, 'file')} of pages that the crawl does "
+                "not have, so they may be stale.",
                 "Delete them, or name an empty folder. --partial keeps them.",
             )
         folder.accept()
