@@ -234,7 +234,56 @@ def test_known_pages_wait_for_their_cookie_though_the_seed_now_links_to_them(tra
     assert (crawl.run(), crawl.same) == ({"/": "changed"}, 5)
 
 
-def test_a_404_removes_nothing_while_the_page_that_sets_the_cookie_is_down(track, make_site):
+def test_known_pages_wait_for_a_page_that_gives_their_cookie_another_value(track):
+    crawl, pages = track({"/": behind_cookie("", html("/in"), "s=0")})
+    pages["/in"] = behind_cookie("", html("/p"), "s=1")
+    pages["/p"] = lambda hit: "all" if hit.headers.get("Cookie") == "s=1" else "a teaser"
+    crawl.run()
+    for _ in range(2):
+        assert (crawl.run(), crawl.same, crawl.site.sent_in_full()) == ({}, 3, ["/", "/in"])
+
+
+def test_a_cookie_that_every_page_changes_leaves_most_requests_conditional(track):
+    paths, clock = [f"/{n}" for n in range(40)], itertools.count()
+
+    def ticking(body):
+        return lambda _: Reply(body, headers={"Set-Cookie": f"t={next(clock)}"})
+
+    crawl, _ = track({"/": ticking(html(*paths)), **dict.fromkeys(paths, ticking("page"))})
+    crawl.run()
+    for _ in range(3):
+        assert (crawl.run(), crawl.same, len(crawl.site.sent_in_full())) == ({}, 41, 4)
+
+
+def test_a_page_is_not_removed_because_another_page_now_sets_its_cookie(track):
+    crawl, pages = track(chain("/", "/menu", "/in") | {"/p": behind_cookie("s=1", "in")})
+    pages["/in"] = behind_cookie("", html("/p"), "s=1")
+    crawl.run()
+    pages |= {"/menu": html("/enter"), "/enter": pages.pop("/in")}
+    assert crawl.run() == {"/menu": "changed", "/in": "removed", "/enter": "new"}
+    assert (crawl.same, crawl.event["pages"], crawl.failures) == (2, 5, [])
+
+
+@pytest.mark.parametrize(
+    "login", [lambda v: {"cookie": f"s={v}"}, lambda v: {"headers": {"X-Key": v}}]
+)
+def test_a_login_that_is_added_has_pages_fetched_in_full_and_a_renewed_one_has_not(track, login):
+    def page(hit):
+        if hit.headers.get("If-Modified-Since"):
+            return Reply(status=304)
+        is_member = hit.headers.get("Cookie") or hit.headers.get("X-Key")
+        body = html("/more") if is_member else "a teaser"
+        return Reply(body, headers={"Last-Modified": formatdate(0, usegmt=True)})
+
+    crawl, _ = track({"/": page, "/more": "more"}, kind=Site)
+    crawl.run()
+    assert crawl.run(**login("first")) == {"/": "changed", "/more": "new"}
+    assert "differs from the last" in crawl.event["notice"]
+    assert (crawl.run(**login("second")), crawl.event.get("notice")) == ({}, None)
+    assert crawl.site.fetches("/")[0].headers.get("If-Modified-Since")
+
+
+def test_no_page_is_removed_while_the_page_that_sets_the_cookie_is_down(track, make_site):
     crawl, pages = track({"/p": behind_cookie("s=1", "in")})
     door = behind_cookie("", html(crawl.site.url("/p")), "s=1")
     login = make_site({"/in": door}, address=crawl.site.address)
@@ -242,6 +291,8 @@ def test_a_404_removes_nothing_while_the_page_that_sets_the_cookie_is_down(track
     assert "/p" in crawl.run()
     login.pages["/in"] = Reply("", 501)
     assert (crawl.run(patience=0), crawl.reasons["/p"]) == ({}, "http_status")
+    pages |= {"/p": redirect("/login"), "/login": "Log in."}
+    assert crawl.run(patience=0) == all_new("/login")
     login.pages["/in"], pages["/p"] = door, Reply("", 404)
     assert crawl.run() == {"/p": "removed"}
 
@@ -416,6 +467,31 @@ def test_capped_runs_get_round_below_a_seed_that_changes_each_time(track, cap):
         pages["/"] = html(*paths, f"#{number}")
         changes |= crawl.run(**{cap: 4})
     assert changes == dict.fromkeys(["/", *paths], "changed")
+
+
+@pytest.mark.parametrize("cap", ["max_pages", "domain_max_pages"])
+def test_dead_urls_do_not_use_up_the_cap_of_a_site_whose_pages_come_and_go(track, cap):
+    crawl, pages = track(chain("/", "/news", "/0"), **{cap: 5})
+    crawl.run()
+    for number in range(1, 7):
+        old, new = f"/{number - 1}", f"/{number}"
+        pages |= {"/news": html(new), new: pages.pop(old)}
+        assert crawl.run() == {"/news": "changed", old: "removed", new: "new"}
+        assert (crawl.event["pages"], crawl.event["statuses"]["4xx"]) == (4, number)
+
+
+def test_a_cap_ends_a_run_whose_error_pages_link_on_without_end(track):
+    crawl, _ = track({"/": html("/x/")}, lambda p: Site(p, default=Reply(html("x/"), 404)))
+    crawl.run(max_pages=4)
+    assert (len(crawl.site.paths()), crawl.event["reason"]) == (4, "capped")
+
+
+@pytest.mark.parametrize("broken", ["/a", "/b"])
+def test_a_page_that_breaks_between_two_quick_runs_is_not_taken_for_an_outage(track, broken):
+    crawl, pages = track(chain("/", "/a", "/b"), patience=20)
+    crawl.run()
+    pages[broken] = Reply("", 500)
+    assert (crawl.run(), crawl.reasons) == ({}, {broken: "http_status"})
 
 
 def test_a_run_whose_seed_fills_its_cap_is_not_called_done(track):

@@ -9,9 +9,16 @@ from scrapy.http import Response
 
 from longline_crawler.internals import log_cookies, own_cookie_lines
 from longline_crawler.middlewares.cookie_jar import cookies_in, with_cookies
-from longline_crawler.middlewares.cookie_rules import cookie_in, header_for
+from longline_crawler.middlewares.cookie_rules import Cookie, cookie_in, header_for
+from longline_crawler.recent import Recent
 from longline_crawler.worker.lease_state import LeaseState, current_lease
 from longline_shared.urls import domain_of, resolve
+
+_MOST_NEW_VALUES = 3
+
+
+def _key(cookie: Cookie) -> str:
+    return ascii((cookie.domain, cookie.path, cookie.name))
 
 
 def _place(state: LeaseState | None, request: Request) -> tuple[str, str] | None:
@@ -35,6 +42,8 @@ class SharedCookiesMiddleware(CookiesMiddleware):
         super().__init__(debug)
         self._unleased: dict[str, bytes] = {}
         """The jars of the requests that belong to no crawl."""
+        self._new_values = Recent[int]()
+        """How often this worker has seen each cookie of each tracked run change."""
 
     def process_request(self, request: Request, spider: Any = None) -> Any:
         state = current_lease.get()
@@ -91,7 +100,21 @@ class SharedCookiesMiddleware(CookiesMiddleware):
         cookies = (cookie_in(line, url, now, server_date, is_own=is_own) for line in lines)
         before = jars.get(name, b"")
         jars[name], changes = with_cookies(before, filter(None, cookies), now)
-        if state and state.check and len(cookies_in(jars[name])) > len(cookies_in(before)):
+        if state and state.check and changes and self._has_news(state, before, jars[name]):
             state.check.note_new_cookie()
         if state and changes:
             state.context.shard_client_for(url.origin).store_cookies(state.lease.run, name, changes)
+
+    def _has_news(self, state: LeaseState, before: bytes, after: bytes) -> bool:
+        """Whether other pages may need what has been set. A cookie whose value keeps changing is
+        a clock or a counter, and would make every page one that the others must wait for."""
+        old = {_key(cookie): cookie.value for cookie in cookies_in(before)}
+        has_news = False
+        for cookie in cookies_in(after):
+            if (value := old.get(key := _key(cookie))) is None:
+                has_news = True
+            elif value != cookie.value:
+                key = f"{state.lease.run} {key}"
+                self._new_values[key] = count = self._new_values.get(key, 0) + 1
+                has_news |= count <= _MOST_NEW_VALUES
+        return has_news

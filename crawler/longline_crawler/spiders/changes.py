@@ -26,6 +26,8 @@ async def is_change(
             check.note_links_read()
         return False
     if is_gone and not check.may_be_held:
+        if check.known.was_asked:  # Or dead URLs would in time use up the whole of a page cap.
+            state.ending.drop_page(counts_status=True)
         return False
     if state.options.has_formats:
         await add_formats(page, state, response, is_private=is_private)
@@ -34,9 +36,11 @@ async def is_change(
     with state.progress:
         ask = state.context.ask_about(state.lease.origin)
         change = await check.compare(response, hashes, state.lease.permit.token, ask)
-    if check.is_lost:
+    if check.verdict == "lost":
         state.writes.abandon()
-    if check.is_doubtful:
+    elif check.verdict == "later":
+        state.ending.drop_page()
+    elif check.verdict == "doubtful" and not check.move:  # A move ends as its target does.
         why = "that removes no page while one that sets its site's cookie has not answered"
         state.ending.fail("http_status", f"status {response.status}: {why}")
     if not change:

@@ -77,7 +77,9 @@ class PageCheck:
             self._seed_lineage = options.lineage
         scope = options.scope if self._limit else ""
         self._stamp = digest(rules_digest(options.text) + scope.encode(), _STAMP_SIZE)
-        self.is_conditional = self.is_doubtful = self.is_lost = False
+        self.is_conditional = False
+        self.verdict = ""
+        """That of the last `Announcement`, if there has been a change to announce."""
         self.move: Response | None = None
         """The permanent redirect that shows that a known page is gone."""
         self._result = CheckResult()
@@ -149,19 +151,19 @@ class PageCheck:
 
         `hashes` has one for each of `bases`, or is None for a page that is gone.
         """
-        is_missing = not hashes and not self.move
         while change := self._change_to(hashes):
-            verdict, url, known = await ask.announce_change(
-                token, self.known.hash, is_missing=is_missing
+            self.verdict, url, known = await ask.announce_change(
+                token, self.known.hash, is_missing=not hashes
             )
-            if verdict == "publish":
+            if self.verdict == "publish":
                 self.url = url
                 break
-            if verdict in ("said", "doubtful", "lost"):
-                self.is_doubtful, self.is_lost = verdict == "doubtful", verdict == "lost"
+            if self.verdict == "later":
+                self._result["has_moved"] = True
+            if self.verdict not in ("wait", "outdated"):
                 return None
             self.known = known or self.known
-            await asyncio.sleep(_PAUSE if verdict == "wait" else 0)
+            await asyncio.sleep(_PAUSE if self.verdict == "wait" else 0)
         if hashes:
             self._validator = validator_in(response.headers)
             self.note_links_read()

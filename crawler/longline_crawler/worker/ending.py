@@ -10,10 +10,18 @@ from longline_shared.protocol.messages import class_of_status
 class Ending:
     """A page, a failure, a successor that goes on under its id, or nothing of its own."""
 
-    __slots__ = ("_is_page", "failure", "landed_url", "status", "stops_crawl", "successor")
+    __slots__ = (
+        "_counts_status",
+        "_is_page",
+        "failure",
+        "landed_url",
+        "status",
+        "stops_crawl",
+        "successor",
+    )
 
     def __init__(self) -> None:
-        self._is_page = self.stops_crawl = False
+        self._is_page = self._counts_status = self.stops_crawl = False
         self.landed_url: str | None = None
         self.status: int | None = None
         self.failure: Cause | None = None
@@ -25,9 +33,9 @@ class Ending:
     def reach_spider(self, url: str) -> None:
         self._is_page, self.landed_url = True, url
 
-    def drop_page(self) -> None:
-        """The response is no page after all: it was a sitemap, or its record was refused."""
-        self._is_page = False
+    def drop_page(self, *, counts_status: bool = False) -> None:
+        """The response is no page after all, as when it was a sitemap or its record was refused."""
+        self._is_page, self._counts_status = False, counts_status
 
     def fail(self, reason: str, detail: str) -> None:
         """The first cause stands, since any later one follows from it."""
@@ -54,7 +62,7 @@ class Ending:
     def status_class(self) -> str | None:
         """That of a page, or of an answer that the spider does not handle."""
         is_unhandled = self.failure and self.failure.reason == "http_status"
-        if self.status is None or not (self.is_page or is_unhandled):
+        if self.status is None or not (self.is_page or is_unhandled or self._counts_status):
             return None
         return class_of_status(self.status)
 

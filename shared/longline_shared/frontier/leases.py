@@ -115,18 +115,19 @@ class Known(NamedTuple):
     terms: bytes = b""
     """The worker's own note of how it was read."""
     is_door: bool = False
-    """It gave its run a cookie that the run did not have."""
+    """It gave its run a new cookie, or a new value for one."""
     has_moved: bool = False
-    """It has redirected for good, and the redirect has not led back to it."""
+    """It has redirected for good or gone missing, which is yet to be confirmed."""
+    was_asked: bool = False
 
 
 class Announcement(NamedTuple):
     """The frontier's answer to a worker that has found a change."""
 
-    verdict: Literal["publish", "wait", "outdated", "said", "doubtful", "lost"]
+    verdict: Literal["publish", "wait", "outdated", "said", "later", "doubtful", "lost"]
     """Publish it; wait, as another lease is publishing one; compare again, with `known`; the run
-    has counted the page already; a door that it may need has not answered; or the lease, or the
-    URL, is no longer this run's."""
+    has counted the page already; ask again when the run has all its cookies; a door that it may
+    need has not answered; or the lease, or the URL, is no longer this run's."""
     url: str = ""
     """The spelling under which the page is known."""
     known: Known | None = None

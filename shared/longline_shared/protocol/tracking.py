@@ -12,18 +12,21 @@ _LISTS = ("allowed_domains", "allow_regex", "deny_regex", "deny_extensions", "fo
 
 
 def reading_rules(options: Options) -> dict[str, str]:
-    """A digest of each. Secrets are not among them, since a login is often new for each run."""
+    """A digest of each. Secrets count only by name, since a login is often new for each run."""
     headers = {
         name.title(): value
-        for name, value in (options.headers or {}).items()
         if is_standard_header(name.title()) and not SECRET_NAME.search(name)
+        else None
+        for name, value in (options.headers or {}).items()
     }
+    pairs = (pair.partition("=") for pair in (options.cookie or "").split(";"))
     values = {
         "maxdepth": options.maxdepth or 0,
         "scope": options.scope,
         "sitemaps": options.sitemaps,
         "useragent": options.useragent,
         "headers": sorted(headers.items()),
+        "cookie": sorted({name.strip() for name, has_value, _ in pairs if has_value}),
     }
     lists = {name: (own := getattr(options, name)) and sorted({*own}) for name in _LISTS}
     return {name: digest(to_json(value), 6).hex() for name, value in (values | lists).items()}

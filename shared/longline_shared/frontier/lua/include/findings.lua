@@ -52,8 +52,8 @@ function findings.note(run, lane, data, finding)
   if run_shards.accepts(run) then shelve_what_follows(run, lane, data, record, finding) end
 end
 
--- Ask again for some of the pages that have redirected for good, unless the redirect has led back to
--- them, as one that only sets a cookie does. Returns how many it looked at.
+-- Ask again for some of the pages that have gone missing on a site with cookies, or redirected for good
+-- without being led back to, as by a redirect that only sets a cookie. Returns how many it looked at.
 function findings.confirm_moves(run)
   local state = shelves.state(run, 'move')
   state.scan = state.scan or '0'

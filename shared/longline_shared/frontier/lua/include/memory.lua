@@ -118,7 +118,7 @@ end
 
 -- What a worker is told of a record.
 function memory.known(r)
-  return r and {r.hash, r.pending ~= false, r.read_depth, r.terms, r.is_door, r.has_moved} or {}
+  return r and {r.hash, r.pending ~= false, r.read_depth, r.terms, r.is_door, r.has_moved, r.checked + r.asked > 0} or {}
 end
 
 -- `owner` is that of a profile: see ../../entries.py. It is kept even if others have all of its links.
