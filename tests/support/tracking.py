@@ -4,7 +4,15 @@ import hashlib
 import secrets
 from dataclasses import replace
 
-from tests.support.site import Reply, Site
+from tests.support.site import Reply, Site, html
+
+
+def all_new(*paths):
+    return dict.fromkeys(paths, "new")
+
+
+def chain(*paths):
+    return {path: html(*paths[n + 1 : n + 2]) for n, path in enumerate(paths)}
 
 
 class TaggingSite(Site):
