@@ -115,6 +115,7 @@ def _next_run(crawl: CrawlView, now: float) -> str | None:
 def _last_run(last: LastRun, now: float) -> str:
     counts = [f"{count:,} {name}" for name, count in last.changes.items() if count]
     outcome = ", ".join(counts) or counted(last.pages, "page")
+    outcome += f", {last.unchecked:,} unchecked" if last.unchecked else ""
     outcome += f", {last.failed:,} failed" if last.failed else ""
     return f"#{last.number} {last.reason} {_span(now - last.finished_at)} ago: {outcome}"
 

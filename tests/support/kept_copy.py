@@ -171,6 +171,7 @@ class KeptCopy:
         assert copy.keys() == web.pages_among(asked)
         counted = sum(event["changes"][change] for change in ("new", "changed", "same"))
         assert counted == len(copy), (event, len(copy))
+        assert event.get("unchecked", 0) == len(self.pages) - len(copy), event
         self.tally.update({"pages compared": len(copy), "without a link": len(unlinked)})
 
     def _crawl_untracked(self, urls):

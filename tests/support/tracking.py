@@ -51,8 +51,13 @@ class TrackedCrawl:
         urls = [self.site.url(path) for path in seeds or ["/"]]
         self.cluster.crawl(*urls, crawlid=self.crawlid, **self.fields | fields)
 
-    def wait(self):
-        self.event = self.cluster.finished(self.crawlid, run=self.number)
+    def retry(self):
+        """Once in a run. Returns the changes of the whole run."""
+        self.ask("retry")
+        return self.wait(count=2)
+
+    def wait(self, count=1):
+        self.event = self.cluster.finished(self.crawlid, run=self.number, count=count)
         self.records, self.failures = (
             self._own(self.cluster.pages),
             self._own(self.cluster.failures),

@@ -1,6 +1,7 @@
 """A browser's cookie handling, with each crawl's jars kept in the frontier for all workers."""
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from scrapy import Request
@@ -70,6 +71,8 @@ class SharedCookiesMiddleware(CookiesMiddleware):
         if request.cookies:
             self._set(state, request, name, own_cookie_lines(self, request), is_own=True)
         jar = (state.jars if state else self._unleased).get(name)
+        if jar and state and state.check:
+            state.check.door.note_jar(map(_key, cookies_in(jar)))
         if jar and (header := header_for(cookies_in(jar), resolve(request.url), time.time())):
             request.headers[b"Cookie"] = header
             log_cookies(self, request)
@@ -97,24 +100,25 @@ class SharedCookiesMiddleware(CookiesMiddleware):
         is_own: bool = False,
     ) -> None:
         jars, url, now = state.jars if state else self._unleased, resolve(request.url), time.time()
-        cookies = (cookie_in(line, url, now, server_date, is_own=is_own) for line in lines)
+        read = (cookie_in(line, url, now, server_date, is_own=is_own) for line in lines)
+        cookies = list(filter(None, read))
         before = jars.get(name, b"")
-        jars[name], changes = with_cookies(before, filter(None, cookies), now)
-        if state and state.check and changes and self._has_news(state, before, jars[name]):
-            state.check.note_new_cookie()
+        jars[name], changes = with_cookies(before, cookies, now)
+        if state and state.check:
+            news = self._news(state, before, jars[name]) if changes else ()
+            state.check.door.note_set(map(_key, cookies), news)
         if state and changes:
             state.context.shard_client_for(url.origin).store_cookies(state.lease.run, name, changes)
 
-    def _has_news(self, state: LeaseState, before: bytes, after: bytes) -> bool:
-        """Whether other pages may need what has been set. A cookie whose value keeps changing is
+    def _news(self, state: LeaseState, before: bytes, after: bytes) -> Iterator[str]:
+        """What has been set that other pages may need. A cookie whose value keeps changing is
         a clock or a counter, and would make every page one that the others must wait for."""
         old = {_key(cookie): cookie.value for cookie in cookies_in(before)}
-        has_news = False
         for cookie in cookies_in(after):
             if (value := old.get(key := _key(cookie))) is None:
-                has_news = True
+                yield key
             elif value != cookie.value:
-                key = f"{state.lease.run} {key}"
-                self._new_values[key] = count = self._new_values.get(key, 0) + 1
-                has_news |= count <= _MOST_NEW_VALUES
-        return has_news
+                place = f"{state.lease.run} {key}"
+                self._new_values[place] = count = self._new_values.get(place, 0) + 1
+                if count <= _MOST_NEW_VALUES:
+                    yield key

@@ -41,8 +41,8 @@ async def is_change(
     elif check.verdict == "later":
         state.ending.drop_page()
     elif check.verdict == "doubtful" and not check.move:  # A move ends as its target does.
-        why = "that removes no page while one that sets its site's cookie has not answered"
-        state.ending.fail("http_status", f"status {response.status}: {why}")
+        why = "that removes no page while one that sets its site's cookie fails or redirects"
+        state.ending.fail_for_now("http_status", f"status {response.status}: {why}")
     if not change:
         return False
     own = hashes[check.basis] if hashes else check.known.hash

@@ -10,6 +10,7 @@ from scrapy.http import Response
 
 from longline_crawler.requests.detours import has_temporary_hop
 from longline_crawler.requests.options import CrawlOptions, options_from
+from longline_crawler.tracking.door import Door
 from longline_crawler.tracking.hashes import HASH_SIZE, basis_of
 from longline_crawler.tracking.validators import CONDITIONS, condition_of, validator_in
 from longline_shared.frontier.entries import Entry, owner_arguments
@@ -77,6 +78,7 @@ class PageCheck:
             self._seed_lineage = options.lineage
         scope = options.scope if self._limit else ""
         self._stamp = digest(rules_digest(options.text) + scope.encode(), _STAMP_SIZE)
+        self.door = Door(known.door)
         self.is_conditional = False
         self.verdict = ""
         """That of the last `Announcement`, if there has been a change to announce."""
@@ -109,7 +111,7 @@ class PageCheck:
             has_links = known.read_depth <= entry.depth
         else:  # One that is merely nearer than it was is revisited later, where that matters.
             has_links = known.read_depth < self._limit or entry.depth >= self._limit
-        needs_all = known.is_pending or known.is_door or not has_links
+        needs_all = known.is_pending or known.door or not has_links
         if terms.validator and terms.stamp == self._stamp and not needs_all:
             name, value = condition_of(terms.validator)
             request.headers[name], self.is_conditional = value, True
@@ -118,10 +120,6 @@ class PageCheck:
         """A redirect or a retry is a copy of its request, and gets a check of its own."""
         for name in CONDITIONS:
             successor.headers.pop(name, None)
-
-    def note_new_cookie(self) -> None:
-        if self._has_descendants:
-            self._result["is_door"] = True
 
     def note_move(self, response: Response) -> None:
         """It is believed the second time, since it may yet lead back to the page."""
@@ -158,8 +156,8 @@ class PageCheck:
             if self.verdict == "publish":
                 self.url = url
                 break
-            if self.verdict == "later":
-                self._result["has_moved"] = True
+            if self.verdict in ("later", "doubtful"):
+                self._result["has_moved"] = self.verdict == "later"
             if self.verdict not in ("wait", "outdated"):
                 return None
             self.known = known or self.known
@@ -169,7 +167,6 @@ class PageCheck:
             self.note_links_read()
             self._published = Published() if change else self._still_published()
             self._result.update({"change": change or "same", "hash": hashes[self.basis]})
-            self._result.setdefault("is_door", False)
         elif change:
             self._result.update({"change": change, "hash": b"", "terms": b""})
         return change
@@ -187,7 +184,19 @@ class PageCheck:
         is_same = self._earlier_hashes().items() <= hashes.items()
         return None if is_same and not self.known.is_pending else "changed"
 
-    def result(self, *, is_published: bool, has_all_links: bool) -> CheckResult | None:
+    def _note_door(self, *, has_failed: bool) -> None:
+        result, door = self._result, self.door
+        # A try that died may have put the door's cookie in the jar.
+        shows_all = self._validator is not None and not self._entry.strikes
+        if self._has_descendants and (door.has_given or shows_all):
+            result["door"] = door.note()
+        is_away = self.may_be_held and not (result.get("change") or result.get("has_moved"))
+        if door.missing and (has_failed or is_away):
+            result["is_shut"] = True
+
+    def result(
+        self, *, is_published: bool, has_all_links: bool, has_failed: bool
+    ) -> CheckResult | None:
         """What the memory is to move on to, now that the lease's writes are confirmed."""
         is_unsaid = self._result.get("change", "same") != "same" and not is_published
         if is_unsaid or (self._entry.is_revisit and not has_all_links):
@@ -196,4 +205,5 @@ class PageCheck:
             validator = self._validator if has_all_links else b""
             terms = Terms(self.basis, self._stamp, validator, self._published)
             self._result["terms"] = terms.encode()
+        self._note_door(has_failed=has_failed)
         return self._result

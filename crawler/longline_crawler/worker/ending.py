@@ -13,6 +13,7 @@ class Ending:
     __slots__ = (
         "_counts_status",
         "_is_page",
+        "_may_pass",
         "failure",
         "landed_url",
         "status",
@@ -21,7 +22,7 @@ class Ending:
     )
 
     def __init__(self) -> None:
-        self._is_page = self._counts_status = self.stops_crawl = False
+        self._is_page = self._counts_status = self._may_pass = self.stops_crawl = False
         self.landed_url: str | None = None
         self.status: int | None = None
         self.failure: Cause | None = None
@@ -41,6 +42,11 @@ class Ending:
         """The first cause stands, since any later one follows from it."""
         self.failure = self.failure or Cause(reason, detail)
 
+    def fail_for_now(self, reason: str, detail: str) -> None:
+        """It is retryable, whatever its status."""
+        self.fail(reason, detail)
+        self._may_pass = True
+
     def fail_instead(self, reason: str, detail: str) -> None:
         self.failure = Cause(reason, detail)
 
@@ -56,7 +62,8 @@ class Ending:
 
     @property
     def is_retryable(self) -> bool:
-        return is_retryable(self.status, self.failure.reason if self.failure else None)
+        reason = self.failure.reason if self.failure else None
+        return self._may_pass or is_retryable(self.status, reason)
 
     @property
     def status_class(self) -> str | None:

@@ -193,7 +193,11 @@ class LeaseState:
     def _finding(self, check: PageCheck) -> CheckResult | None:
         counts = self.writes.counts
         has_all_links = not (self.writes.has_left_out or counts.get("failed"))
-        return check.result(is_published=bool(counts.get("items")), has_all_links=has_all_links)
+        return check.result(
+            is_published=bool(counts.get("items")),
+            has_all_links=has_all_links,
+            has_failed=bool(self.ending.failure),
+        )
 
     def _again(self, codec: RequestCodec) -> Again:
         """The request as it was leased, with all its retries, and a new id for its records."""

@@ -84,9 +84,8 @@ class Conclusion:
         note(summary.describe(counts, seconds, end.reason or self._why_unfinished(end), failures))
         if self.seeds.bad.causes:
             note(self.seeds.bad.summary)
-        is_checked = delivery and end.reason
-        if is_checked and (count := await tally.count_unchecked(store, crawl_pass.keys, whole)):
-            note(summary.unchecked(count))
+        if end.reason and counts.unchecked:
+            note(summary.unchecked(counts.unchecked))
         if end.is_over and not is_good:
             is_kept = not is_delivered and self.plan.output != "-"
             kept = f" {printable(self.plan.output)} is unchanged." * is_kept

@@ -10,7 +10,7 @@ from longline_shared.protocol.commands import CrawlKey
 from longline_shared.protocol.messages import CHANGES, STATUS_CLASSES, Counts
 from longline_shared.status.snapshot import RunStatus, read_snapshot
 
-_RUNNING_TOTALS = Counts.model_fields.keys() - {"statuses", "retryable", "changes"}
+_RUNNING_TOTALS = Counts.model_fields.keys() - {"statuses", "retryable", "changes", "unchecked"}
 
 
 async def read_statuses(store: Store, keys: Collection[CrawlKey] | None = None) -> list[RunStatus]:
@@ -24,18 +24,12 @@ async def read_series_of(store: Store, keys: Iterable[CrawlKey]) -> list[Series]
     return await read_series(store, [runs.index_name(*key) for key in keys])
 
 
-async def count_unchecked(store: Store, keys: Iterable[CrawlKey], counts: Counts) -> int:
-    """How many tracked pages a finished run, with these counts, has no answer for."""
-    known = sum(each.memory.pages for each in await read_series_of(store, keys) if each.memory)
-    return max(0, known - sum(counts.changes.get(name, 0) for name in ("new", "changed", "same")))
-
-
 def counts_by_run(statuses: Iterable[RunStatus]) -> dict[str, Counts]:
     return {status.run.id: Counts(**status.totals.counts()) for status in statuses}
 
 
 def counts_since(before: Mapping[str, Counts], statuses: list[RunStatus]) -> Counts:
-    """The sum of what the runs have counted since. `retryable` is what they have now."""
+    """The sum of what the runs have counted since. `retryable` and `unchecked` are as of now."""
     sums: Counter[str] = Counter()
     for run, _, totals in statuses:
         sums.update(_flat(totals))
@@ -45,6 +39,7 @@ def counts_since(before: Mapping[str, Counts], statuses: list[RunStatus]) -> Cou
         statuses={name: sums[name] for name in STATUS_CLASSES},
         changes={name: sums[name] for name in CHANGES if name in sums},
         retryable=sum(status.totals.retryable for status in statuses),
+        unchecked=sum(status.totals.unchecked for status in statuses),
     )
 
 

@@ -15,7 +15,8 @@ export function changesOf({ changes = {} }) {
 /** What a run came to, in a few words. */
 export function outcomeOf(run) {
   const changes = changesOf(run).map(([, label]) => label).join(", ");
-  return (changes || counted(run.pages, "page")) + (run.failed ? `, ${count(run.failed)} failed` : "");
+  const gaps = ["unchecked", "failed"].filter((name) => run[name]).map((name) => `${count(run[name])} ${name}`);
+  return [changes || counted(run.pages, "page"), ...gaps].join(", ");
 }
 
 /** An interval is given exactly, in the largest unit that divides it. */
@@ -37,7 +38,7 @@ export function seriesLines(crawl, now) {
   const lines = [
     crawl.schedule && `${timingOf(crawl)} · next run: ${nextRun(crawl, now)}`,
     !crawl.schedule && hasMemory(crawl) && `remembers ${counted(crawl.tracked_pages, "page")}`,
-    last && last.number !== crawl.run && `run ${last.number}: ${outcomeOf(last)}`,
+    last && (last.number !== crawl.run || last.unchecked) && `run ${last.number}: ${outcomeOf(last)}`,
   ];
   const notice = crawl.notice ? [element("div", { class: "quiet notable", title: crawl.notice }, "its options differ from the last run’s")] : [];
   return [...lines.filter(Boolean).map((text) => element("div", { class: "quiet", title: text }, text)), ...notice];

@@ -114,8 +114,8 @@ class Known(NamedTuple):
     """The depth from which its links were last followed."""
     terms: bytes = b""
     """The worker's own note of how it was read."""
-    is_door: bool = False
-    """It gave its run a new cookie, or a new value for one."""
+    door: bytes = b""
+    """If it has given a run a new cookie, or a new value for one, the worker's note of which."""
     has_moved: bool = False
     """It has redirected for good or gone missing, which is yet to be confirmed."""
     was_asked: bool = False
@@ -126,8 +126,8 @@ class Announcement(NamedTuple):
 
     verdict: Literal["publish", "wait", "outdated", "said", "later", "doubtful", "lost"]
     """Publish it; wait, as another lease is publishing one; compare again, with `known`; the run
-    has counted the page already; ask again when the run has all its cookies; a door that it may
-    need has not answered; or the lease, or the URL, is no longer this run's."""
+    has counted the page already; ask again at the end of the run; a door that it may
+    need is shut; or the lease, or the URL, is no longer this run's."""
     url: str = ""
     """The spelling under which the page is known."""
     known: Known | None = None
@@ -251,7 +251,9 @@ class CheckResult(TypedDict, total=False):
     hash: bytes
     read_depth: int
     terms: bytes
-    is_door: bool
+    door: bytes
+    is_shut: bool
+    """It is a door that has failed, and the run lacks a cookie of its."""
     has_moved: bool
     landing: tuple[dict[str, bytes], bool]
     """If a seed has led to it, the owner of its links, and whether by a temporary redirect."""

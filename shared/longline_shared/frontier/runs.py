@@ -151,6 +151,8 @@ class RunShard(BaseModel):
     has_revisits: bool = False
     owes_recall: bool = False
     """A tracked run has a recall to come, or a move to confirm."""
+    held: int = 0
+    """The pages that its crawl's memory had on this shard when it began."""
     known_urls: int = 0
     known_pages: int = 0
     """These two are what its crawl's memory has on this shard."""
@@ -174,6 +176,7 @@ def totals_of(run: Run, shards: Sequence[RunShard]) -> Totals:
         seeds=run.seeds,
         statuses={name: total(name) for name in STATUS_CLASSES},
         changes={name: total(name) for name in CHANGES} if run.memory else {},
+        unchecked=max(0, total("held") - total("changed") - total("removed") - total("same")),
         purged=total("purged") + (overflowed if closed else 0),
         in_flight=max(0, total("admitted") - total("ended") - total("queued")),
         overflowed=0 if closed else overflowed,

@@ -42,7 +42,7 @@ On every shard:
     retry_shelves         zset    runs by the size of their `retry` shelf
     memory:ID             record  the size of a tracked crawl's memory
     memory:ID:N           string  one bucket of the URLs that it knows
-    doors:RUN             hash    by domain, the URLs that set a cookie and have yet to answer
+    doors:RUN             hash    by domain, the URLs that have yet to give their cookie
     owners:ID             hash    where that memory's seeds have landed: see Landing in memory.py
     egress:SPIDER         zset    live egress names, each with its own `ready`, `tracks` and `turns`
     workers               zset    workers by the time their heartbeat runs out

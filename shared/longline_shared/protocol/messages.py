@@ -148,6 +148,8 @@ class Counts(BaseModel):
     """How many ended in a way that may pass, and have not been retried since."""
     changes: dict[str, int] = _only_if_set({})
     """For a tracked crawl, how many pages are `new`, `changed`, `removed` and the `same`."""
+    unchecked: int = _only_if_set(0)
+    """How many of the pages that it knew before this run are in none of those counts."""
 
     def has_good_result(self, *, is_built_in: bool) -> bool:
         """Whether anything came of the crawl, beyond error pages and failures."""

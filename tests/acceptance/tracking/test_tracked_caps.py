@@ -15,7 +15,7 @@ def test_a_cap_removes_nothing_and_a_later_run_gets_what_it_cut_off(track):
     assert crawl.run() == all_new(*{"/", *paths} - first.keys())
     asked = []
     for _ in range(4):
-        assert (crawl.run(max_pages=6), crawl.same) == ({}, 6)
+        assert (crawl.run(max_pages=6), crawl.same, crawl.event["unchecked"]) == ({}, 6, 15)
         asked += crawl.site.paths()
     assert {*asked} == {"/", *paths}
 

@@ -71,9 +71,10 @@ def test_errors_and_temporary_redirects_neither_change_nor_remove_a_page(track):
     }
     assert crawl.run() == {"/d": "changed"}
     assert crawl.reasons == {"/a": "http_status", "/b": "http_status"}
-    assert crawl.same == 1
+    assert (crawl.same, crawl.event["unchecked"]) == (1, 3)
+    assert crawl.ask("info")["last_run"]["unchecked"] == 3
     pages |= healthy | {"/d": "new"}
-    assert (crawl.run(), crawl.same) == ({}, 5)
+    assert (crawl.run(), crawl.same, crawl.event.get("unchecked")) == ({}, 5, None)
 
 
 def test_a_retry_finds_the_change_that_an_error_hid(track):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.site import Reply, Site, html, redirect
 from tests.support.tracking import all_new, chain
+from tests.support.waiting import wait_for
 
 
 @pytest.mark.parametrize("door", ["/", "/in"])
@@ -107,3 +108,79 @@ def test_no_page_is_removed_while_the_page_that_sets_the_cookie_is_down(track, m
     assert crawl.run(patience=0) == all_new("/login")
     login.pages["/in"], pages["/p"] = door, Reply("", 404)
     assert crawl.run() == {"/p": "removed"}
+
+
+def gated_site(track):
+    crawl, pages = track({"/": html("/in"), "/in": behind_cookie("", html("/p", "/q"), "s=1")})
+    pages |= dict.fromkeys(["/p", "/q"], behind_cookie("s=1", "in"))
+    assert crawl.run() == all_new("/", "/in", "/p", "/q")
+    return crawl, pages
+
+
+@pytest.mark.parametrize("answer", [Reply("", 401), Reply("", 403), redirect("/", 302)])
+def test_no_page_is_removed_while_the_page_that_sets_the_cookie_refuses(track, answer):
+    crawl, pages = gated_site(track)
+    door, pages["/in"] = pages["/in"], answer
+    assert (crawl.run(), crawl.event["unchecked"]) == ({}, 3)
+    assert {"/p", "/q"} <= crawl.reasons.keys()
+    pages["/in"] = door
+    assert (crawl.run(), crawl.same) == ({}, 4)
+
+
+def test_no_page_is_removed_while_a_deeper_page_that_sets_the_cookie_is_down(track):
+    crawl, pages = gated_site(track)
+    pages["/"] = html("/p", "/in")
+    assert crawl.run() == {"/": "changed"}
+    pages["/in"] = Reply("", 403)
+    assert crawl.run() == {}
+
+
+def test_a_page_that_refuses_holds_up_no_removal_if_another_has_set_its_cookie(track):
+    crawl, pages = gated_site(track)
+    pages |= {"/": behind_cookie("", html("/in", "#"), "s=1"), "/in": Reply("", 403)}
+    del pages["/q"]
+    assert crawl.run() == {"/": "changed", "/q": "removed"}
+
+
+def test_pages_come_back_with_a_cookie_that_was_withheld_for_some_runs(track):
+    crawl, pages = gated_site(track)
+    door, pages["/in"] = pages["/in"], html("/p", "/q")
+    assert [crawl.run(), crawl.run()] == [{"/p": "removed", "/q": "removed"}, {}]
+    pages["/in"] = door
+    assert crawl.run() == all_new("/p", "/q")
+
+
+def test_a_page_is_conditional_again_once_another_sets_its_cookie(track):
+    crawl, pages = gated_site(track)
+    pages |= {"/": behind_cookie("", html("/in", "#"), "s=1"), "/in": html("/p", "/q")}
+    assert crawl.run() == {"/": "changed"}
+    assert (crawl.run(), crawl.site.sent_in_full()) == ({}, ["/"])
+
+
+def test_no_page_is_removed_in_the_run_in_which_it_begins_to_need_a_cookie(track):
+    crawl, pages = track(chain("/", "/in", "/p") | {"/p": "in"})
+    crawl.run()
+    pages["/in"] = Reply(html("/p", "#"), headers={"Set-Cookie": "s=1"}, delay=0.5)
+    pages["/p"] = behind_cookie("s=1", "in")
+    assert (crawl.run(), crawl.same) == ({"/in": "changed"}, 2)
+
+
+def test_a_retry_checks_the_pages_that_lacked_their_cookie(track):
+    crawl, pages = gated_site(track)
+    door, pages["/in"] = pages["/in"], Reply("", 501)
+    assert (crawl.run(patience=0), crawl.event["retryable"]) == ({}, 3)
+    pages |= {"/in": door, "/p": behind_cookie("s=1", "edited"), "/q": Reply("", 404)}
+    assert crawl.retry() == {"/p": "changed", "/q": "removed"}
+    assert (crawl.event["retryable"], crawl.event.get("unchecked")) == (0, None)
+
+
+def test_a_stop_before_a_slow_cookie_has_come_costs_the_next_run_nothing(track):
+    crawl, pages = gated_site(track)
+    pages["/in"] = Reply(html("/p", "/q"), headers={"Set-Cookie": "s=1"}, delay=6.5)
+    crawl.begin()
+    wait_for(lambda: crawl.site.fetches("/p") and crawl.site.fetches("/q"))
+    wait_for(lambda: crawl.ask("info")["in_flight"] == 1)
+    crawl.ask("stop")
+    assert crawl.wait() == {}
+    pages |= {"/p": behind_cookie("s=1", "edited"), "/q": Reply("", 404)}
+    assert (crawl.run(), crawl.failures) == ({"/p": "changed", "/q": "removed"}, [])

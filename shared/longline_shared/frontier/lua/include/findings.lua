@@ -23,9 +23,11 @@ local function move_on(run, record, finding)
     end
   end
   if is_published(finding) then record.pending = false end
+  -- To a later request of the same run, a door has nothing new to give.
+  if finding.door == '' and max(record.checked, record.asked) < run.number then record.door = false end
+  if finding.door and finding.door ~= '' then record.door = finding.door end
   if finding.change then record.checked, record.has_moved = run.number, false else record.asked = run.number end
-  if finding.is_door ~= nil then record.is_door = finding.is_door end
-  record.has_moved = record.has_moved or finding.has_moved or false
+  if finding.has_moved ~= nil then record.has_moved = finding.has_moved end
 end
 
 local function shelve_what_follows(run, lane, data, record, finding)
@@ -52,7 +54,7 @@ function findings.note(run, lane, data, finding)
   if run_shards.accepts(run) then shelve_what_follows(run, lane, data, record, finding) end
 end
 
--- Ask again for some of the pages that have gone missing on a site with cookies, or redirected for good
+-- Ask again for some of the pages that have gone missing, or redirected for good
 -- without being led back to, as by a redirect that only sets a cookie. Returns how many it looked at.
 function findings.confirm_moves(run)
   local state = shelves.state(run, 'move')

@@ -9,7 +9,7 @@
 --   queued, checked, read the numbers of the last runs that queued it, counted it and read its links
 --   asked                 the last run that asked for it and did not count it, as for a dead link
 --   pending               the lease that may have published a change of it, and is not acknowledged
---   hash, read_depth, terms, is_door, has_moved    see Known in ../../leases.py
+--   hash, read_depth, terms, door, has_moved    see Known in ../../leases.py
 
 local buckets, entry = require('buckets'), require('entry')
 local memory = {}
@@ -30,14 +30,14 @@ end
 local function decode(text)
   local r = {fingerprint = sub(text, 1, FINGERPRINT_SIZE)}
   r.depth, r.owner, r.shared, r.rest, r.queued, r.checked, r.read, r.pending,
-    r.hash, r.read_depth, r.terms, r.is_door, r.has_moved, r.asked = unpacked(sub(text, FIELDS_AT + 1))
+    r.hash, r.read_depth, r.terms, r.door, r.has_moved, r.asked = unpacked(sub(text, FIELDS_AT + 1))
   return r
 end
 
 local function encode(r)
   local fields = pack(
     r.depth, r.owner, r.shared, r.rest, r.queued, r.checked, r.read, r.pending,
-    r.hash, r.read_depth, r.terms, r.is_door, r.has_moved, r.asked
+    r.hash, r.read_depth, r.terms, r.door, r.has_moved, r.asked
   )
   return r.fingerprint .. struct.pack('>I2', #fields) .. fields
 end
@@ -93,8 +93,10 @@ local function look_up(part, fingerprint)
   end
 end
 
-function memory.create(id)
+-- Create the memory's part on this shard unless it has one, and return it.
+function memory.open_part(id)
   call('SET', P .. 'memory:' .. id, pack({id = id, buckets = 1, span = 1, urls = 0, pages = 0, doors = 0}), 'NX')
+  return parts[id]
 end
 
 -- How many `urls` the run's memory has here, and how many of them are `pages` and `doors`.
@@ -108,17 +110,17 @@ function memory.open(run, data)
   local record, write
   if part then record, write = look_up(part, entry.fingerprint(data)) end
   if not record then return end
-  local was_page, was_door = record.hash ~= '', record.is_door
+  local was_page, was_door = record.hash ~= '', record.door ~= false
   return record, function()
     if was_page ~= (record.hash ~= '') then count(part, 'pages', was_page and -1 or 1) end
-    if was_door ~= record.is_door then count(part, 'doors', was_door and -1 or 1) end
+    if was_door ~= (record.door ~= false) then count(part, 'doors', was_door and -1 or 1) end
     write(record)
   end
 end
 
 -- What a worker is told of a record.
 function memory.known(r)
-  return r and {r.hash, r.pending ~= false, r.read_depth, r.terms, r.is_door, r.has_moved, r.checked + r.asked > 0} or {}
+  return r and {r.hash, r.pending ~= false, r.read_depth, r.terms, r.door or '', r.has_moved, r.checked + r.asked > 0} or {}
 end
 
 -- `owner` is that of a profile: see ../../entries.py. It is kept even if others have all of its links.
@@ -161,7 +163,7 @@ function memory.add(run, origin, data, profile)
     local url = record and memory.url(run, record) or entry.url(data, origin)
     record = record or {
       fingerprint = fingerprint, depth = depth, queued = 0, checked = 0, read = 0, pending = false,
-      hash = '', read_depth = 0, terms = '', is_door = false, has_moved = false, asked = 0,
+      hash = '', read_depth = 0, terms = '', door = false, has_moved = false, asked = 0,
     }
     -- What it links to may be its earlier owner's. Only a last recall to come would see to that.
     if record.hash ~= '' and run.is_recalled then record.read_depth = UNREAD end
@@ -184,7 +186,7 @@ function memory.lower_depth(run, data)
 end
 
 local function is_kept(run, record)
-  return record.hash ~= '' or record.pending or record.is_door or record.queued >= run.epoch
+  return record.hash ~= '' or record.pending or record.door or record.queued >= run.epoch
 end
 
 -- Whether a link's URL is one that a recall of this run will queue anyway, under the same owner. It

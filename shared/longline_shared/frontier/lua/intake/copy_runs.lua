@@ -9,7 +9,7 @@ local run_shards, retries = require('run_shards'), require('retries')
 for _, record in ipairs(args.runs) do
   local run = run_shards.load(record.id) or args.create and run_shards.create(record.id, record.opened)
   if run then
-    if record.memory and run.version == 0 then require('memory').create(record.memory) end
+    if record.memory and run.version == 0 then run.held = require('memory').open_part(record.memory).pages end
     if record.version > run.version then
       run.version, run.state, run.expires = record.version, record.state, record.expires
       run.max_pages, run.domain_max_pages = record.max_pages, record.domain_max_pages

@@ -38,7 +38,9 @@ local function end_request(data, outcome)
   elseif outcome.seen == 'fetched' then
     retries.forget(run, data)
   end
-  if run.has_doors and outcome.seen ~= 'waiting' and not outcome.again then require('doors').set(run, lease.lane, data) end
+  if run.has_doors and outcome.seen ~= 'waiting' and not (outcome.again or (outcome.finding or {}).is_shut) then
+    require('doors').set(run, lease.lane, data)
+  end
   if outcome.seen ~= 'waiting' then seen.note_ended(run, data, outcome.seen == 'failed') end
 end
 

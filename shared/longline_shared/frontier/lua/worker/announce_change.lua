@@ -24,9 +24,9 @@ if record.queued > run.number then return commit({'lost'}) end
 if record.pending and record.pending ~= own and is_held(record.pending) then return commit({'wait'}) end
 if record.checked == run.number and not record.pending then return commit({'said'}) end
 if record.hash ~= args.was then return commit({'outdated', '', memory.known(record)}) end
-if args.is_missing and run.has_doors then
-  if not record.has_moved then return commit({'later'}) end
-  if require('doors').is_any_shut(run, lease.lane, record.depth) then return commit({'doubtful'}) end
+if args.is_missing and not record.has_moved then return commit({'later'}) end
+if args.is_missing and run.has_doors and require('doors').is_another_shut(run, lease.lane, data) then
+  return commit({record.asked == run.number and 'doubtful' or 'later'})
 end
 if record.hash == '' and not record.pending then memory.set_url(run, record, url) end
 record.pending = own

@@ -12,8 +12,9 @@ if not run_shards.accepts(run) or args.which == 'doors' and memory.counts(run).d
 if args.which == 'unseen' then run.is_recalled = true end
 
 local function add_row(r)
-  if args.which == 'doors' and not r.is_door or args.which == 'unseen' and r.queued >= run.number then return end
-  rows[#rows + 1] = {r.fingerprint, r.depth, r.hash ~= '', r.owner, r.shared, r.rest, r.queued, max(r.checked, r.asked), r.read}
+  if args.which == 'doors' and not r.door or args.which == 'unseen' and r.queued >= run.number then return end
+  local asked = r.has_moved and r.checked or max(r.checked, r.asked) -- One that is to be confirmed keeps its turn.
+  rows[#rows + 1] = {r.fingerprint, r.depth, r.hash ~= '', r.owner, r.shared, r.rest, r.queued, asked, r.read}
 end
 
 for index = args.start, args.start + BUCKETS_AT_ONCE - 1 do
