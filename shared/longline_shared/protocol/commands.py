@@ -111,6 +111,9 @@ Host = Annotated[str, Field(max_length=300), AfterValidator(parse_host)]
 Pattern = Annotated[str, Field(max_length=MAX_PATTERN_LENGTH), AfterValidator(_checked_pattern)]
 Patterns = Annotated[list[Pattern], Field(max_length=MAX_PATTERNS)]
 HeaderValue = Annotated[str, Field(max_length=8_000), AfterValidator(_checked_header_value)]
+UserAgent = Annotated[
+    str, Field(min_length=3, max_length=1_000), AfterValidator(_checked_header_value)
+]
 Headers = Annotated[dict[str, HeaderValue], Field(max_length=100), AfterValidator(_checked_headers)]
 WebhookUrl = Annotated[str, Field(max_length=MAX_WEBHOOK_LENGTH), AfterValidator(_checked_webhook)]
 Format = Literal["body", "text", "markdown", "raw"]
@@ -157,7 +160,7 @@ class Options(Command):
     method: Annotated[str, Field(pattern=r"^[A-Za-z]{1,20}$"), AfterValidator(str.upper)] = "GET"
     headers: Headers | None = None
     body: Annotated[str, AfterValidator(_checked_body)] = ""
-    useragent: Annotated[HeaderValue, Field(min_length=3, max_length=1_000)] | None = None
+    useragent: UserAgent | None = None
     cookie: Annotated[HeaderValue, Field(min_length=3)] | None = None
     attrs: Annotated[dict[str, Any], AfterValidator(_checked_attrs)] | None = None
     args: Annotated[dict[str, str], AfterValidator(_checked_args)] | None = None
