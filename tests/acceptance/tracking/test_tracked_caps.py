@@ -71,3 +71,15 @@ def test_a_run_whose_seed_fills_its_cap_is_not_called_done(track):
     crawl, _ = track(chain("/", "/a"))
     crawl.run()
     assert (crawl.run(max_pages=1), crawl.same, crawl.event["reason"]) == ({}, 1, "capped")
+
+
+def test_capped_runs_remove_pages_that_set_cookies_and_pages_that_do_not(track):
+    doors, others = ["/a", "/b", "/c"], [f"/{n}" for n in range(9)]
+    crawl, pages = track({"/": html(*doors, *others), **dict.fromkeys(others, "page")})
+    pages |= {path: Reply("door", headers={"Set-Cookie": f"{path[1]}=1"}) for path in doors}
+    crawl.run()
+    gone = [*doors, "/0"]
+    for path in gone:
+        del pages[path]
+    changes = [item for _ in range(12) for item in crawl.run(max_pages=2).items()]
+    assert sorted(changes) == sorted((path, "removed") for path in gone)

@@ -10,18 +10,18 @@ local function read(run, lane)
   return stored and unpacked(stored) or {}, key, domain
 end
 
--- `is_shut` is true or nil.
-function doors.set(run, lane, data, is_shut)
-  local shut, key, domain = read(run, lane)
-  if shut[entry.fingerprint(data)] == is_shut then return end
-  shut[entry.fingerprint(data)], run.has_doors = is_shut, true
-  if next(shut) then call('HSET', key, domain, pack(shut)) else call('HDEL', key, domain) end
+-- `depth` is nil for one that has opened.
+function doors.set(run, lane, data, depth)
+  local depths, key, domain = read(run, lane)
+  if depths[entry.fingerprint(data)] == depth then return end
+  depths[entry.fingerprint(data)], run.has_doors = depth, true
+  if next(depths) then call('HSET', key, domain, pack(depths)) else call('HDEL', key, domain) end
 end
 
-function doors.is_another_shut(run, lane, data)
-  local shut = read(run, lane)
-  shut[entry.fingerprint(data)] = nil
-  return next(shut) ~= nil
+function doors.is_another_shut(run, lane, data, before_depth)
+  for fingerprint, depth in pairs((read(run, lane))) do
+    if depth < before_depth and fingerprint ~= entry.fingerprint(data) then return true end
+  end
 end
 
 return doors

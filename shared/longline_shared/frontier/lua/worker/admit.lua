@@ -46,7 +46,7 @@ local function enqueue(run, lane, profile, entries)
   store_options(run, entry.options_id(profile.header))
   for i = 1, profile.owner and run.memory and #entries or 0 do
     local record = require('memory').add(run, origin, entries[i], profile)
-    if record and record.door then require('doors').set(run, lane, entries[i], true) end
+    if record and record.door then require('doors').set(run, lane, entries[i], record.depth) end
   end
   run.at_limit = run.at_limit or profile.at_limit or nil
   run_shards.count_admitted(run, #entries)

@@ -25,8 +25,13 @@ if record.pending and record.pending ~= own and is_held(record.pending) then ret
 if record.checked == run.number and not record.pending then return commit({'said'}) end
 if record.hash ~= args.was then return commit({'outdated', '', memory.known(record)}) end
 if args.is_missing and not record.has_moved then return commit({'later'}) end
-if args.is_missing and run.has_doors and require('doors').is_another_shut(run, lease.lane, data) then
-  return commit({record.asked == run.number and 'doubtful' or 'later'})
+if args.is_missing and run.has_doors then
+  local is_second_ask = record.asked == run.number
+  -- A door is asked early, and a page cap may leave it no second ask. So it waits only for nearer ones.
+  local before_depth = record.door and not is_second_ask and record.depth or math.huge
+  if require('doors').is_another_shut(run, lease.lane, data, before_depth) then
+    return commit({is_second_ask and 'doubtful' or 'later'})
+  end
 end
 if record.hash == '' and not record.pending then memory.set_url(run, record, url) end
 record.pending = own
