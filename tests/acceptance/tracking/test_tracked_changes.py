@@ -303,3 +303,12 @@ def test_a_command_with_another_track_is_refused_while_the_crawl_is_under_way(tr
     assert crawl.cluster.ask(**command, track=is_tracked, more=True)["action"] == "accepted"
     assert crawl.cluster.ask(**command, track=not is_tracked)["error"].startswith("track: a crawl")
     crawl.ask("stop")
+
+
+@pytest.mark.parametrize("answer", [Reply("", 500), redirect("/c", 302)])
+def test_pages_that_were_good_a_run_ago_do_not_make_a_healthy_site_seem_down(track, answer):
+    crawl, pages = track(chain("/", "/a", "/b", "/c", "/d", "/e"))
+    crawl.run()
+    pages |= {"/a": answer, "/b": answer, "/d": Reply("", 500)}
+    del pages["/e"]
+    assert (crawl.run(), crawl.reasons["/d"]) == ({"/e": "removed"}, "http_status")

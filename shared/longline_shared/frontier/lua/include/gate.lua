@@ -102,7 +102,7 @@ function gate.pass(fetch, spider, state, limits, start, count)
     charged = true, stamp = origin.stamp, troubled = origin.troubled, pace = state.pace,
     delay = origin.delay ~= 0 and origin.delay or nil,
     interval = limits.interval > 0 and limits.interval or nil,
-    wants_witness = health.wants_witness(origin) or fetch.probes ~= nil or nil,
+    wants_witness = health.wants_witness(origin, fetch.run) or fetch.probes ~= nil or nil,
   }
   budgets.charge(state, spider, start, limits.interval, count, not fetch.robots)
   permit.due = state.due

@@ -22,10 +22,11 @@ function health.wake(name)
 end
 
 -- Whether workers should name the next good page, which also keeps the record from expiring.
-function health.wants_witness(origin)
+function health.wants_witness(origin, run)
   -- A home page is the likeliest to be served while the rest is down.
   if not origin.witness or origin.witness.path == '/' then return true end
   if (origin.spare or origin.witness.path) == origin.witness.path then return true end
+  if run and run.memory and origin.witness.time < run.opened then return true end -- Its site is expected to have changed.
   return origin.witness.time < now - min(WITNESS_LIFE, origin.memory / 4)
 end
 
