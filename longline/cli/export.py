@@ -55,10 +55,10 @@ def export(
         last = export_runs(exporter, since)
         finished = None if partial or failures or not last else last.wait()
     if finished:
-        if finished.reason != "done" or finished.failed or finished.retryable:
+        if finished.reason != "done" or finished.failed or finished.retryable or finished.unchecked:
             ending = "finished" if finished.reason == "done" else f"was {finished.reason}"
             counts = {"dropped": finished.purged, "failed (see --failures)": finished.failed}
-            counts["retryable"] = finished.retryable
+            counts |= {"retryable": finished.retryable, "unchecked": finished.unchecked}
             said = [f"{count:,} {name}" for name, count in counts.items() if count]
             subject = f"Run {finished.run}" if finished.run else "The crawl"
             note(f"{subject} {', '.join([ending, *said])}.")
