@@ -17,7 +17,7 @@ from tests.support.cluster import APP
 from tests.support.faults import Held
 from tests.support.rest import Rest
 from tests.support.side_by_side import own_cluster
-from tests.support.site import Reply, html
+from tests.support.site import Reply, html, redirect
 from tests.support.tracking import TaggingSite
 
 OURS, THEIRS = ({"Authorization": f"Bearer {token}"} for token in ("ours", "theirs"))
@@ -222,6 +222,13 @@ def test_export_writes_one_run_or_all_since_one(cluster, client, command, site):
     for flag in ("--run=4", "--since=4", "--run=1", "--since=0"):
         with pytest.raises(LonglineError, match=r"no run 4|Run 1 .* no longer kept"):
             runs_in(flag)
+
+
+def test_export_says_how_many_pages_a_run_left_unchecked(client, command, site):
+    track(client, site, "away")
+    site.pages |= dict.fromkeys(["/a", "/b"], redirect("/", 302))
+    assert track(client, site, "away").wait().unchecked == 2
+    assert "Run 2 finished, 2 unchecked." in command("export", "away").err
 
 
 def test_what_a_retry_adds_to_a_run_reaches_those_who_have_read_it(client, command, site):
