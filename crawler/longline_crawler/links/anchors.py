@@ -21,6 +21,7 @@ _SELECTORS = (
     .field("nested", f"a[href] {_ANCHOR}::attr(href)")
     .many("marked", f'{_ANCHOR}[rel*="nofollow" i]', dict(_ATTRIBUTES))
 )
+_MOST_TEXT = 16_000_000
 _END = re.compile(rb"</[hH][tT][mM][lL]")
 _START_TAG = re.compile(rb"<(?:a|area)[\s/]", re.IGNORECASE)
 
@@ -46,19 +47,24 @@ def anchors_in_page(response: TextResponse) -> Anchors | None:
     found = _SELECTORS.extract(html, encoding)
     hrefs = found.get_all("hrefs")
     is_cut = (end := _END.search(html)) and _START_TAG.search(html, end.end())
-    if is_cut and not is_deeply_nested(html, encoding, len(hrefs)):
+    if is_cut and not _may_have_too_much_text(html, encoding, len(hrefs)):
         return None
     texts, is_sure = texts_in(found.get_all("stream"), hrefs)
     marked = [row["href"] for row in found.value("marked") if rel_has_nofollow(row["rel"])]
     nofollows = list(map(set(marked).__contains__, hrefs))
     is_text_wrong = not is_sure or found.get("nested") is not None
-    reads_text = is_text_wrong and not is_deeply_nested(html, encoding, len(hrefs))
+    reads_text = is_text_wrong and not _may_have_too_much_text(html, encoding, len(hrefs))
     if reads_text or sum(nofollows) != len(marked):
         fields = [*_ATTRIBUTES, ("text", ".//text()")] if reads_text else _ATTRIBUTES
         rows = frostwork.extract_grouped(html, [], [(_ANCHOR, fields)], encoding)[1][0]
         nofollows = [rel_has_nofollow("".join(row[1])) for row in rows]
         texts = ["".join(row[2]) for row in rows] if reads_text else texts
     return Anchors(hrefs, texts, nofollows)
+
+
+def _may_have_too_much_text(html: bytes, encoding: str, anchors: int) -> bool:
+    """Where even the worst case is small, nested anchors keep the texts that Scrapy gives them."""
+    return len(html) * anchors > _MOST_TEXT and is_deeply_nested(html, encoding)
 
 
 def anchors_in_tree(elements: Iterable[tuple[Any, str]]) -> Anchors:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import frostwork
 from scrapy.http import HtmlResponse
 
-_CHECK_NESTING_PAST = 16_000_000
 _TEMPLATE_TAG = re.compile(
     r"<(/?)template(?=[\s/>])([^<>]*)>?"
     # These two are matched only to pass over what they hold.
@@ -64,7 +63,7 @@ def scan(response: HtmlResponse, agent: str) -> Scan:
         found = selectors.extract(html)
     hrefs = found.get_all("hrefs")
     texts, is_sure = texts_in(found.get_all("stream"), hrefs)
-    if not is_sure and not is_deeply_nested(html, encoding, len(hrefs)):
+    if not is_sure and not is_deeply_nested(html, encoding):
         anchors = [("a[href]", [("text", ".//text()")])]
         texts = [
             "".join(text)
@@ -77,14 +76,9 @@ def scan(response: HtmlResponse, agent: str) -> Scan:
     return Scan(navigation.base_url or url, navigation.meta_refresh, hrefs, texts, frames, tags)
 
 
-def is_deeply_nested(html: bytes | str, encoding: str | None, anchors: int) -> bool:
-    """Anchors that are never closed each hold the text of all that follow, without bound.
-
-    Looking for that costs a pass, which is not worth it where even the worst case is small.
-    """
-    nested = ["a[href] a[href] a[href]::attr(href)"]
-    is_large = len(html) * anchors > _CHECK_NESTING_PAST
-    return is_large and bool(frostwork.extract(html, nested, encoding)[0])
+def is_deeply_nested(html: bytes | str, encoding: str | None) -> bool:
+    """Anchors that are never closed each hold the text of all that follow, without bound."""
+    return bool(frostwork.extract(html, ["a[href] a[href] a[href]::attr(href)"], encoding)[0])
 
 
 def texts_in(stream: list[str], hrefs: list[str]) -> tuple[list[str], bool]:

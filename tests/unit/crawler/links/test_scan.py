@@ -17,6 +17,7 @@ def scanned(html, encoding="utf-8"):
     [
         ("<a href=a>1<b>2</b></a><a name=n>n</a><a href>3</a>", [("a", "12"), ("", "3")]),
         ("<a href=a>b</a><a href=b>c</a><a href=c><img></a>", [("a", "b"), ("b", "c"), ("c", "")]),
+        ("<a href=a>a<div><a href=b>b<div><a href=c>c", [("a", "a"), ("b", "b"), ("c", "c")]),
         ("<area href=m alt=map><a href=a>1</a>", [("a", "1"), ("m", "map")]),
         ("<svg><title>icon</svg><a href=a>1</a>", [("a", "1")]),
         ("<svg><style>*{}</SVG><a href=a>1</a>", [("a", "1")]),
