@@ -1,5 +1,6 @@
 """Fixtures: one Kafka for the whole run, and a Redis, a cluster and sites for each test."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -56,6 +57,15 @@ def pytest_collection_modifyitems(config, items):
         for path, found in limits.items()
     }
     items.sort(key=lambda item: ranks[item.path])
+
+
+@pytest.fixture
+def frozen_heap():
+    """For tests of CPU time. The collector goes through the test's own objects alone, as in a
+    service: a pass over all that earlier tests left takes tenths of a second."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

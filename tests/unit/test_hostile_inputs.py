@@ -76,6 +76,7 @@ SLOW = {
 
 
 @pytest.mark.parametrize("name", SLOW)
+@pytest.mark.usefixtures("frozen_heap")
 def test_it_is_read_or_refused_in_good_time(name):
     target, make = SLOW[name]
     data, started = make(), time.process_time()

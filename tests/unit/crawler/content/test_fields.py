@@ -218,6 +218,7 @@ HOSTILE = {
 
 
 @pytest.mark.parametrize("name", HOSTILE)
+@pytest.mark.usefixtures("frozen_heap")
 def test_a_hostile_page_takes_time_and_room_in_proportion(name):
     body, started = HOSTILE[name](), time.process_time()
 

@@ -166,6 +166,7 @@ def test_a_subclass_can_have_private_names_of_its_own():
     assert_same(own(), ScrapyExtractor(), page())
 
 
+@pytest.mark.usefixtures("frozen_heap")
 def test_anchors_that_are_never_closed_each_keep_their_own_text():
     started = time.process_time()
     body = "".join(f"<a href=/{n}>text {n}<div>" for n in range(10_000))

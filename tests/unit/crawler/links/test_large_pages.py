@@ -10,6 +10,8 @@ from longline_crawler.links.scan import scan
 from longline_crawler.links.slices import scan_large
 from longline_crawler.requests.options import options_from
 
+pytestmark = pytest.mark.usefixtures("frozen_heap")
+
 
 def links_of(body, encoding="utf-8"):
     """The page's links with their texts. Fails if they take over five seconds of CPU."""

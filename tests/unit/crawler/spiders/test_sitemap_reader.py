@@ -41,6 +41,7 @@ def test_a_page_that_shows_a_sitemap_is_none():
 
 
 @pytest.mark.parametrize("piece", [b"<!--", b"<![CDATA[", b"<loc ", b"<loc>", b"&#1"])
+@pytest.mark.usefixtures("frozen_heap")
 def test_what_is_never_closed_takes_no_longer_to_read(piece):
     started = time.process_time()
     assert read_sitemap(b"<urlset><url>" + piece * 200_000).locations == [""]

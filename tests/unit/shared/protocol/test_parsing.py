@@ -65,6 +65,7 @@ COSTLY = {
 
 
 @pytest.mark.parametrize("name", COSTLY)
+@pytest.mark.usefixtures("frozen_heap")
 def test_a_command_that_would_be_costly_is_rejected_quickly(name):
     started = time.process_time()
     with pytest.raises(Rejected):
@@ -87,6 +88,7 @@ def test_ordinary_patterns_beyond_re2_are_accepted(pattern, path):
     assert not any_matches(matchers, "http://a.test/private/b.html", deadline)
 
 
+@pytest.mark.usefixtures("frozen_heap")
 def test_no_pattern_runs_past_its_deadline():
     text, started = "a" * MAX_URL_LENGTH + "!", time.process_time()
 
@@ -120,6 +122,7 @@ GROWING = {
 
 
 @pytest.mark.parametrize("name", GROWING)
+@pytest.mark.usefixtures("frozen_heap")
 def test_ten_times_the_size_costs_about_ten_times_as_much(name):
     cost(encoded(**GROWING[name](2)))  # Whatever is imported or built on first use.
     (seconds, memory), (more_seconds, more_memory) = (
@@ -158,6 +161,7 @@ def test_the_rejection_of_two_objects_in_one_record_has_the_ids_of_the_first():
 
 
 @pytest.mark.parametrize("part", [b'"\\', b'\\"', b'"uuid":"', b'"uuid" ', b"[]"])
+@pytest.mark.usefixtures("frozen_heap")
 def test_the_search_for_ids_is_quick_whatever_it_is_given(part):
     data, started = b'{"' + part * 2_000_000, time.process_time()
     with pytest.raises(Rejected):
